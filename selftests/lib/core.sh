@@ -1,0 +1,311 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash
+#
+# What every selftest stands on. A test file defines one function for each case,
+# optionally `setup`, and ends with `run_tests CASE...`.
+#
+# `setup` and the cases run under `set -e`: any command that fails, fails the
+# case. `! cmd` is exempt from that, so write `not cmd`. A case runs in a
+# subshell, and what it prints becomes KTAP diagnostics.
+#
+#   TESTS="a b"  runs only these cases
+#   BUILD_DIR    where the modules were built; without one, modprobe finds them
+
+SELFTESTS=$(realpath "${BASH_SOURCE[0]%/*}/..")
+: "${BUILD_DIR:=$SELFTESTS/../build/modules}"
+PATH=$BUILD_DIR/selftests/progs:$PATH
+KSFT_SKIP=4
+
+DEFERRED=()
+
+log() { echo "$*" >&2; }
+fail() { log "$*"; exit 1; }
+skip() { echo "$*" >"$TMP/.skip"; exit $KSFT_SKIP; }
+
+# not CMD...: CMD must fail.
+not() {
+	"$@" || return 0
+	log "succeeded, but should not have: $*"
+	return 1
+}
+
+# assert_eq GOT WANTED [WHAT]
+assert_eq() { [[ $1 == "$2" ]] || fail "${3:-value}: got '$1', wanted '$2'"; }
+
+# assert_match GOT REGEX [WHAT]
+assert_match() { [[ $1 =~ $2 ]] || fail "${3:-value}: '$1' does not match '$2'"; }
+
+# assert_range GOT MIN MAX [WHAT]
+assert_range() {
+	if [[ ! $1 =~ ^-?[0-9]+$ ]] || (($1 < $2 || $1 > $3)); then
+		fail "${4:-value}: got '$1', wanted $2..$3"
+	fi
+}
+
+need_command() {
+	local name
+	for name; do type -P "$name" >/dev/null || skip "$name is not installed"; done
+}
+
+# wait_for SECONDS CMD...: polls until CMD succeeds.
+wait_for() {
+	local limit=$1 deadline=$((SECONDS + $1))
+	shift
+
+	until "$@"; do
+		if ((SECONDS > deadline)); then
+			log "still not true after $limit s: $*"
+			return 1
+		fi
+		sleep 0.1
+	done
+}
+
+# file_is FILE TEXT: a condition for wait_for.
+file_is() { [[ -r $1 && $(<"$1") == "$2" ]]; }
+
+# defer CMD...: runs CMD when the case ends or, from `setup`, when the file does.
+# The last one deferred runs first. If one fails, so does the case.
+defer() { DEFERRED+=("$(printf '%q ' "$@")"); }
+
+run_deferred() {
+	local undo status=0
+
+	while ((${#DEFERRED[@]})); do
+		undo=${DEFERRED[-1]}
+		unset 'DEFERRED[-1]'
+		eval "$undo" || { log "could not undo: $undo"; status=1; }
+	done
+	return $status
+}
+
+# spawn CMD...: starts CMD in the background, as $!, and ends it with the case.
+spawn() {
+	"$@" &
+	defer stop $!
+}
+
+# stop PID [SIGNAL]
+stop() {
+	kill "-${2:-TERM}" "$1" 2>/dev/null || true
+	wait "$1" 2>/dev/null || true
+}
+
+# Our guests run no udev unless a test asks for it.
+need_udev() {
+	[[ -S /run/udev/control ]] && udevadm control --ping 2>/dev/null && return
+	/usr/lib/systemd/systemd-udevd --daemon --resolve-names=never >/dev/null 2>&1
+	defer udevadm control --exit
+}
+
+# Modules
+
+module_loaded() { [[ -e /sys/module/$1/initstate ]]; }
+
+module_file() {
+	local file
+	for file in "$BUILD_DIR"/{,selftests/modules/}"$1.ko"; do
+		[[ -e $file ]] && echo "$file" && return
+	done
+	return 1
+}
+
+# insert_module NAME [PARAMETER...]: loads a module and what it depends on,
+# preferring the build directory. The caller unloads it.
+insert_module() {
+	local file dependency
+
+	file=$(module_file "$1") || { modprobe --ignore-install "$@"; return; }
+	for dependency in $(modinfo -F depends "$file" | tr , ' '); do
+		module_loaded "$dependency" || insert_module "$dependency" || return
+	done
+	insmod "$file" "${@:2}"
+}
+
+# unload_module NAME: waits for its last user to go. It need not be loaded.
+unload_module() {
+	module_loaded "$1" || return 0
+	wait_for 30 file_is "/sys/module/$1/refcnt" 0 && rmmod "$1"
+}
+
+# load_module NAME [PARAMETER...]: insert_module, undone when the case ends.
+# That includes the modules of ours that it pulls in.
+load_module() {
+	local file dependency
+
+	if module_loaded "$1"; then
+		(($# == 1)) || fail "$1 is already loaded, so it cannot take: ${*:2}"
+		return 0
+	fi
+	if file=$(module_file "$1"); then
+		for dependency in $(modinfo -F depends "$file" | tr , ' '); do
+			module_file "$dependency" >/dev/null || continue
+			load_module "$dependency" || return
+		done
+	elif [[ $1 != rdma_cmx ]] && modinfo -F depends "$1" | grep -qw rdma_cmx; then
+		load_module rdma_cmx || return
+	fi
+	insert_module "$@" && defer unload_module "$1"
+}
+
+# The kernel's log
+
+# Starts a new stretch of the log. Each case begins with one.
+klog_mark() {
+	KLOG_MARK="selftest ${0##*/} ${CASE-} $EPOCHREALTIME"
+	echo "<6>$KLOG_MARK" >/dev/kmsg
+}
+
+# Prints the log since the mark, or all of it if the mark has been overwritten.
+klog() {
+	dmesg | awk -v mark="$KLOG_MARK" '
+		index($0, mark) { n = 0; next }
+		{ line[n++] = $0 }
+		END { for (i = 0; i < n; i++) print line[i] }'
+}
+
+klog_count() { klog | grep -cE -- "$1" || true; }
+klog_has() { (($(klog_count "$1") > 0)); }
+
+# Fails if the kernel has reported a warning, an oops or a stall since the mark.
+klog_clean() {
+	local report
+	report=$(klog | grep -A 40 -Ef "$SELFTESTS/lib/faults.regex") || return 0
+	log "$report"
+	return 1
+}
+
+# Leaks
+
+# rdma_resources [DEVICE]: the counts of PDs, CQs, QPs, CM ids, MRs and so on.
+rdma_resources() {
+	module_loaded ib_core || return 0
+	rdma resource show "$@" | cut -d ' ' -f 2-
+}
+
+resources_are() { [[ $(rdma_resources) == "$1" ]]; }
+resources_mark() { RESOURCES=$(rdma_resources); }
+
+# Fails unless the counts come back to what they were at resources_mark.
+resources_check() {
+	wait_for "${1:-30}" resources_are "$RESOURCES" && return
+	log "RDMA resources now: $(rdma_resources)"
+	return 1
+}
+
+# Running cases
+
+# Turns what a test prints into KTAP diagnostics, so that it cannot pass for a
+# result. Results take the same pipe, which keeps the two in order.
+RESULT_MARK='<<ktap>>'
+to_ktap() {
+	exec sed -u -e "/${RESULT_MARK}end/Q" -e "s/.*$RESULT_MARK//; t" -e 's/^/# /'
+}
+
+errexit() {
+	set -eE
+	trap 'log "${BASH_SOURCE[0]##*/}:$LINENO: status $? from: $BASH_COMMAND"' ERR
+}
+
+# report STATUS NAME
+report() {
+	((++NUMBER))
+	if (($1 == 0)); then
+		echo "${RESULT_MARK}ok $NUMBER $2"
+		((++PASSED))
+	elif (($1 == KSFT_SKIP)) && [[ -e $TMP/.skip ]]; then
+		echo "${RESULT_MARK}ok $NUMBER $2 # SKIP $(<"$TMP/.skip")"
+	else
+		echo "${RESULT_MARK}not ok $NUMBER $2"
+		((++FAILED))
+	fi
+}
+
+begin() {
+	CASE=$1
+	klog_mark
+}
+
+run_case() {
+	local status
+
+	begin "$1"
+	rm -f "$TMP/.skip"
+	(
+		DEFERRED=()
+		trap 'status=$?; set +e; trap - ERR; run_deferred || status=1; exit $status' EXIT
+		errexit
+		# shellcheck disable=SC2086 # A case may carry arguments.
+		$1
+	)
+	status=$?
+	if ! klog_clean; then
+		status=1
+	elif ((status != 0 && status != KSFT_SKIP)); then
+		klog | tail -n 20
+	fi
+	report $status "$1"
+}
+
+# The last result of every file: `setup` is undone and nothing is left behind.
+finish() {
+	local status=$? name
+
+	set +e
+	trap - ERR EXIT
+	if [[ $CASE == setup ]]; then
+		klog | tail -n 20
+		for name in "${CASES[@]}"; do
+			report $((status ? status : 1)) "$name"
+		done
+	fi
+	begin teardown
+	status=0
+	run_deferred || status=1
+	RESOURCES=$RESOURCES_AT_START resources_check || status=1
+	klog_clean || status=1
+	report $status teardown
+	rm -rf --one-file-system "$TMP"
+	echo "${RESULT_MARK}end"
+	wait "$KTAP_FILTER"
+	((FAILED == 0)) || exit 1
+	((PASSED > 1)) || exit $KSFT_SKIP
+	exit 0
+}
+
+# run_tests CASE...: a case is a function's name, or "function argument...".
+run_tests() {
+	local name
+
+	set +eu
+	CASES=()
+	for name; do
+		[[ ! $TESTS || " $TESTS " == *" ${name%% *} "* || $TESTS == "$name" ]] &&
+			CASES+=("$name")
+	done
+	((${#CASES[@]})) || fail "TESTS names none of: $*"
+	echo "KTAP version 1"
+	if ((EUID != 0)); then
+		echo "1..0 # SKIP needs root"
+		exit $KSFT_SKIP
+	fi
+	echo "1..$((${#CASES[@]} + 1))"
+
+	exec > >(to_ktap) 2>&1
+	KTAP_FILTER=$!
+	NUMBER=0 PASSED=0 FAILED=0 TMP=$(mktemp -d) RESOURCES_AT_START=$(rdma_resources)
+	trap finish EXIT
+	trap 'exit 1' INT TERM
+	begin setup
+	if declare -F setup >/dev/null; then
+		errexit
+		setup
+		klog_clean
+		set +e
+		trap - ERR
+	fi
+	for name in "${CASES[@]}"; do
+		run_case "$name"
+	done
+	exit
+}

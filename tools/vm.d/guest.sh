@@ -1,0 +1,135 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash
+#
+# One QEMU guest, without a network. Its init (./init) takes a script a line on
+# a virtio port and answers with the output and the exit status.
+
+END_MARK='<<vm-status>>'
+
+# /dev/kvm can exist and still not run our kernel, so try it: with no root file
+# system, a kernel that works panics within a second or two.
+kvm_works() {
+	[[ -w /dev/kvm ]] || return
+	local verdict=$KDIR/.kvm key output
+	key=$(uname -rv)
+
+	if [[ ! -e $verdict || $(<"$verdict") != *" $key" ]]; then
+		output=$(timeout -s KILL 10 qemu-system-x86_64 -accel kvm -cpu host -smp 2 -m 512M \
+			-nodefaults -display none -no-reboot -serial stdio \
+			-kernel "$KDIR/arch/x86/boot/bzImage" -append 'console=ttyS0 panic=-1' \
+			</dev/null 2>&1) || true
+		if [[ $output == *'Unable to mount root'* ]]; then
+			echo "yes $key"
+		else
+			echo "no $key"
+		fi >"$verdict"
+	fi
+	[[ $(<"$verdict") == yes* ]]
+}
+
+guest_machine() {
+	# QEMU's default CPU has no carry-less multiply, which rxe's checksums need.
+	if [[ $ICOUNT ]]; then
+		MACHINE=(-accel tcg -cpu Westmere -smp 1 -icount 'shift=0,sleep=off')
+	elif [[ ${CMX_ACCEL-} == kvm ]] || { [[ ! ${CMX_ACCEL-} ]] && kvm_works; }; then
+		MACHINE=(-accel kvm -cpu host -smp "$CPUS")
+	else
+		MACHINE=(-accel tcg -cpu Westmere -smp "$CPUS")
+	fi
+}
+
+guest_start() {
+	local name share=security_model=none,multidevs=remap cmdline=(
+		console=ttyS0 loglevel=5 log_buf_len=8M printk.devkmsg=on sysrq_always_enabled
+		oops=panic panic=-1 panic_console_replay
+		# A busy host must not look like a stuck guest or a broken timer.
+		watchdog_thresh=30 rcupdate.rcu_cpu_stall_timeout=60 no_timer_check tsc=reliable
+		root=root rootfstype=9p ro 'rootflags=trans=virtio,cache=loose,msize=512000'
+		init=/src/tools/vm.d/init
+	)
+
+	guest_machine
+	mkdir -p build/guests
+	GUEST=$(mktemp -d "build/guests/$(date +%H%M%S).XXX")
+	GUEST_LOST=''
+	mkfifo "$GUEST/keys"
+	exec {GUEST_KEYS}<>"$GUEST/keys"
+	for name in LANG PYTHONDONTWRITEBYTECODE KDIR BUILD_DIR TESTS "${!CMX_@}"; do
+		[[ -v $name ]] && printf 'export %s=%q\n' "$name" "${!name}"
+	done >"$GUEST/environment"
+
+	coproc QEMU {
+		exec setpriv --pdeathsig KILL qemu-system-x86_64 "${MACHINE[@]}" -m "$MEMORY" \
+			-nodefaults -display none -nic none -no-reboot \
+			-kernel "$KDIR/arch/x86/boot/bzImage" -append "${cmdline[*]} GUEST=$GUEST" \
+			-virtfs "local,path=/,mount_tag=root,readonly=on,$share" \
+			-virtfs "local,path=/src,mount_tag=src,$share" \
+			-chardev "file,id=log,mux=on,path=$GUEST/console.log,input-path=$GUEST/keys" \
+			-serial chardev:log -chardev stdio,id=io,signal=off \
+			-device virtio-serial-pci -device virtserialport,chardev=io,nr=1 \
+			2>"$GUEST/qemu.log"
+	}
+	# shellcheck disable=SC2153 # Set by coproc.
+	GUEST_PID=$QEMU_PID
+	exec {GUEST_OUT}<&"${QEMU[0]}" {GUEST_IN}>&"${QEMU[1]}"
+}
+
+# A break on the serial line and then a key, so it works with user space stuck.
+guest_sysrq() {
+	local key
+	for key; do
+		printf '\001b' >&"$GUEST_KEYS"
+		sleep 0.5
+		printf %s "$key" >&"$GUEST_KEYS"
+		sleep 1.5
+	done
+}
+
+# guest_exec SECONDS SCRIPT: prints the script's output and returns its status.
+guest_exec() {
+	local deadline=$((SECONDS + $1)) line=''
+
+	(printf '%q\n' "$2" >&"$GUEST_IN") || true
+	while ((SECONDS < deadline)) &&
+		IFS= read -r -t $((deadline - SECONDS + 1)) -u "$GUEST_OUT" line; do
+		if [[ $line == *"$END_MARK "* ]]; then
+			[[ $line == "$END_MARK "* ]] || printf '%s\n' "${line%"$END_MARK "*}"
+			return "${line##* }"
+		fi
+		printf '%s\n' "$line"
+		line=''
+	done
+	[[ $line ]] && printf '%s\n' "$line"
+	if ((SECONDS < deadline)); then
+		GUEST_LOST="the guest died"
+		return 125
+	fi
+	GUEST_LOST="no end after $1 s"
+	# Log everything, replay the log, then show busy CPUs and blocked tasks.
+	guest_sysrq 9 R l w
+	return 124
+}
+
+# Ends the guest. Fails if it was lost or its kernel reported a fault.
+guest_stop() {
+	local log=$GUEST/dmesg.log
+
+	[[ $GUEST_LOST ]] || guest_exec 120 "dmesg >$log; sync -f /src" || true
+	kill -KILL "$GUEST_PID" 2>/dev/null || true
+	wait "$GUEST_PID" 2>/dev/null || true
+	exec {GUEST_IN}>&- {GUEST_OUT}<&- {GUEST_KEYS}>&-
+	rm -f "$GUEST/keys" "$GUEST/environment"
+
+	if [[ $GUEST_LOST ]]; then
+		log=$GUEST/console.log
+		cat "$GUEST/qemu.log" >&2
+	fi
+	if grep -m 1 -B 5 -A 50 -Ef selftests/lib/faults.regex "$log" >&2; then
+		say "the kernel reported a fault; see $log"
+		return 1
+	elif [[ $GUEST_LOST ]]; then
+		tail -n 60 "$log" >&2
+		say "$GUEST_LOST; see $log"
+		return 1
+	fi
+}

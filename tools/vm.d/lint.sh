@@ -1,0 +1,96 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash
+#
+# The linters. Any warning fails.
+
+LINTERS=(spdx unsafe rustfmt shellcheck checkpatch python sphinx clippy cargo)
+RUFF_VERSION=0.12.0
+
+# Tracked and new files whose names match a pattern.
+sources() {
+	git -c safe.directory=/src ls-files --cached --others --exclude-standard -- "$@" |
+		while read -r file; do [[ ! -f $file ]] || echo "$file"; done
+}
+
+# scripts INTERPRETER PATTERN: by name, or by the first line.
+scripts() {
+	# shellcheck disable=SC2016 # awk's.
+	{
+		sources "$2"
+		sources | xargs awk -v re="^#!.*$1" '$0 ~ re { print FILENAME } { nextfile }'
+	} | sort -u
+}
+
+lint_spdx() {
+	! sources ':!COPYING' ':!*.'{lock,json,regex,svg,md} ':!*.gitignore' ':!debian' \
+		':!Documentation/ABI' ':!*/corpus/*' |
+		xargs grep -IL 'SPDX-License-Identifier: .*GPL-2.0' |
+		sed 's/$/: no SPDX line/' | grep .
+}
+
+lint_unsafe() {
+	# shellcheck disable=SC2016 # awk's.
+	sources rust/{cmx,srpt,load,logic,srp}/'*.rs' | xargs -r awk '
+		{ sub(/\/\/.*/, "") }
+		/\<unsafe\>|(allow|expect)\(unsafe_code/ { print FILENAME ":" FNR ": " $0; found = 1 }
+		END { exit found }'
+}
+
+lint_rustfmt() {
+	sources '*.rs' | xargs -r rustfmt --edition 2021 --check
+}
+
+lint_shellcheck() {
+	scripts 'sh' '*.sh' | xargs shellcheck --external-sources --source-path=SCRIPTDIR
+}
+
+lint_checkpatch() {
+	kernel_ensure
+	sources '*.[ch]' | xargs -r "$KSRC/scripts/checkpatch.pl" --no-tree --terse --show-types \
+		--quiet --file
+}
+
+lint_python() {
+	local ruff=/opt/ruff-$RUFF_VERSION file status=0
+
+	# Debian does not package ruff.
+	[[ -x $ruff/bin/ruff ]] || locked /opt/ruff.lock pip install --quiet \
+		--root-user-action=ignore --upgrade --target $ruff ruff==$RUFF_VERSION
+	export RUFF_CACHE_DIR=build/ruff MYPY_CACHE_DIR=build/mypy
+	scripts python '*.py' | xargs $ruff/bin/ruff check --quiet || status=1
+	scripts python '*.py' | xargs $ruff/bin/ruff format --quiet --diff || status=1
+	# One directory at a time, since unrelated ones may use the same module name.
+	for file in $(scripts python '*.py' | xargs dirname | sort -u); do
+		scripts python '*.py' | grep "^$file/[^/]*$" |
+			xargs mypy --strict --scripts-are-modules --no-error-summary || status=1
+	done
+	return $status
+}
+
+lint_sphinx() {
+	make -s htmldocs
+}
+
+lint_clippy() {
+	kernel_ensure
+	make -s -j"$(nproc)" BUILD_DIR=/src/build/clippy CLIPPY=1 KRUSTFLAGS=-Dwarnings \
+		KCFLAGS=-Werror modules
+}
+
+lint_cargo() {
+	[[ ! -e Cargo.toml ]] ||
+		cargo clippy --quiet --locked --workspace --all-targets -- -D warnings
+}
+
+lint_main() {
+	local name failed=()
+
+	for name; do
+		[[ " ${LINTERS[*]} " == *" $name "* ]] || die "the linters are: ${LINTERS[*]}"
+	done
+	for name in "${@:-${LINTERS[@]}}"; do
+		say "lint: $name"
+		"lint_$name" || failed+=("$name")
+	done
+	((${#failed[@]} == 0)) || die "lint failed: ${failed[*]}"
+}

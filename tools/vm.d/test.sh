@@ -1,0 +1,119 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash
+#
+# Runs cargo's tests and the selftests, and adds up their results. Each run
+# leaves NAME.log in $RESULTS, and NAME.failed if the file as a whole failed.
+
+# Says what is wrong with a selftest's output, beyond its failed cases.
+ktap_defect() {
+	awk -v status="$2" '
+		/^1\.\.[0-9]+/ { plan = substr($1, 4) + 0 }
+		/^(not )?ok / { results++ }
+		/^not ok |^ok .*# SKIP/ { failed++ }
+		END {
+			if (!plan) print "it ran no case"
+			else if (results != plan) print results + 0 " results for " plan " cases"
+			else if (status && !failed) print "exit status " status
+		}' "$1"
+}
+
+test_one() {
+	local name=$1 log=$RESULTS/$1.log start=$SECONDS status=0 defect
+
+	if ((JOBS == 1)); then
+		echo "# $name"
+		guest_exec "$TIMEOUT" "selftests/$name.sh" > >(tee "$log") || status=$?
+		wait $!
+	else
+		guest_exec "$TIMEOUT" "selftests/$name.sh" >"$log" || status=$?
+		flock "$RESULTS" cat <(echo "# $name") "$log"
+	fi
+	echo "# $name took $((SECONDS - start)) s"
+	defect=${GUEST_LOST:-$(ktap_defect "$log" $status)}
+	[[ $defect ]] && echo "$defect" >"$RESULTS/$name.failed"
+	[[ ! $defect ]] && ((status == 0))
+}
+
+# Takes tests until none is left. What a failure leaves behind must not fail the
+# next test, so that one gets a new guest.
+test_worker() {
+	local name up=''
+
+	for name; do
+		mkdir "$RESULTS/$name.taken" 2>/dev/null || continue
+		[[ $up ]] || guest_start
+		up=$name
+		test_one "$name" && continue
+		guest_stop || true
+		echo "# the kernel's log is in $GUEST"
+		up=''
+	done
+	[[ ! $up ]] || guest_stop || echo "kernel fault; see $GUEST" >"$RESULTS/$up.failed"
+}
+
+test_cargo() {
+	local log=$RESULTS/cargo.out
+
+	echo "# cargo test"
+	if ! cargo test --locked --workspace --no-fail-fast >"$log" 2>&1; then
+		cat "$log"
+		echo "see $log" >"$RESULTS/cargo.failed"
+	fi
+	sed -nE 's/^test (.*) \.\.\. ok$/ok - \1/p
+		s/^test (.*) \.\.\. FAILED$/not ok - \1/p' "$log" >"$RESULTS/cargo.log"
+	echo "# cargo test: $(grep -c '^ok' "$RESULTS/cargo.log") passed"
+}
+
+# A skip is a failure here: our guests have all that the tests need.
+test_summary() {
+	awk '
+		{ name = FILENAME; gsub(/.*\/|\.[a-z]+$/, "", name) }
+		FILENAME ~ /\.failed$/ || /^not ok |^ok .*# SKIP/ {
+			print "FAILED " name ": " $0
+			failed++
+			next
+		}
+		/^ok / { passed++ }
+		END {
+			print passed + 0 " passed, " failed + 0 " failed"
+			exit failed || !passed
+		}' "$RESULTS"/*.log "$RESULTS"/*.failed </dev/null
+}
+
+test_main() {
+	local names=("$@") name job workers=()
+
+	shopt -s nullglob
+	if (($# == 0)); then
+		# Large files first, as a guess at which take longest.
+		mapfile -t names < <(find selftests -maxdepth 1 -name '*.sh' -printf '%s %f\n' |
+			sort -rn | cut -d ' ' -f 2)
+		: "${JOBS:=$(($(nproc) > 1 ? 2 : 1))}"
+	fi
+	: "${JOBS:=1}" "${TIMEOUT:=600}"
+	names=("${names[@]##*/}")
+	names=("${names[@]%.sh}")
+	for name in "${names[@]}"; do
+		[[ -x selftests/$name.sh ]] || die "selftests/$name.sh is missing or not executable"
+	done
+
+	build
+	guest_machine
+	mkdir -p build/results
+	RESULTS=$(mktemp -d "build/results/$(date +%H%M%S).XXX")
+	ln -sfn "${RESULTS##*/}" build/results/latest
+	if (($# == 0)) && [[ -e Cargo.toml ]]; then
+		test_cargo
+	fi
+	for ((job = 0; job < JOBS; job++)); do
+		test_worker "${names[@]}" &
+		workers+=($!)
+	done
+	# shellcheck disable=SC2064 # The workers are known now.
+	trap "kill ${workers[*]} 2>/dev/null; exit 130" INT TERM
+	for job in "${workers[@]}"; do
+		wait "$job" || echo "a worker ended early" >"$RESULTS/runner.failed"
+	done
+	rm -rf "$RESULTS"/*.taken
+	test_summary
+}
