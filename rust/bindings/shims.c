@@ -1,0 +1,9 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Callable forms of the kernel's macros and inline functions. Rust sees each
+ * without its prefix. None may use a symbol of LIO, which rdma_cmx.ko must not
+ * pull in.
+ */
+
+#include "shims/kernel.c"
+#include "shims/rdma.c"

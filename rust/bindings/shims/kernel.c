@@ -1,0 +1,118 @@
+// SPDX-License-Identifier: GPL-2.0
+
+#include <linux/kref.h>
+#include <linux/mm.h>
+#include <linux/module.h>
+#include <linux/nsproxy.h>
+#include <linux/scatterlist.h>
+#include <linux/slab.h>
+#include <linux/timer.h>
+#include <linux/workqueue.h>
+#include <net/net_namespace.h>
+
+struct workqueue_struct *cmx_shim_alloc_workqueue(const char *name, unsigned int flags,
+						  int max_active)
+{
+	return alloc_workqueue("%s", flags, max_active, name);
+}
+
+void cmx_shim_init_work(struct work_struct *work, work_func_t func)
+{
+	INIT_WORK(work, func);
+}
+
+bool cmx_shim_queue_work(struct workqueue_struct *wq, struct work_struct *work)
+{
+	return queue_work(wq, work);
+}
+
+void cmx_shim_timer_setup(struct timer_list *timer, void (*func)(struct timer_list *))
+{
+	timer_setup(timer, func, 0);
+}
+
+unsigned long cmx_shim_jiffies(void)
+{
+	return jiffies;
+}
+
+void cmx_shim_kref_get(struct kref *kref)
+{
+	kref_get(kref);
+}
+
+void *cmx_shim_kmalloc(size_t size, gfp_t gfp)
+{
+	return kmalloc(size, gfp);
+}
+
+struct page *cmx_shim_alloc_pages(gfp_t gfp, unsigned int order)
+{
+	return alloc_pages(gfp, order);
+}
+
+void *cmx_shim_alloc_pages_exact(size_t size, gfp_t gfp)
+{
+	return alloc_pages_exact(size, gfp);
+}
+
+void *cmx_shim_page_address(struct page *page)
+{
+	return page_address(page);
+}
+
+int cmx_shim_page_ref_count(struct page *page)
+{
+	return page_ref_count(page);
+}
+
+void cmx_shim_put_page(struct page *page)
+{
+	put_page(page);
+}
+
+void cmx_shim_sg_set_buf(struct scatterlist *sg, const void *buf, unsigned int len)
+{
+	sg_set_buf(sg, buf, len);
+}
+
+void *cmx_shim_sg_virt(struct scatterlist *sg)
+{
+	return sg_virt(sg);
+}
+
+struct net *cmx_shim_get_init_net(void)
+{
+	return get_net(&init_net);
+}
+
+struct net *cmx_shim_get_current_net(void)
+{
+	/* An exiting task has given up its namespaces. */
+	return get_net(current->nsproxy ? current->nsproxy->net_ns : &init_net);
+}
+
+struct net *cmx_shim_get_net(struct net *net)
+{
+	return get_net(net);
+}
+
+void cmx_shim_put_net(struct net *net)
+{
+	put_net(net);
+}
+
+struct kobject *cmx_shim_module_kobject(struct module *mod)
+{
+	return &mod->mkobj.kobj;
+}
+
+const char *cmx_shim_module_name(struct module *mod)
+{
+	return mod->name;
+}
+
+int cmx_shim_notifier_from_errno(int err)
+{
+	return notifier_from_errno(err);
+}

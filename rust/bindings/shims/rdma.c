@@ -1,0 +1,118 @@
+// SPDX-License-Identifier: GPL-2.0
+
+#include <rdma/ib_verbs.h>
+#include <rdma/rdma_cm.h>
+
+const char *cmx_shim_ib_device_name(struct ib_device *dev)
+{
+	return dev->name;
+}
+
+bool cmx_shim_rdma_is_port_valid(const struct ib_device *dev, u32 port)
+{
+	return rdma_is_port_valid(dev, port);
+}
+
+bool cmx_shim_rdma_protocol_iwarp(const struct ib_device *dev, u32 port)
+{
+	return rdma_protocol_iwarp(dev, port);
+}
+
+bool cmx_shim_rdma_protocol_ib(const struct ib_device *dev, u32 port)
+{
+	return rdma_protocol_ib(dev, port);
+}
+
+bool cmx_shim_ib_uses_virt_dma(struct ib_device *dev)
+{
+	return ib_uses_virt_dma(dev);
+}
+
+unsigned int cmx_shim_ib_dma_max_seg_size(struct ib_device *dev)
+{
+	return ib_dma_max_seg_size(dev);
+}
+
+struct ib_pd *cmx_shim_ib_alloc_pd(struct ib_device *dev, const char *owner)
+{
+	return __ib_alloc_pd(dev, 0, owner);
+}
+
+void cmx_shim_ib_dealloc_pd(struct ib_pd *pd)
+{
+	ib_dealloc_pd(pd);
+}
+
+void cmx_shim_ib_destroy_cq(struct ib_cq *cq)
+{
+	ib_destroy_cq(cq);
+}
+
+int cmx_shim_ib_poll_cq(struct ib_cq *cq, int num_entries, struct ib_wc *wc)
+{
+	return ib_poll_cq(cq, num_entries, wc);
+}
+
+int cmx_shim_ib_req_notify_cq(struct ib_cq *cq, enum ib_cq_notify_flags flags)
+{
+	return ib_req_notify_cq(cq, flags);
+}
+
+int cmx_shim_ib_destroy_qp(struct ib_qp *qp)
+{
+	return ib_destroy_qp(qp);
+}
+
+int cmx_shim_ib_post_send(struct ib_qp *qp, const struct ib_send_wr *wr)
+{
+	return ib_post_send(qp, wr, NULL);
+}
+
+int cmx_shim_ib_post_recv(struct ib_qp *qp, const struct ib_recv_wr *wr)
+{
+	return ib_post_recv(qp, wr, NULL);
+}
+
+struct ib_srq *cmx_shim_ib_create_srq(struct ib_pd *pd, struct ib_srq_init_attr *attr)
+{
+	return ib_create_srq(pd, attr);
+}
+
+void cmx_shim_ib_destroy_srq(struct ib_srq *srq)
+{
+	ib_destroy_srq(srq);
+}
+
+int cmx_shim_ib_post_srq_recv(struct ib_srq *srq, const struct ib_recv_wr *wr)
+{
+	return ib_post_srq_recv(srq, wr, NULL);
+}
+
+u64 cmx_shim_ib_dma_map_single(struct ib_device *dev, void *addr, size_t size,
+			       enum dma_data_direction dir)
+{
+	return ib_dma_map_single(dev, addr, size, dir);
+}
+
+int cmx_shim_ib_dma_mapping_error(struct ib_device *dev, u64 addr)
+{
+	return ib_dma_mapping_error(dev, addr);
+}
+
+void cmx_shim_ib_dma_unmap_single(struct ib_device *dev, u64 addr, size_t size,
+				  enum dma_data_direction dir)
+{
+	ib_dma_unmap_single(dev, addr, size, dir);
+}
+
+void cmx_shim_ib_dma_sync_single_for_cpu(struct ib_device *dev, u64 addr, size_t size,
+					 enum dma_data_direction dir)
+{
+	ib_dma_sync_single_for_cpu(dev, addr, size, dir);
+}
+
+void cmx_shim_ib_dma_sync_single_for_device(struct ib_device *dev, u64 addr, size_t size,
+					    enum dma_data_direction dir)
+{
+	ib_dma_sync_single_for_device(dev, addr, size, dir);
+}

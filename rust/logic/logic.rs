@@ -1,0 +1,7 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Decisions that need no kernel, shared by the modules and `cmxctl`.
+
+// Kbuild adds `no_std` by itself.
+#![cfg_attr(not(any(test, CONFIG_RUST)), no_std)]
+#![forbid(unsafe_code)]

@@ -1,0 +1,7 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The information units of the SCSI RDMA Protocol, as a target parses and builds them.
+
+// Kbuild adds `no_std` by itself.
+#![cfg_attr(not(any(test, CONFIG_RUST)), no_std)]
+#![forbid(unsafe_code)]

@@ -1,0 +1,97 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Scatterlists that are built once and lent out many times.
+
+use kernel::{page::PAGE_SIZE, prelude::*};
+
+/// A scatterlist with one whole page in each entry, the only shape that every LIO backend takes.
+///
+/// # Invariants
+///
+/// The first `filled` entries describe pages that the list's owner has to itself. Each has the
+/// length of a page, except perhaps the one at `cut`.
+#[derive(Default)]
+pub struct PageList {
+    entries: KVVec<sys::scatterlist>,
+    filled: usize,
+    cut: usize,
+}
+
+impl PageList {
+    /// An empty list with room for `pages`.
+    pub fn new(pages: usize) -> Result<Self> {
+        let count = u32::try_from(pages)?;
+        let mut entries = KVVec::from_elem(sys::scatterlist::default(), pages, GFP_KERNEL)?;
+        if count > 0 {
+            // SAFETY: The vector holds `count` entries.
+            unsafe { sys::sg_init_table(entries.as_mut_ptr(), count) };
+        }
+        Ok(Self {
+            entries,
+            filled: 0,
+            cut: 0,
+        })
+    }
+
+    /// Appends `pages` consecutive pages, or as many as there is room for.
+    ///
+    /// # Safety
+    ///
+    /// `start` must be the direct-map address of that many pages. They must be allocated, and
+    /// used by nothing else, whenever a [`Lent`] of this list exists.
+    pub unsafe fn extend(&mut self, start: *mut u8, pages: usize) {
+        let free = self.entries.iter_mut().skip(self.filled).take(pages);
+        for (index, entry) in free.enumerate() {
+            // SAFETY: The entry is initialised, and the page is among the caller's.
+            unsafe {
+                sys::sg_set_buf(entry, start.add(index * PAGE_SIZE).cast(), PAGE_SIZE as u32)
+            };
+            self.filled += 1;
+        }
+    }
+
+    /// Lends out the first `len` bytes, if the list has that many.
+    #[inline]
+    pub fn lend(&mut self, len: u32) -> Option<Lent<'_>> {
+        ((len as usize).div_ceil(PAGE_SIZE) <= self.filled).then_some(Lent { list: self, len })
+    }
+}
+
+/// The right to read and write the start of a [`PageList`]'s memory.
+pub struct Lent<'a> {
+    list: &'a mut PageList,
+    len: u32,
+}
+
+impl Lent<'_> {
+    /// The number of bytes lent.
+    #[inline]
+    pub fn size(&self) -> u32 {
+        self.len
+    }
+
+    /// A scatterlist of exactly the first `len` bytes lent, and its number of entries.
+    ///
+    /// It is valid until the next call, and while the list stays borrowed.
+    #[inline]
+    pub fn scatterlist(&mut self, len: u32) -> (*mut sys::scatterlist, u32) {
+        let len = len.min(self.len) as usize;
+        let count = len.div_ceil(PAGE_SIZE);
+        let list = &mut *self.list;
+        if let Some(last) = count.checked_sub(1) {
+            list.entries[list.cut].length = PAGE_SIZE as u32;
+            list.entries[last].length = (len - last * PAGE_SIZE) as u32;
+            list.cut = last;
+        }
+        (list.entries.as_mut_ptr(), count as u32)
+    }
+
+    /// Clears the pages that hold the first `len` bytes lent.
+    pub fn zero(&mut self, len: u32) {
+        let count = (len.min(self.len) as usize).div_ceil(PAGE_SIZE);
+        for entry in self.list.entries.iter_mut().take(count) {
+            // SAFETY: `lend` checked that the entry is filled, so its page is ours.
+            unsafe { sys::sg_virt(entry).cast::<u8>().write_bytes(0, PAGE_SIZE) };
+        }
+    }
+}

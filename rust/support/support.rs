@@ -1,0 +1,15 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Safe kernel facilities that the `kernel` crate lacks.
+
+pub mod exclusion;
+pub mod fifo;
+pub mod global;
+pub mod log;
+pub mod net;
+pub mod pages;
+pub mod param;
+pub mod sysfs;
+pub mod text;
+pub mod wait_group;
+pub mod work;

@@ -1,0 +1,84 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Bounded text, built without allocating.
+
+use core::fmt::{self, Display, Write};
+use kernel::{page::PAGE_SIZE, prelude::*};
+
+/// Writes text into a byte buffer, and fails once it is full.
+pub struct Writer<'a> {
+    buf: &'a mut [u8],
+    len: usize,
+}
+
+impl Write for Writer<'_> {
+    fn write_str(&mut self, s: &str) -> fmt::Result {
+        let end = self.len + s.len();
+        let room = self.buf.get_mut(self.len..end).ok_or(fmt::Error)?;
+        room.copy_from_slice(s.as_bytes());
+        self.len = end;
+        Ok(())
+    }
+}
+
+/// Fills `buf` with what `show` writes and returns the length, as a `show` method must.
+pub fn render(buf: &mut [u8], show: impl FnOnce(&mut Writer<'_>) -> fmt::Result) -> Result<usize> {
+    let mut writer = Writer { buf, len: 0 };
+    show(&mut writer).map_err(|_| EFBIG)?;
+    Ok(writer.len)
+}
+
+/// [`render`] for a C `show` callback: returns the length or a negative errno.
+///
+/// # Safety
+///
+/// `page` must point to `PAGE_SIZE` initialised bytes that nothing else uses during the call.
+pub unsafe fn render_page(
+    page: *mut c_char,
+    show: impl FnOnce(&mut Writer<'_>) -> fmt::Result,
+) -> isize {
+    // SAFETY: By the caller's promise. The last byte is left out, as sysfs wants it unused.
+    let buf = unsafe { core::slice::from_raw_parts_mut(page, PAGE_SIZE - 1) };
+    render(buf, show).map_or_else(|e| e.to_errno() as isize, |len| len as isize)
+}
+
+/// A C string of fewer than `N` bytes, held by value.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Text<const N: usize>([u8; N]);
+
+impl<const N: usize> Text<N> {
+    /// Formats `value`. What does not fit is left out.
+    pub fn new(value: impl Display) -> Self {
+        let mut buf = [0; N];
+        let _ = render(&mut buf[..N - 1], |w| write!(w, "{value}"));
+        Self(buf)
+    }
+
+    /// The text with its terminator.
+    pub fn as_c_str(&self) -> &CStr {
+        CStr::from_bytes_until_nul(&self.0).unwrap_or_default()
+    }
+
+    /// The text without its terminator.
+    pub fn as_bytes(&self) -> &[u8] {
+        self.as_c_str().to_bytes()
+    }
+}
+
+impl<const N: usize> Display for Text<N> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_c_str().to_str().unwrap_or_default())
+    }
+}
+
+/// Shows bytes from a user or a peer: the first 80, with all but printable ASCII escaped.
+pub struct Escaped<'a>(pub &'a [u8]);
+
+impl Display for Escaped<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0.split_at_checked(80) {
+            Some((head, [_, ..])) => write!(f, "{}...", head.escape_ascii()),
+            _ => write!(f, "{}", self.0.escape_ascii()),
+        }
+    }
+}

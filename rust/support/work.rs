@@ -1,0 +1,256 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Owned workqueues, and jobs that run whenever they are woken.
+//!
+//! A [`Job`] never runs on two CPUs at once, so it uses its state without a lock. Prepare it with
+//! [`Queue::prepare`], hand its [`Waker`] to whatever produces events, then [`Launcher::launch`] it.
+
+use crate::wait_group::{Member, WaitGroup};
+use core::{cell::UnsafeCell, ptr::NonNull};
+use kernel::{
+    container_of,
+    prelude::*,
+    sync::{
+        atomic::{Atomic, Full, Release},
+        Arc,
+    },
+    time::msecs_to_jiffies,
+    types::Opaque,
+};
+
+/// The tick counter, a clock that is coarse and costs next to nothing.
+#[inline]
+pub fn jiffies() -> usize {
+    // SAFETY: The shim only reads a global.
+    unsafe { sys::jiffies() }
+}
+
+/// Milliseconds on the monotonic clock.
+pub fn now_ms() -> u64 {
+    // SAFETY: Callable in any context but an NMI.
+    unsafe { kernel::bindings::ktime_get() }.unsigned_abs() / 1_000_000
+}
+
+/// A workqueue. Dropping it waits until its jobs have exited and its functions have returned.
+pub struct Queue {
+    // Dropped first: a job may queue itself until it exits.
+    jobs: WaitGroup,
+    raw: RawQueue,
+}
+
+struct RawQueue(NonNull<sys::workqueue_struct>);
+
+// SAFETY: The workqueue functions may be called from any thread.
+unsafe impl Send for RawQueue {}
+// SAFETY: They also do their own locking.
+unsafe impl Sync for RawQueue {}
+
+impl Drop for RawQueue {
+    fn drop(&mut self) {
+        // SAFETY: The queue is ours, and no job or borrower is left to add work.
+        unsafe { sys::destroy_workqueue(self.0.as_ptr()) };
+    }
+}
+
+impl Queue {
+    /// A queue for I/O: it runs on the waking CPU, at high priority, and when memory is short.
+    pub fn for_io(name: &CStr) -> Result<Self> {
+        Self::new(
+            name,
+            sys::WQ_PERCPU | sys::WQ_HIGHPRI | sys::WQ_MEM_RECLAIM,
+            0,
+        )
+    }
+
+    /// A queue for work that sleeps, running at most `concurrency` items at once.
+    pub fn unbound(name: &CStr, concurrency: u8) -> Result<Self> {
+        Self::new(name, sys::WQ_UNBOUND, concurrency)
+    }
+
+    fn new(name: &CStr, flags: u32, concurrency: u8) -> Result<Self> {
+        let jobs = WaitGroup::new()?;
+        // SAFETY: The name is a C string, which the call copies.
+        let raw = unsafe { sys::alloc_workqueue(name.as_char_ptr(), flags, concurrency.into()) };
+        let raw = RawQueue(NonNull::new(raw).ok_or(ENOMEM)?);
+        Ok(Self { jobs, raw })
+    }
+
+    /// Runs `func` once. If there is no memory for that, `func` is dropped in this thread.
+    pub fn spawn(&self, func: impl FnOnce() + Send + 'static) -> Result {
+        // SAFETY: The workqueue outlives this borrow of `self`.
+        let queue = unsafe { kernel::workqueue::Queue::from_raw(self.raw.0.as_ptr().cast()) };
+        Ok(queue.try_spawn(GFP_KERNEL, func)?)
+    }
+
+    /// Allocates what a job needs, so that launching it cannot fail.
+    pub fn prepare(&self) -> Result<Launcher> {
+        let task = Arc::pin_init(
+            pin_init!(Task {
+                // SAFETY: `ffi_init` gives a pinned slot for the work item.
+                work <- Opaque::ffi_init(|slot| unsafe { sys::init_work(slot, Some(Task::run)) }),
+                // SAFETY: `ffi_init` gives a pinned slot for the timer.
+                timer <- Opaque::ffi_init(|slot| unsafe {
+                    sys::timer_setup(slot, Some(Task::ring))
+                }),
+                queue: self.raw.0,
+                state: Atomic::new(WOKEN),
+                running: UnsafeCell::new(None),
+            }),
+            GFP_KERNEL,
+        )?;
+        Ok(Launcher {
+            waker: Waker(task),
+            member: self.jobs.join(),
+        })
+    }
+}
+
+/// What a [`Job`] wants after a run.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Next {
+    /// To run when woken.
+    Wait,
+    /// To run again once other work has had a turn.
+    Again,
+    /// To be dropped, in the workqueue's thread.
+    Exit,
+}
+
+/// State that is worked on in a workqueue until it chooses to exit.
+pub trait Job: Send + 'static {
+    /// Does what there is to do. May sleep. A wake-up during the run causes another run.
+    fn run(&mut self, context: &Context<'_>) -> Next;
+}
+
+const IDLE: i32 = 0;
+const RUNNING: i32 = 1;
+const WOKEN: i32 = 2;
+
+struct Running {
+    job: KBox<dyn Job>,
+    _task: Waker,
+    _member: Member,
+}
+
+/// # Invariants
+///
+/// - The work item is queued only by the launch, by itself, and by whoever moves `state` from
+///   `IDLE`. The state is never `IDLE` before the launch or after the exit.
+/// - From the launch to the exit, `running` belongs to the work function. It keeps the task and
+///   `queue` alive.
+#[pin_data]
+struct Task {
+    #[pin]
+    work: Opaque<sys::work_struct>,
+    #[pin]
+    timer: Opaque<sys::timer_list>,
+    queue: NonNull<sys::workqueue_struct>,
+    state: Atomic<i32>,
+    running: UnsafeCell<Option<Running>>,
+}
+
+// SAFETY: The job is `Send`, and the C objects may be used from any thread.
+unsafe impl Send for Task {}
+// SAFETY: By the invariants, only one thread at a time reaches `running`.
+unsafe impl Sync for Task {}
+
+impl Task {
+    #[inline]
+    fn wake(&self) {
+        if self.state.xchg(WOKEN, Full) == IDLE {
+            // SAFETY: The job was idle, so it has been launched and has not exited.
+            unsafe { self.enqueue() };
+        }
+    }
+
+    /// # Safety
+    ///
+    /// `running` must be set, and the state must not be `IDLE`.
+    unsafe fn enqueue(&self) {
+        // SAFETY: `running` keeps the queue and the work item alive.
+        unsafe { sys::queue_work(self.queue.as_ptr(), self.work.get()) };
+    }
+
+    unsafe extern "C" fn ring(timer: *mut sys::timer_list) {
+        // SAFETY: The timer is a task's, and is shut down before that task can be freed.
+        unsafe { &*container_of!(Opaque::cast_from(timer), Self, timer) }.wake();
+    }
+
+    unsafe extern "C" fn run(work: *mut sys::work_struct) {
+        // SAFETY: The work item is a task's, which `running` keeps alive.
+        let task = unsafe { &*container_of!(Opaque::cast_from(work), Self, work) };
+        // SAFETY: A work item never runs beside itself, so `running` is ours.
+        let running = unsafe { &mut *task.running.get() };
+        let context = Context(task);
+        context.clear_wakeups();
+        let Some(next) = running.as_mut().map(|running| running.job.run(&context)) else {
+            return;
+        };
+        if next == Next::Exit {
+            // SAFETY: The timer is initialised, and this thread may sleep.
+            unsafe { sys::timer_shutdown_sync(task.timer.get()) };
+            // This may free the task, which a work function is allowed to do.
+            drop(running.take());
+        } else if next == Next::Again || task.state.cmpxchg(RUNNING, IDLE, Release).is_err() {
+            // SAFETY: The job has not exited, and the state did not become `IDLE`.
+            unsafe { task.enqueue() };
+        }
+    }
+}
+
+/// What a [`Job`] can ask of its own run.
+pub struct Context<'a>(&'a Task);
+
+impl Context<'_> {
+    /// Forgets the wake-ups so far. Look at every source of events afterwards.
+    #[inline]
+    pub fn clear_wakeups(&self) {
+        self.0.state.xchg(RUNNING, Full);
+    }
+
+    /// Asks for a run in `ms` milliseconds, unless an earlier one has been asked for.
+    pub fn wake_in(&self, ms: u32) {
+        let expires = jiffies().wrapping_add(msecs_to_jiffies(ms));
+        // SAFETY: The timer is initialised, and the job's exit shuts it down.
+        unsafe { sys::timer_reduce(self.0.timer.get(), expires) };
+    }
+}
+
+/// Makes a job run. Works in any context, and does nothing once the job has exited.
+#[derive(Clone)]
+pub struct Waker(Arc<Task>);
+
+impl Waker {
+    /// Makes sure that a run sees what the caller has done.
+    #[inline]
+    pub fn wake(&self) {
+        self.0.wake();
+    }
+}
+
+/// The place of a job that has not been launched. Its [`Queue`] waits for it too.
+pub struct Launcher {
+    waker: Waker,
+    member: Member,
+}
+
+impl Launcher {
+    /// The job's waker.
+    pub fn waker(&self) -> &Waker {
+        &self.waker
+    }
+
+    /// Starts the job with a first run.
+    pub fn launch(self, job: KBox<dyn Job>) {
+        let task = &self.waker.0;
+        let running = Running {
+            job,
+            _task: self.waker.clone(),
+            _member: self.member,
+        };
+        // SAFETY: The work item has never been queued, and a task has one launcher.
+        unsafe { *task.running.get() = Some(running) };
+        // SAFETY: `running` is set, and the state has been `WOKEN` from the start.
+        unsafe { task.enqueue() };
+    }
+}
