@@ -93,7 +93,7 @@ stop() {
 
 # Our guests run no udev unless a test asks for it.
 need_udev() {
-	[[ -S /run/udev/control ]] && udevadm control --ping 2>/dev/null && return
+	[[ -S /run/udev/control ]] && udevadm control --ping 2>/dev/null && return 0
 	/usr/lib/systemd/systemd-udevd --daemon --resolve-names=never >/dev/null 2>&1
 	defer udevadm control --exit
 }
@@ -105,7 +105,7 @@ module_loaded() { [[ -e /sys/module/$1/initstate ]]; }
 module_file() {
 	local file
 	for file in "$BUILD_DIR"/{,selftests/modules/}"$1.ko"; do
-		[[ -e $file ]] && echo "$file" && return
+		[[ -e $file ]] && echo "$file" && return 0
 	done
 	return 1
 }
@@ -188,7 +188,7 @@ resources_mark() { RESOURCES=$(rdma_resources); }
 
 # Fails unless the counts come back to what they were at resources_mark.
 resources_check() {
-	wait_for "${1:-30}" resources_are "$RESOURCES" && return
+	wait_for "${1:-30}" resources_are "$RESOURCES" && return 0
 	log "RDMA resources now: $(rdma_resources)"
 	return 1
 }

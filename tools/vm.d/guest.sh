@@ -40,7 +40,7 @@ guest_machine() {
 
 guest_start() {
 	local name share=security_model=none,multidevs=remap cmdline=(
-		console=ttyS0 loglevel=5 log_buf_len=8M printk.devkmsg=on sysrq_always_enabled
+		console=ttyS0 loglevel=5 log_buf_len=8M printk.devkmsg=on
 		oops=panic panic=-1 panic_console_replay
 		# A busy host must not look like a stuck guest or a broken timer.
 		watchdog_thresh=30 rcupdate.rcu_cpu_stall_timeout=60 no_timer_check tsc=reliable
@@ -64,7 +64,7 @@ guest_start() {
 			-kernel "$KDIR/arch/x86/boot/bzImage" -append "${cmdline[*]} GUEST=$GUEST" \
 			-virtfs "local,path=/,mount_tag=root,readonly=on,$share" \
 			-virtfs "local,path=/src,mount_tag=src,$share" \
-			-chardev "file,id=log,mux=on,path=$GUEST/console.log,input-path=$GUEST/keys" \
+			-chardev "file,id=log,path=$GUEST/console.log,input-path=$GUEST/keys" \
 			-serial chardev:log -chardev stdio,id=io,signal=off \
 			-device virtio-serial-pci -device virtserialport,chardev=io,nr=1 \
 			2>"$GUEST/qemu.log"
@@ -72,17 +72,6 @@ guest_start() {
 	# shellcheck disable=SC2153 # Set by coproc.
 	GUEST_PID=$QEMU_PID
 	exec {GUEST_OUT}<&"${QEMU[0]}" {GUEST_IN}>&"${QEMU[1]}"
-}
-
-# A break on the serial line and then a key, so it works with user space stuck.
-guest_sysrq() {
-	local key
-	for key; do
-		printf '\001b' >&"$GUEST_KEYS"
-		sleep 0.5
-		printf %s "$key" >&"$GUEST_KEYS"
-		sleep 1.5
-	done
 }
 
 # guest_exec SECONDS SCRIPT: prints the script's output and returns its status.
@@ -105,8 +94,9 @@ guest_exec() {
 		return 125
 	fi
 	GUEST_LOST="no end after $1 s"
-	# Log everything, replay the log, then show busy CPUs and blocked tasks.
-	guest_sysrq 9 R l w
+	# SysRq: log everything, replay the log, then show busy CPUs and blocked tasks.
+	echo 9Rlw >&"$GUEST_KEYS"
+	sleep 8
 	return 124
 }
 
@@ -128,7 +118,7 @@ guest_stop() {
 		say "the kernel reported a fault; see $log"
 		return 1
 	elif [[ $GUEST_LOST ]]; then
-		tail -n 60 "$log" >&2
+		tail -n 100 "$log" >&2
 		say "$GUEST_LOST; see $log"
 		return 1
 	fi

@@ -10,7 +10,12 @@ KSRC=/kernel/src
 kernel_select() {
 	export KDIR=/kernel/$FLAVOUR BUILD_DIR=/src/build/$FLAVOUR
 	CONFIGS=(tools/vm.d/test.config)
-	[[ $FLAVOUR == test ]] || CONFIGS+=("tools/vm.d/$FLAVOUR.config")
+	KERNEL_PACKAGES=("linux-source-$SERIES")
+	if [[ $FLAVOUR == debug ]]; then
+		CONFIGS+=(tools/vm.d/debug.config)
+		KERNEL_PACKAGES+=(clang lld llvm)
+		export LLVM=1
+	fi
 }
 
 kernel_options() { grep -h '^CONFIG_' "${CONFIGS[@]}"; }
@@ -22,7 +27,7 @@ kernel_unpack() {
 	stamped $KSRC "$(source_version)" && return
 	rm -rf $KSRC
 	mkdir -p $KSRC
-	step "unpacking Linux $(source_version)" /src/build/kernel.log \
+	step "unpacking Linux $(source_version)" "$KDIR.log" \
 		tar -xf "/usr/src/linux-source-$SERIES.tar.xz" -C $KSRC --strip-components=1 \
 		--no-same-owner
 	source_version >$KSRC/.stamp
@@ -35,20 +40,20 @@ kernel_build() {
 	mkdir -p "$KDIR"
 	rm -f "$KDIR/.stamp"
 	kernel_options >"$KDIR/wanted.config"
-	step "configuring the $FLAVOUR kernel" /src/build/kernel.log \
+	step "configuring the $FLAVOUR kernel" "$KDIR.log" \
 		"${make[@]}" KCONFIG_ALLCONFIG="$KDIR/wanted.config" allnoconfig
 	# Kconfig drops an option whose dependencies are unmet without a word.
 	lost=$(grep -vxFf "$KDIR/.config" "$KDIR/wanted.config") &&
 		die "these options did not survive Kconfig:"$'\n'"$lost"
 	step "building the $FLAVOUR kernel, once (10 minutes or more on two cores)" \
-		/src/build/kernel.log "${make[@]}" -j"${CMX_JOBS:-$(nproc)}" bzImage modules
-	step "installing its modules in the root" /src/build/kernel.log \
+		"$KDIR.log" "${make[@]}" -j"${CMX_JOBS:-$(nproc)}" bzImage modules
+	step "installing its modules in the root" "$KDIR.log" \
 		"${make[@]}" modules_install
 	kernel_key >"$KDIR/.stamp"
 }
 
 kernel_ensure() {
-	root_install "linux-source-$SERIES"
+	root_install "${KERNEL_PACKAGES[@]}"
 	stamped "$KDIR" "$(kernel_key)" && return
 	locked $KSRC.lock kernel_unpack
 	locked "$KDIR.lock" kernel_build
