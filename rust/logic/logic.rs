@@ -5,3 +5,7 @@
 // Kbuild adds `no_std` by itself.
 #![cfg_attr(not(any(test, CONFIG_RUST)), no_std)]
 #![forbid(unsafe_code)]
+
+pub mod parse;
+pub mod rules;
+pub mod timers;

@@ -1,0 +1,203 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The IB CM's response timeout and retry count, and what they mean in milliseconds.
+//!
+//! The connecting side chooses both values and its request carries them to the accepting side.
+//! They govern connecting and disconnecting on InfiniBand and RoCE; iWARP has neither.
+
+use crate::parse::{self, NumberError};
+use core::fmt;
+
+/// A CM timeout code: a wait of 4.096 µs × 2^code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Timeout(u8);
+
+impl Timeout {
+    /// The largest code that the five bits on the wire hold.
+    pub const MAX: u8 = 31;
+
+    /// The lowest code for a wait to which the kernel adds no packet lifetime.
+    ///
+    /// Such a wait could be as short as 1 ms, which a healthy peer cannot meet.
+    pub const FLOOR: Self = Self(18);
+
+    /// The packet lifetime that the RDMA CM assumes on RoCE unless the consumer sets its own.
+    pub const ROCE_PACKET_LIFETIME: Self = Self(16);
+
+    /// Returns the timeout for `code`, or `None` above [`Self::MAX`].
+    pub const fn new(code: u8) -> Option<Self> {
+        if code <= Self::MAX {
+            Some(Self(code))
+        } else {
+            None
+        }
+    }
+
+    /// Parses a code.
+    pub fn parse(text: &[u8]) -> Result<Self, NumberError> {
+        parse::narrow(text, 0..=Self::MAX).map(Self)
+    }
+
+    /// Returns the code.
+    pub const fn get(self) -> u8 {
+        self.0
+    }
+
+    /// Returns the wait in milliseconds, rounded as the kernel's `cm_convert_to_ms` does.
+    pub const fn millis(self) -> u32 {
+        1 << self.0.saturating_sub(8)
+    }
+}
+
+impl fmt::Display for Timeout {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// How often an unanswered CM message is sent again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Retries(u8);
+
+impl Retries {
+    /// The largest count that the four bits on the wire hold.
+    pub const MAX: u8 = 15;
+
+    /// Returns `count` retries, or `None` above [`Self::MAX`].
+    pub const fn new(count: u8) -> Option<Self> {
+        if count <= Self::MAX {
+            Some(Self(count))
+        } else {
+            None
+        }
+    }
+
+    /// Parses a count.
+    pub fn parse(text: &[u8]) -> Result<Self, NumberError> {
+        parse::narrow(text, 0..=Self::MAX).map(Self)
+    }
+
+    /// Returns the count.
+    pub const fn get(self) -> u8 {
+        self.0
+    }
+}
+
+impl fmt::Display for Retries {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// The two timers of a connection request.
+///
+/// ```
+/// let timers = logic::timers::Timers::new(18, 1).unwrap();
+/// assert_eq!((timers.wait_per_try_ms(), timers.give_up_ms()), (1536, 3072));
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Timers {
+    /// How long the peer may take to answer one message.
+    pub timeout: Timeout,
+    /// How often a message is sent again.
+    pub retries: Retries,
+}
+
+impl Timers {
+    /// The constants that the kernel's RDMA CM uses.
+    pub const KERNEL: Self = Self {
+        timeout: Timeout(20),
+        retries: Retries(15),
+    };
+
+    /// Returns the timers for a timeout code and a retry count, if both are in range.
+    pub const fn new(timeout: u8, retries: u8) -> Option<Self> {
+        match (Timeout::new(timeout), Retries::new(retries)) {
+            (Some(timeout), Some(retries)) => Some(Self { timeout, retries }),
+            _ => None,
+        }
+    }
+
+    /// Parses a timeout code and a retry count, separated by blanks.
+    pub fn parse(text: &[u8]) -> Result<Self, TimersError> {
+        let mut words = text
+            .split(u8::is_ascii_whitespace)
+            .filter(|word| !word.is_empty());
+        let (Some(timeout), Some(retries), None) = (words.next(), words.next(), words.next())
+        else {
+            return Err(TimersError::NotAPair);
+        };
+        Ok(Self {
+            timeout: Timeout::parse(timeout).map_err(TimersError::Timeout)?,
+            retries: Retries::parse(retries).map_err(TimersError::Retries)?,
+        })
+    }
+
+    /// Returns how many requests a silent peer is sent.
+    pub const fn tries(self) -> u32 {
+        self.retries.0 as u32 + 1
+    }
+
+    /// Returns the connecting side's wait for each answer, on a path with that packet `lifetime`.
+    pub const fn wait_on_path_ms(self, lifetime: Timeout) -> u32 {
+        2 * lifetime.millis() + self.timeout.millis()
+    }
+
+    /// Returns the connecting side's wait for each answer on RoCE.
+    pub const fn wait_per_try_ms(self) -> u32 {
+        self.wait_on_path_ms(Timeout::ROCE_PACKET_LIFETIME)
+    }
+
+    /// Returns how long a connect to a silent peer takes to fail on RoCE.
+    pub const fn give_up_ms(self) -> u32 {
+        self.tries() * self.wait_per_try_ms()
+    }
+
+    /// Returns the timeout for waits that have no packet-lifetime term.
+    ///
+    /// These are the accepting side's waits and those of a datagram (SIDR) request.
+    pub fn floored_timeout(self) -> Timeout {
+        self.timeout.max(Timeout::FLOOR)
+    }
+}
+
+impl Default for Timers {
+    fn default() -> Self {
+        Self::KERNEL
+    }
+}
+
+/// Prints what [`Timers::parse`] reads.
+impl fmt::Display for Timers {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.timeout, self.retries)
+    }
+}
+
+/// Why [`Timers::parse`] refused a text.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum TimersError {
+    /// The text does not hold exactly two words.
+    NotAPair,
+    /// The first word is not a timeout code.
+    Timeout(NumberError),
+    /// The second word is not a retry count.
+    Retries(NumberError),
+}
+
+impl fmt::Display for TimersError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NotAPair => write!(
+                f,
+                "expected two numbers: a timeout 0..{} and retries 0..{}",
+                Timeout::MAX,
+                Retries::MAX
+            ),
+            Self::Timeout(error) => write!(f, "timeout: {error}"),
+            Self::Retries(error) => write!(f, "retries: {error}"),
+        }
+    }
+}
+
+impl core::error::Error for TimersError {}
