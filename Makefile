@@ -33,7 +33,7 @@ test:
 	@tools/vm test
 
 bench:
-	@tools/bench
+	@tools/vm enter python3 -m tools.bench guests $(BENCH)
 
 lint:
 	@tools/vm lint

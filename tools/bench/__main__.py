@@ -1,0 +1,202 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The command line."""
+
+import argparse
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import analysis, chart, measure, report
+from .initiator import Initiator
+from .link import existing_link, loopback_link
+from .shell import LOCAL, BenchError, Shell
+from .target import TARGETS
+
+
+@dataclass(frozen=True)
+class Preset:
+    driver: str
+    icount: bool
+    measures: list[str]
+    rounds: int
+    seconds: float
+    period: int = 0
+
+
+# The periods are prime, so that sampling cannot fall in step with the work.
+GUESTS = {
+    "rxe": Preset("rxe", True, ["read*", "write*", "login", "memory"], 3, 0.3, 40009),
+    "sessions": Preset("rxe", True, ["growth", "sharing"], 3, 0.3),
+    "siw": Preset("siw", True, ["read*", "write*", "login"], 3, 0.2),
+    "wall": Preset("rxe", False, ["read*", "write*", "login"], 5, 1),
+}
+HOSTS = Preset("", False, ["*"], 5, 5, 250007)
+
+
+def plan(name: str, preset: Preset, args: argparse.Namespace) -> measure.Plan:
+    asked = measure.select(args.only or ["*"])
+    return measure.Plan(
+        name=name,
+        clock="instructions" if preset.icount else "wall",
+        targets=args.targets,
+        measures=[name for name in measure.select(preset.measures) if name in asked],
+        rounds=args.rounds or preset.rounds,
+        seconds=args.seconds or preset.seconds,
+        event=args.event,
+        period=preset.period,
+    )
+
+
+def summarise(args: argparse.Namespace) -> None:
+    found = [args.output / "raw" / name for name in (*GUESTS, "hosts")]
+    suites = {
+        raw.name: analysis.analyse(raw)
+        for raw in found
+        if (raw / "turns.json").exists()
+    }
+    if not suites:
+        raise BenchError(f"{args.output} holds no measurements")
+    (args.output / "results.json").write_text(report.to_json(suites))
+    (args.output / "chart.svg").write_text(chart.draw(next(iter(suites.values()))))
+    print(report.text(suites, args.top))
+    print(f"\nWrote results.json and chart.svg in {args.output}.")
+
+
+def guests(args: argparse.Namespace) -> None:
+    names = [name for name in args.suites if plan(name, GUESTS[name], args).measures]
+    if not names:
+        raise BenchError("none of these suites takes any of these measures")
+    shutil.rmtree(args.output / "raw", ignore_errors=True)
+    for name in names:
+        machine = ["--icount"] if GUESTS[name].icount else ["--cpus", "2"]
+        runner = ["tools/vm", "run", "--no-cargo", "--timeout", "7200", *machine]
+        inside = shlex.join(
+            ["python3", "-m", "tools.bench", "guest", name, *sys.argv[2:]]
+        )
+        if subprocess.run([*runner, inside], check=False).returncode:
+            raise BenchError(f"the suite {name} failed")
+    summarise(args)
+
+
+def guest(args: argparse.Namespace) -> None:
+    preset = GUESTS[args.suite]
+    with loopback_link(preset.driver) as link:
+        initiator = Initiator(LOCAL, link.device, link.port)
+        measure.measure(
+            plan(args.suite, preset, args), link, initiator, args.output / "raw"
+        )
+
+
+def hosts(args: argparse.Namespace) -> None:
+    if os.geteuid():
+        raise BenchError("this loads modules, so it must run as root")
+    link = existing_link(args.device, args.port, args.address)
+    shell = Shell(tuple(shlex.split(args.initiator)))
+    initiator = Initiator(shell, args.initiator_device, args.initiator_port)
+    shutil.rmtree(args.output / "raw", ignore_errors=True)
+    measure.measure(plan("hosts", HOSTS, args), link, initiator, args.output / "raw")
+    summarise(args)
+
+
+def pattern(text: str) -> str:
+    if not measure.select([text]):
+        raise argparse.ArgumentTypeError(
+            f"the measures are {', '.join(measure.MEASURES)}"
+        )
+    return text
+
+
+def count(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be at least 1")
+    return int(text)
+
+
+def duration(text: str) -> float:
+    if not 0.05 <= float(text) <= 3600:
+        raise argparse.ArgumentTypeError("must be from 0.05 to 3600")
+    return float(text)
+
+
+def parser() -> argparse.ArgumentParser:
+    output = argparse.ArgumentParser(add_help=False)
+    add = output.add_argument
+    add("--output", type=Path, default=Path("build/bench"), metavar="DIR")
+    add(
+        "--top",
+        type=count,
+        default=0,
+        metavar="N",
+        help="list the N costliest functions",
+    )
+
+    common = argparse.ArgumentParser(add_help=False, parents=[output])
+    add = common.add_argument
+    add(
+        "--targets",
+        nargs=2,
+        choices=TARGETS,
+        default=list(TARGETS),
+        help="baseline, candidate",
+    )
+    add(
+        "--only",
+        nargs="+",
+        type=pattern,
+        metavar="GLOB",
+        help=" ".join(measure.MEASURES),
+    )
+    add("--rounds", type=count, metavar="N")
+    add("--seconds", type=duration, metavar="S", help="length of each fio job")
+    add(
+        "--event", default="cpu-clock", help="what perf samples; try cycles on hardware"
+    )
+
+    in_guests = argparse.ArgumentParser(add_help=False, parents=[common])
+    in_guests.add_argument("--suites", nargs="+", choices=GUESTS, default=list(GUESTS))
+
+    top = argparse.ArgumentParser(
+        prog="python3 -m tools.bench", description="Compare targets."
+    )
+    commands = top.add_subparsers(required=True)
+    command = commands.add_parser(
+        "guests", parents=[in_guests], help="boot a guest for each suite"
+    )
+    command.set_defaults(run=guests)
+    command = commands.add_parser(
+        "guest", parents=[in_guests], help="what each such guest runs"
+    )
+    command.add_argument("suite", choices=GUESTS)
+    command.set_defaults(run=guest)
+    command = commands.add_parser(
+        "hosts", parents=[common], help="be the target of another host"
+    )
+    command.set_defaults(run=hosts)
+    add = command.add_argument
+    add("--device", required=True, help="this host's RDMA device")
+    add("--port", type=count, default=1)
+    add("--address", required=True, help="this host's IP address on that port")
+    add("--initiator", required=True, metavar="CMD", help="such as 'ssh root@HOST'")
+    add("--initiator-device", required=True, metavar="DEVICE")
+    add("--initiator-port", type=count, default=1, metavar="PORT")
+    command = commands.add_parser(
+        "report", parents=[output], help="report the last run again"
+    )
+    command.set_defaults(run=summarise)
+    return top
+
+
+def main() -> None:
+    args = parser().parse_args()
+    try:
+        args.run(args)
+    except (BenchError, OSError) as error:
+        sys.exit(f"bench: {error}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,254 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Takes the measurements, alternating the targets, and saves them unprocessed."""
+
+import json
+import os
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import asdict, dataclass, field
+from fnmatch import fnmatch
+from pathlib import Path
+
+from . import fio, perf, target
+from .initiator import Initiator, Sessions
+from .link import Link
+from .shell import LOCAL, wait_for
+from .usage import CpuMeter, kernel_memory_kib
+
+FEW, MANY = 10, 100
+LOGINS = 20
+BUSY = fio.Workload("read", "4k", 32)
+QUIET = fio.Workload("read", "4k", 1)
+BURST = fio.Workload("read", "1m", 4)
+MEASURES = [work.name for work in fio.WORKLOADS] + [
+    "login",
+    "memory",
+    "sharing",
+    "growth",
+]
+
+
+@dataclass(frozen=True)
+class Plan:
+    name: str
+    clock: str
+    """`instructions` if a nanosecond is one instruction, else `wall`."""
+    targets: list[str]
+    measures: list[str]
+    rounds: int
+    seconds: float
+    """Of each fio job."""
+    event: str
+    period: int
+    """Between samples of `event`. With 0, nothing is profiled."""
+
+
+@dataclass
+class Profile:
+    data: str
+    """The file that holds the samples."""
+    operations: int = 0
+    """How many I/Os or logins they cover."""
+
+
+@dataclass
+class Turn:
+    """What one target did in one round."""
+
+    side: int
+    values: dict[str, float] = field(default_factory=dict)
+    profiles: dict[str, Profile] = field(default_factory=dict)
+    symbols: str = ""
+
+
+def select(patterns: list[str]) -> list[str]:
+    return [name for name in MEASURES if any(fnmatch(name, p) for p in patterns)]
+
+
+class Runner:
+    """Runs one turn."""
+
+    def __init__(
+        self, plan: Plan, link: Link, initiator: Initiator, turn: Turn, prefix: Path
+    ) -> None:
+        self.plan, self.link, self.initiator = plan, link, initiator
+        self.turn, self.prefix = turn, prefix
+
+    def run(self) -> None:
+        wanted = self.plan.measures
+        workloads = [work for work in fio.WORKLOADS if work.name in wanted]
+        if workloads or "login" in wanted:
+            with self._serve(LOGINS) as portal:
+                if self.plan.period:
+                    # Modules land elsewhere each time that they are loaded.
+                    symbols = Path(f"{self.prefix}.symbols")
+                    symbols.write_bytes(Path("/proc/kallsyms").read_bytes())
+                    self.turn.symbols = symbols.name
+                with self.initiator.sessions(portal, 1) as sessions:
+                    fio.run(self.initiator.shell, [(BUSY, sessions.disks[0])], 0.05)
+                    for work in workloads:
+                        self._io(work, sessions.disks[0])
+                if "login" in wanted:
+                    self._login(portal)
+        if "memory" in wanted or "growth" in wanted:
+            self._idle(FEW)
+        if "growth" in wanted:
+            self._idle(MANY)
+        if "sharing" in wanted:
+            self._sharing()
+
+    def _serve(self, count: int) -> AbstractContextManager[target.Portal]:
+        module = self.plan.targets[self.turn.side]
+        return target.serve(module, self.link, self.initiator.names(count))
+
+    def _note(self, measure: str, **values: float) -> None:
+        self.turn.values |= {
+            f"{measure}/{name}": value for name, value in values.items()
+        }
+
+    def _profile(
+        self, measure: str, operations: int = 0
+    ) -> AbstractContextManager[perf.Window]:
+        data = Path(f"{self.prefix}.{measure}.perf")
+        self.turn.profiles[measure] = Profile(data.name, operations)
+        return perf.record(data, self.plan.event, self.plan.period)
+
+    def _io(self, work: fio.Workload, disk: str) -> None:
+        shell, seconds = self.initiator.shell, self.plan.seconds
+        packets_before, retries_before = self.link.traffic()
+        with fio.running(shell, [(work, disk)], seconds) as job:
+            meter = CpuMeter()
+            time.sleep(0.75 * seconds)
+            elapsed, busy = meter.read()
+            [outcome] = fio.parse(job.output())
+        packets, retries = self.link.traffic()
+        self._note(
+            work.name,
+            iops=outcome.iops,
+            mib_per_s=outcome.mib_per_s,
+            p50_us=outcome.p50_us,
+            p99_us=outcome.p99_us,
+            cpu_ns=busy / elapsed / outcome.iops * 1e9,
+            packets=(packets - packets_before) / outcome.ios,
+            retransmissions=(retries - retries_before) / outcome.ios,
+        )
+        if work.profiled and self.plan.period:
+            # Sampling slows everything, so it gets a run of its own.
+            with (
+                self._profile(work.name) as window,
+                fio.running(shell, [(work, disk)], 2.1 * seconds) as job,
+            ):
+                with window():
+                    # An I/O of a profiled size is one command.
+                    before = target.commands_served()
+                    time.sleep(2 * seconds)
+                    self.turn.profiles[work.name].operations = (
+                        target.commands_served() - before
+                    )
+                fio.parse(job.output())
+
+    def _login(self, portal: target.Portal) -> None:
+        def cycle() -> Sessions:
+            with self.initiator.sessions(portal, LOGINS) as sessions:
+                pass
+            self._wait_for_release()
+            return sessions
+
+        self._wait_for_release()
+        meter = CpuMeter()
+        rate = LOGINS / cycle().login_seconds
+        self._note("login", per_s=rate, cpu_ns=meter.read()[1] / LOGINS * 1e9)
+        if self.plan.period:
+            with self._profile("login", LOGINS) as window, window():
+                cycle()
+
+    def _wait_for_release(self) -> None:
+        def released() -> bool:
+            pairs = json.loads(LOCAL.run("rdma -j resource show qp"))
+            return not any(
+                pair.get("comm") in (*target.TARGETS, "rdma_cmx") for pair in pairs
+            )
+
+        wait_for("the target to free its queue pairs", released, 0.05)
+
+    @contextmanager
+    def _weighed(self, measure: str, count: int) -> Iterator[Sessions]:
+        """Notes the target's memory for each of `count` sessions, as the block leaves them.
+
+        The initiator may share this kernel. It keeps its queues when the target goes
+        away, so what remains after unloading the target is its part.
+        """
+        unloaded = kernel_memory_kib()
+        with ExitStack() as logins:
+            with self._serve(count) as portal:
+                before = kernel_memory_kib()
+                yield logins.enter_context(self.initiator.sessions(portal, count))
+                both = kernel_memory_kib() - before
+            rest = kernel_memory_kib() - unloaded
+        self._note(measure, target_kib=(both - rest) / count, host_kib=both / count)
+
+    def _idle(self, count: int) -> None:
+        with self._weighed(f"idle-{count}", count) as sessions:
+            self._note(f"idle-{count}", login_ms=sessions.login_seconds / count * 1000)
+
+    def _sharing(self) -> None:
+        shell, seconds = self.initiator.shell, self.plan.seconds
+        with self._weighed("rested", FEW) as sessions:
+            first, *others = sessions.disks
+            jobs = [(BUSY, first), *((QUIET, disk) for disk in others)]
+            busy, *quiet = fio.run(shell, jobs, 2 * seconds)
+            slowest = min(outcome.iops for outcome in quiet)
+            self._note(
+                "sharing",
+                busy_iops=busy.iops,
+                quiet_iops=slowest,
+                quiet_p99_us=max(outcome.p99_us for outcome in quiet),
+                quiet_share=slowest / (busy.iops / BUSY.depth),
+            )
+            fio.run(shell, [(BURST, disk) for disk in sessions.disks], seconds)
+            time.sleep(10)
+
+
+def environment(plan: Plan, link: Link, initiator: Initiator) -> dict[str, object]:
+    # This says "qemu" for the emulator, and "kvm" for QEMU with KVM.
+    virtualization = LOCAL.run("systemd-detect-virt --vm 2>/dev/null || :")
+    return {
+        "device": link.device,
+        "driver": link.driver,
+        "mtu": link.mtu(),
+        "kernel": os.uname().release,
+        "cpus": os.cpu_count(),
+        "virtualization": virtualization or "unknown",
+        "emulated": virtualization == "qemu",
+        "clock": plan.clock,
+        "initiator": "another host" if initiator.shell.prefix else "the same kernel",
+        "fio": initiator.shell.run("fio --version"),
+    }
+
+
+def measure(plan: Plan, link: Link, initiator: Initiator, directory: Path) -> None:
+    """Fills `directory/NAME/` with `turns.json` and the profiles that it names."""
+    directory /= plan.name
+    shutil.rmtree(directory, ignore_errors=True)
+    directory.mkdir(parents=True)
+    described = environment(plan, link, initiator)
+    turns = []
+    with target.backstore():
+        for number in range(plan.rounds):
+            # Each target goes first in every other round, which cancels drift.
+            for side in (number % 2, 1 - number % 2):
+                print(
+                    f"{plan.name}: round {number + 1}, {plan.targets[side]}", flush=True
+                )
+                turns.append(Turn(side))
+                Runner(
+                    plan, link, initiator, turns[-1], directory / f"{number}-{side}"
+                ).run()
+    saved = {
+        "plan": asdict(plan),
+        "environment": described,
+        "turns": list(map(asdict, turns)),
+    }
+    (directory / "turns.json").write_text(json.dumps(saved, indent=1))

@@ -1,0 +1,128 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The results as text and as JSON."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import asdict
+
+from .analysis import Metric, Suite
+from .goals import verdicts
+
+LABELS = {
+    "iops": "IOPS",
+    "mib_per_s": "MiB/s",
+    "p50_us": "median latency, us",
+    "p99_us": "99th percentile latency, us",
+    "cpu_ns": "whole host, {cpu}",
+    "packets": "packets per I/O",
+    "retransmissions": "retransmissions per I/O",
+    "target_ns": "  target",
+    "lio_ns": "  LIO",
+    "backstore_ns": "  backstore",
+    "driver_ns": "  RDMA driver",
+    "initiator_ns": "  initiator",
+    "scheduler_ns": "  scheduler",
+    "other_ns": "  other",
+    "target_and_lio_ns": "target and LIO, {cpu}",
+    "samples": "samples",
+    "cut_stacks": "  not fully unwound",
+    "per_s": "logins per second",
+    "target_kib": "target's memory per login, KiB",
+    "host_kib": "whole host's, KiB",
+    "login_ms": "time per login, ms",
+    "busy_iops": "busy session, IOPS",
+    "quiet_iops": "slowest quiet session, IOPS",
+    "quiet_p99_us": "  99th percentile latency, us",
+    "quiet_share": "  over one slot of the busy one",
+}
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def setting(suite: Suite) -> str:
+    env = suite.environment
+    machine = (
+        "emulated guest"
+        if env["emulated"]
+        else f"virtualization: {env['virtualization']}"
+    )
+    clock = "1 ns = 1 instruction" if env["clock"] == "instructions" else "wall time"
+    return (
+        f"{env['device']} ({env['driver']}), MTU {env['mtu']}, Linux {env['kernel']}, "
+        f"{env['cpus']} CPU{'s' * (env['cpus'] > 1)}, {machine}, {clock}"
+    )
+
+
+def _row(label: str, metric: Metric) -> str:
+    sides = "".join(
+        f"{number(metric.medians[side]):>13} ±{metric.spread(side):<4.0%}"
+        for side in (0, 1)
+    )
+    ratio = "-" if metric.ratio is None else f"{metric.ratio:.2f}"
+    return f"  {label:<34}{sides}{ratio:>7}"
+
+
+def _suite(name: str, suite: Suite, top: int) -> Iterator[str]:
+    targets = suite.plan["targets"]
+    cpu = "instructions" if suite.environment["clock"] == "instructions" else "CPU ns"
+    yield f"== {name}: {setting(suite)}"
+    yield f"Initiator in {suite.environment['initiator']}."
+    yield f"Medians of {suite.plan['rounds']} rounds, ± half their range."
+    heading = None
+    for key, metric in suite.metrics.items():
+        measure, quantity = key.split("/")
+        if measure != heading:
+            heading = measure
+            yield f"\n{measure:<36}{targets[0]:>13}{targets[1]:>19}{'ratio':>13}"
+        label = LABELS[quantity].format(cpu=cpu)
+        yield _row(
+            label.split(",")[0] + ", 100:10" if measure == "growth" else label, metric
+        )
+    for measure, sides in suite.functions.items() if top else ():
+        for target, functions in zip(targets, sides, strict=True):
+            yield f"\n{measure}, {target}: {cpu} by function > helper that it reached"
+            for function, cost in list(functions.items())[:top]:
+                yield f"{number(cost):>12}  {function}"
+    yield ""
+
+
+def text(suites: dict[str, Suite], top: int) -> str:
+    lines = [
+        line for name, suite in suites.items() for line in _suite(name, suite, top)
+    ]
+    lines.append("== Goals")
+    lines += (
+        f"{'met' if v.met else 'MISSED':<8}{v.suite:<10}{v.metric:<34}"
+        f"{v.value:>6.3f}  {v.sense} {v.limit:.3f}"
+        for v in verdicts(suites)
+    )
+    return "\n".join(lines)
+
+
+def to_json(suites: dict[str, Suite]) -> str:
+    results = {
+        "goals": list(map(asdict, verdicts(suites))),
+        "suites": {
+            name: {
+                "plan": suite.plan,
+                "environment": suite.environment,
+                "metrics": {
+                    key: {
+                        "ratio": metric.ratio and round(metric.ratio, 3),
+                        "medians": [float(f"{value:.5g}") for value in metric.medians],
+                        "rounds": metric.rounds,
+                    }
+                    for key, metric in suite.metrics.items()
+                },
+                "functions": suite.functions,
+            }
+            for name, suite in suites.items()
+        },
+    }
+    # Each list of numbers stays on one line.
+    numbers = re.compile(r"\[\n[-+\d\s.,e]+\]")
+    indented = json.dumps(results, indent=1)
+    return numbers.sub(lambda found: json.dumps(json.loads(found[0])), indented) + "\n"
