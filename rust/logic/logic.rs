@@ -9,3 +9,8 @@
 pub mod parse;
 pub mod rules;
 pub mod timers;
+
+pub mod credits;
+pub mod depth;
+pub mod pace;
+pub mod sizing;

@@ -5,3 +5,10 @@
 // Kbuild adds `no_std` by itself.
 #![cfg_attr(not(any(test, CONFIG_RUST)), no_std)]
 #![forbid(unsafe_code)]
+
+pub mod data;
+pub mod login;
+pub mod names;
+pub mod request;
+pub mod response;
+mod wire;

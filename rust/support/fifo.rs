@@ -28,10 +28,15 @@ unsafe impl<T: Sync> Sync for Node<T> {}
 /// An owned [`Node`].
 pub type Item<T> = KBox<Node<T>>;
 
+/// A node for memory that was allocated in advance.
+pub fn node<T>(value: T) -> Node<T> {
+    let next = ptr::null_mut();
+    Node { value, next }
+}
+
 /// Allocates an item.
 pub fn item<T>(value: T) -> Result<Item<T>> {
-    let next = ptr::null_mut();
-    Ok(KBox::new(Node { value, next }, GFP_KERNEL)?)
+    Ok(KBox::new(node(value), GFP_KERNEL)?)
 }
 
 impl<T> Deref for Node<T> {

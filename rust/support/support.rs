@@ -9,6 +9,7 @@ pub mod log;
 pub mod net;
 pub mod pages;
 pub mod param;
+pub mod quota;
 pub mod sysfs;
 pub mod text;
 pub mod wait_group;

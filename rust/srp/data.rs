@@ -1,0 +1,208 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Where a command's data is: its descriptors, checked against each other and the limits.
+
+use crate::wire::{be32, be64};
+use core::fmt;
+
+/// The most data that one command may move.
+pub const MAX_TRANSFER: u32 = 32 << 20;
+
+/// The most descriptors that one command may have.
+pub const MAX_DESCRIPTORS: u32 = 4096;
+
+/// The size of a [`Descriptor`] on the wire.
+pub const DESCRIPTOR_LEN: usize = 16;
+
+const DIRECT: u8 = 1;
+const INDIRECT: u8 = 2;
+const IMMEDIATE: u8 = 3;
+
+/// What is wrong with a command that is whole enough to be answered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Invalid {
+    /// The CDB or a descriptor reaches past the end of the information unit.
+    Truncated,
+    /// The descriptor format is unknown, or both directions have one.
+    Format,
+    /// Immediate data was not agreed on, or overlaps the command.
+    Immediate,
+    /// A descriptor is empty, or wraps around the address space.
+    Descriptor,
+    /// The table is empty, ends inside a descriptor or has more than [`MAX_DESCRIPTORS`].
+    TableSize,
+    /// The descriptors do not add up to the stated length.
+    Total,
+    /// The data is longer than [`MAX_TRANSFER`].
+    TooLong,
+}
+
+impl fmt::Display for Invalid {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Truncated => f.write_str("it is shorter than its CDB, descriptors or data"),
+            Self::Format => f.write_str("its buffer format is unknown or bidirectional"),
+            Self::Immediate => f.write_str("its immediate data is not as agreed at login"),
+            Self::Descriptor => f.write_str("a descriptor is empty or wraps around"),
+            Self::TableSize => write!(f, "its table is not 1 to {MAX_DESCRIPTORS} descriptors"),
+            Self::Total => f.write_str("its descriptors do not add up to its length"),
+            Self::TooLong => write!(
+                f,
+                "it moves more than {} MiB; lower max_sect on the initiator",
+                MAX_TRANSFER >> 20
+            ),
+        }
+    }
+}
+
+/// A stretch of the initiator's memory that is not empty and does not wrap.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Descriptor {
+    /// Where it starts.
+    pub address: u64,
+    /// The key that grants access.
+    pub key: u32,
+    /// Its size in bytes.
+    pub len: u32,
+}
+
+impl Descriptor {
+    /// Parses the descriptor at the start of `bytes`.
+    #[inline]
+    pub fn parse(bytes: &[u8]) -> Result<Self, Invalid> {
+        let (Some(address), Some(key), Some(len)) =
+            (be64(bytes, 0), be32(bytes, 8), be32(bytes, 12))
+        else {
+            return Err(Invalid::Truncated);
+        };
+        match address.checked_add(len.into()) {
+            Some(end) if end > address => Ok(Self { address, key, len }),
+            _ => Err(Invalid::Descriptor),
+        }
+    }
+}
+
+/// A whole table of valid descriptors.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Table<'a>(&'a [u8]);
+
+impl<'a> Table<'a> {
+    /// Checks that `bytes` are descriptors of `total` bytes in all.
+    pub fn parse(bytes: &'a [u8], total: u32) -> Result<Self, Invalid> {
+        let mut left = total;
+        for entry in bytes.chunks(DESCRIPTOR_LEN) {
+            let len = Descriptor::parse(entry)?.len;
+            left = left.checked_sub(len).ok_or(Invalid::Total)?;
+        }
+        match left {
+            0 => Ok(Self(bytes)),
+            _ => Err(Invalid::Total),
+        }
+    }
+
+    /// The descriptors, in the order of the data.
+    pub fn descriptors(self) -> impl Iterator<Item = Descriptor> + 'a {
+        self.0.chunks(DESCRIPTOR_LEN).flat_map(Descriptor::parse)
+    }
+}
+
+/// Which way a command's data goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    /// To the initiator.
+    In,
+    /// To the target.
+    Out,
+}
+
+/// Where a command's data is, or goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place<'a> {
+    /// In one stretch of the initiator's memory.
+    Direct(Descriptor),
+    /// In several.
+    Table(Table<'a>),
+    /// In those that a table names, which itself has to be fetched from here.
+    RemoteTable(Descriptor),
+    /// In the command, at the offset agreed at login.
+    Immediate,
+}
+
+/// The data of a command.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Data<'a> {
+    /// Which way it goes.
+    pub direction: Direction,
+    /// Its size, from 1 to [`MAX_TRANSFER`].
+    pub len: u32,
+    /// Where it is.
+    pub place: Place<'a>,
+}
+
+impl<'a> Data<'a> {
+    /// Parses the descriptors that start at `start` in the command `iu`.
+    #[inline]
+    pub(crate) fn parse(
+        iu: &'a [u8],
+        start: usize,
+        immediate_offset: Option<u16>,
+    ) -> Result<Option<Self>, Invalid> {
+        let (Some(&[formats, out_count, in_count]), Some(rest)) = (iu.get(5..8), iu.get(start..))
+        else {
+            return Err(Invalid::Truncated);
+        };
+        let (direction, format, count) = match (formats >> 4, formats & 0xf) {
+            (0, 0) => return Ok(None),
+            (0, format) => (Direction::In, format, in_count),
+            (format, 0) => (Direction::Out, format, out_count),
+            _ => return Err(Invalid::Format),
+        };
+        let length_at = |offset| match be32(rest, offset) {
+            None => Err(Invalid::Truncated),
+            Some(len) if len > MAX_TRANSFER => Err(Invalid::TooLong),
+            Some(len) => Ok(len),
+        };
+        let (len, place) = match (format, direction) {
+            (DIRECT, _) => match length_at(12)? {
+                0 => return Ok(None),
+                len => (len, Place::Direct(Descriptor::parse(rest)?)),
+            },
+            (INDIRECT, _) => {
+                let len = length_at(DESCRIPTOR_LEN)?;
+                (len, indirect(rest, count, len)?)
+            }
+            (IMMEDIATE, Direction::Out) => {
+                let len = length_at(0)?;
+                let offset = immediate_offset.map(usize::from);
+                let offset = offset.filter(|&at| at >= start + 4);
+                if offset.ok_or(Invalid::Immediate)? + len as usize > iu.len() {
+                    return Err(Invalid::Truncated);
+                }
+                (len, Place::Immediate)
+            }
+            _ => return Err(Invalid::Format),
+        };
+        Ok((len > 0).then_some(Self {
+            direction,
+            len,
+            place,
+        }))
+    }
+}
+
+/// Parses an indirect descriptor whose command carries `count` entries of the table.
+fn indirect(bytes: &[u8], count: u8, total: u32) -> Result<Place<'_>, Invalid> {
+    let table_len = be32(bytes, 12).ok_or(Invalid::Truncated)? as usize;
+    let entries = table_len / DESCRIPTOR_LEN;
+    if table_len % DESCRIPTOR_LEN != 0 || !(1..=MAX_DESCRIPTORS as usize).contains(&entries) {
+        return Err(Invalid::TableSize);
+    }
+    if (total as usize) < entries {
+        return Err(Invalid::Total);
+    }
+    let carried = bytes.get(20..20 + entries.min(count.into()) * DESCRIPTOR_LEN);
+    match carried.ok_or(Invalid::Truncated)? {
+        whole if whole.len() == table_len => Table::parse(whole, total).map(Place::Table),
+        _ => Descriptor::parse(bytes).map(Place::RemoteTable),
+    }
+}

@@ -1,0 +1,259 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The login request and its two answers.
+
+use crate::{
+    request::COMMAND_LEN,
+    wire::{be32, be64, field},
+};
+
+const REQUEST: u8 = 0x00;
+const RESPONSE: u8 = 0xc0;
+const REJECT: u8 = 0xc2;
+
+/// Direct and indirect descriptors.
+const BUFFER_FORMATS: [u8; 2] = [0, 0x06];
+const MULTICHANNEL_MASK: u8 = 0x03;
+const IMMEDIATE_DATA: u8 = 0x80;
+
+/// The shortest information unit that an initiator may ask for.
+pub const MIN_IU_LEN: u32 = 64;
+
+/// An initiator's or a target's port identifier.
+pub type PortId = [u8; 16];
+
+/// A login request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Request {
+    /// To be echoed in the answer.
+    pub tag: u64,
+    /// The longest information unit that the initiator wants to send.
+    pub iu_len: u32,
+    /// Whether the initiator's other channels stay open.
+    pub multichannel: bool,
+    /// Where immediate data would start in a command, if that was asked for and can work.
+    pub immediate_offset: Option<u16>,
+    /// Who logs in.
+    pub initiator: PortId,
+    /// Where it logs in.
+    pub target: PortId,
+}
+
+/// Where the fields are in one of the two forms.
+struct Layout {
+    opcode: usize,
+    tag: usize,
+    iu_len: usize,
+    flags: usize,
+    immediate_offset: usize,
+    port_ids: usize,
+    len: usize,
+}
+
+impl Request {
+    /// Parses the private data of an IB CM request.
+    pub fn from_ib_cm(data: &[u8]) -> Option<Self> {
+        const LAYOUT: Layout = Layout {
+            opcode: 0,
+            tag: 8,
+            iu_len: 16,
+            flags: 26,
+            immediate_offset: 28,
+            port_ids: 32,
+            len: 64,
+        };
+        Self::parse(data, &LAYOUT)
+    }
+
+    /// Parses the private data of an RDMA CM request, which has room only for a packed form.
+    pub fn from_rdma_cm(data: &[u8]) -> Option<Self> {
+        const LAYOUT: Layout = Layout {
+            opcode: 11,
+            tag: 0,
+            iu_len: 12,
+            flags: 10,
+            immediate_offset: 48,
+            port_ids: 16,
+            len: 56,
+        };
+        Self::parse(data, &LAYOUT)
+    }
+
+    fn parse(data: &[u8], at: &Layout) -> Option<Self> {
+        let data = data.get(..at.len)?;
+        if *data.get(at.opcode)? != REQUEST {
+            return None;
+        }
+        let flags = *data.get(at.flags)?;
+        let iu_len = be32(data, at.iu_len)?;
+        let offset = u16::from_be_bytes(field(data, at.immediate_offset)?);
+        let immediate = flags & IMMEDIATE_DATA != 0
+            && usize::from(offset) >= COMMAND_LEN
+            && u32::from(offset) < iu_len;
+        Some(Self {
+            tag: be64(data, at.tag)?,
+            iu_len,
+            multichannel: flags & MULTICHANNEL_MASK != 0,
+            immediate_offset: immediate.then_some(offset),
+            initiator: field(data, at.port_ids)?,
+            target: field(data, at.port_ids + 16)?,
+        })
+    }
+
+    /// Whether the request is addressed to the target with this service GUID.
+    pub fn is_for(&self, service_guid: u64) -> bool {
+        self.target
+            .chunks(8)
+            .all(|half| half == service_guid.to_be_bytes())
+    }
+}
+
+/// What a login did to the initiator's other channels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OtherChannels {
+    /// There were none.
+    None = 0,
+    /// They were closed.
+    Terminated = 1,
+    /// They stay open.
+    Maintained = 2,
+}
+
+/// The answer that accepts a login.
+#[derive(Clone, Copy, Debug)]
+pub struct Response {
+    /// The request's tag.
+    pub tag: u64,
+    /// How many requests the initiator may have outstanding.
+    pub credits: u32,
+    /// The longest information unit in either direction.
+    pub iu_len: u32,
+    /// Whether commands may carry their data.
+    pub immediate_data: bool,
+    /// What became of other channels.
+    pub others: OtherChannels,
+}
+
+impl Response {
+    /// The bytes to send.
+    pub fn to_bytes(&self) -> [u8; 52] {
+        let mut iu = answer(RESPONSE, self.credits, self.tag);
+        iu[16..20].copy_from_slice(&self.iu_len.to_be_bytes());
+        iu[20..24].copy_from_slice(&self.iu_len.to_be_bytes());
+        iu[26] = self.others as u8
+            | if self.immediate_data {
+                IMMEDIATE_DATA
+            } else {
+                0
+            };
+        iu
+    }
+}
+
+/// Why a login is refused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reason {
+    /// The request is not a login.
+    Unspecified = 0x10000,
+    /// The port is disabled, or something ran out.
+    InsufficientResources = 0x10001,
+    /// The requested information unit length is out of range.
+    IuLength = 0x10002,
+    /// The target port identifier is not ours.
+    WrongTarget = 0x10003,
+    /// No more channels for this initiator, which is also how a missing ACL is reported.
+    ChannelLimit = 0x10006,
+}
+
+impl Reason {
+    /// The bytes that refuse the request with `tag`.
+    pub fn to_bytes(self, tag: u64) -> [u8; 32] {
+        answer(REJECT, self as u32, tag)
+    }
+}
+
+/// The fields that both answers share.
+fn answer<const N: usize>(opcode: u8, word: u32, tag: u64) -> [u8; N] {
+    let mut iu = [0; N];
+    iu[0] = opcode;
+    iu[4..8].copy_from_slice(&word.to_be_bytes());
+    iu[8..16].copy_from_slice(&tag.to_be_bytes());
+    iu[24..26].copy_from_slice(&BUFFER_FORMATS);
+    iu
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn packed(flags: u8, offset: u16) -> Vec<u8> {
+        [
+            &7u64.to_be_bytes()[..],
+            &[0, 6, flags, 0],
+            &8260u32.to_be_bytes(),
+            &[0x11; 16],
+            &[0x22; 16],
+            &offset.to_be_bytes(),
+            &[0; 6],
+        ]
+        .concat()
+    }
+
+    #[test]
+    fn both_forms_give_the_same_request() {
+        let full = [
+            &[0; 8][..],
+            &7u64.to_be_bytes(),
+            &8260u32.to_be_bytes(),
+            &[0, 0, 0, 0, 0, 6, 0x81, 0, 0, 68, 0, 0],
+            &[0x11; 16],
+            &[0x22; 16],
+        ];
+        let expected = Request {
+            tag: 7,
+            iu_len: 8260,
+            multichannel: true,
+            immediate_offset: Some(68),
+            initiator: [0x11; 16],
+            target: [0x22; 16],
+        };
+        assert_eq!(Request::from_ib_cm(&full.concat()), Some(expected));
+        assert_eq!(Request::from_rdma_cm(&packed(0x81, 68)), Some(expected));
+        assert!(expected.is_for(0x2222_2222_2222_2222));
+        assert!(!expected.is_for(0x2222_2222_2222_2223));
+    }
+
+    #[test]
+    fn immediate_data_needs_its_flag_and_an_offset_inside_the_iu() {
+        for (flags, offset) in [(0, 68), (0x80, 47), (0x80, 8260)] {
+            let request = Request::from_rdma_cm(&packed(flags, offset)).unwrap();
+            assert_eq!(request.immediate_offset, None);
+        }
+    }
+
+    #[test]
+    fn short_data_or_another_opcode_is_no_login() {
+        let mut data = packed(0, 0);
+        assert_eq!(Request::from_rdma_cm(&data[..55]), None);
+        data[11] = 2;
+        assert_eq!(Request::from_rdma_cm(&data), None);
+    }
+
+    #[test]
+    fn answers_have_their_fields_in_place() {
+        let response = Response {
+            tag: 9,
+            credits: 128,
+            iu_len: 276,
+            immediate_data: true,
+            others: OtherChannels::Maintained,
+        };
+        let head = [0xc0, 0, 0, 0, 0, 0, 0, 128, 0, 0, 0, 0, 0, 0, 0, 9];
+        let tail = [0, 0, 1, 20, 0, 0, 1, 20, 0, 6, 0x82];
+        assert_eq!(response.to_bytes()[..27], [&head[..], &tail].concat());
+        assert_eq!(
+            Reason::IuLength.to_bytes(9)[..8],
+            [0xc2, 0, 0, 0, 0, 1, 0, 2]
+        );
+    }
+}

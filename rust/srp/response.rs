@@ -1,0 +1,140 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The response to a command or a task-management function.
+
+use crate::data::Direction;
+
+const RESPONSE: u8 = 0xc1;
+const HEAD_LEN: usize = 36;
+
+/// The size of a task-management response, and so the least room that a response needs.
+pub const MIN_LEN: usize = HEAD_LEN + 4;
+
+/// The size of a response with all the sense data that Linux produces.
+pub const MAX_LEN: usize = HEAD_LEN + 96;
+
+/// How the data that a command moved differs from what its descriptors announced.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Residual {
+    /// It does not.
+    None,
+    /// This many bytes fewer were moved.
+    Under(Direction, u32),
+    /// This many bytes did not fit.
+    Over(Direction, u32),
+}
+
+/// The outcome of a task-management function.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Code {
+    /// It is done.
+    Complete = 0,
+    /// The target does not offer it.
+    NotSupported = 4,
+    /// It failed.
+    Failed = 5,
+}
+
+/// What a response reports.
+#[derive(Clone, Copy, Debug)]
+pub enum Report<'a> {
+    /// A command has ended.
+    Command {
+        /// The SCSI status.
+        status: u8,
+        /// The data that was not moved.
+        residual: Residual,
+        /// The sense data, perhaps empty.
+        sense: &'a [u8],
+    },
+    /// A task-management function has ended.
+    Management(Code),
+}
+
+impl Report<'_> {
+    /// Writes the response for `tag` into `out`, granting `credits`, and returns its length.
+    ///
+    /// Sense data is cut to fit. With less room than [`MIN_LEN`], nothing is written.
+    #[inline]
+    pub fn write(&self, tag: u64, credits: u32, out: &mut [u8]) -> usize {
+        let Some((head, tail @ [_, _, _, _, ..])) = out.split_first_chunk_mut::<HEAD_LEN>() else {
+            return 0;
+        };
+        *head = [0; HEAD_LEN];
+        head[0] = RESPONSE;
+        head[4..8].copy_from_slice(&credits.to_be_bytes());
+        head[8..16].copy_from_slice(&tag.to_be_bytes());
+        let mut flag_word = |flag: u8, offset: usize, value: u32| {
+            head[18] |= flag;
+            head[offset..offset + 4].copy_from_slice(&value.to_be_bytes());
+        };
+        match *self {
+            Self::Management(code) => {
+                flag_word(0x01, 32, 4);
+                tail[..4].copy_from_slice(&[0, 0, 0, code as u8]);
+                MIN_LEN
+            }
+            Self::Command {
+                status,
+                residual,
+                sense,
+            } => {
+                match residual {
+                    Residual::None => {}
+                    Residual::Over(Direction::Out, count) => flag_word(0x04, 20, count),
+                    Residual::Under(Direction::Out, count) => flag_word(0x08, 20, count),
+                    Residual::Over(Direction::In, count) => flag_word(0x10, 24, count),
+                    Residual::Under(Direction::In, count) => flag_word(0x20, 24, count),
+                }
+                let len = sense.len().min(tail.len());
+                if len > 0 {
+                    flag_word(0x02, 28, len as u32);
+                    tail[..len].copy_from_slice(&sense[..len]);
+                }
+                head[19] = status;
+                HEAD_LEN + len
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sense_is_cut_to_the_room_and_the_residual_is_flagged() {
+        let report = Report::Command {
+            status: 2,
+            residual: Residual::Under(Direction::In, 0x0102),
+            sense: &[0x70; 18],
+        };
+        let mut out = [0xff; 44];
+        assert_eq!(report.write(9, 3, &mut out), 44);
+        let expected = [
+            [0xc1, 0, 0, 0],
+            [0, 0, 0, 3],
+            [0, 0, 0, 0],
+            [0, 0, 0, 9],
+            [0, 0, 0x22, 2],
+            [0, 0, 0, 0],
+            [0, 0, 1, 2],
+            [0, 0, 0, 8],
+            [0, 0, 0, 0],
+            [0x70; 4],
+            [0x70; 4],
+        ];
+        assert_eq!(out, *expected.concat());
+    }
+
+    #[test]
+    fn a_management_code_is_the_last_of_four_bytes() {
+        let (report, mut out) = (Report::Management(Code::Failed), [0xff; MAX_LEN]);
+        assert_eq!(report.write(1, 1, &mut out), MIN_LEN);
+        assert_eq!(
+            (out[18], &out[32..40]),
+            (0x01, &[0, 0, 0, 4, 0, 0, 0, 5][..])
+        );
+        assert_eq!(report.write(1, 1, &mut out[..MIN_LEN - 1]), 0);
+    }
+}
