@@ -6,4 +6,5 @@
  */
 
 #include "shims/kernel.c"
+#include "shims/probe.c"
 #include "shims/rdma.c"

@@ -1,10 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! `rdma_cmx.ko`: knobs, rules and statistics for RDMA connection management.
+//!
+//! This crate is the operator's view of the `rdma` crate: it parses and shows, and keeps no setting
+//! of its own. `Documentation/ABI/testing/` describes every file.
 
 #![forbid(unsafe_code)]
 
-use kernel::prelude::*;
+mod files;
+mod knobs;
+mod rules;
+mod statistics;
+
+use kernel::{configfs::Subsystem, prelude::*};
+use support::sysfs::Directory;
 
 module! {
     type: Cmx,
@@ -13,14 +22,25 @@ module! {
     license: "GPL v2",
 }
 
+// Fields are dropped from the top, so the files go before what they control.
+#[pin_data]
 struct Cmx {
-    _core: rdma::Core,
+    #[pin]
+    rules: Subsystem<rules::Rules>,
+    #[pin]
+    knobs: Subsystem<knobs::Knobs>,
+    statistics: Directory,
+    core: rdma::Core,
 }
 
-impl kernel::Module for Cmx {
-    fn init(_module: &'static ThisModule) -> Result<Self> {
-        Ok(Self {
-            _core: rdma::Core::start()?,
+impl kernel::InPlaceModule for Cmx {
+    fn init(module: &'static ThisModule) -> impl PinInit<Self, Error> {
+        try_pin_init!(Self {
+            core: rdma::Core::start()?,
+            statistics: statistics::register(module)?,
+            knobs <- knobs::register(),
+            // Last, because the load must not fail once a rule can exist.
+            rules <- rules::register(),
         })
     }
 }

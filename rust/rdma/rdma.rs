@@ -4,15 +4,22 @@
 
 pub mod settings;
 pub mod stats;
+pub mod tuning;
 
 use kernel::prelude::*;
 
+const __LOG_PREFIX: &[u8] = b"rdma_cmx\0";
+
 /// The crate's own state. `rdma_cmx.ko` holds it while it is loaded.
-pub struct Core(());
+pub struct Core {
+    _tuning: tuning::Tuning,
+}
 
 impl Core {
     /// Starts tracking devices and pacing disconnects.
     pub fn start() -> Result<Self> {
-        Ok(Self(()))
+        Ok(Self {
+            _tuning: tuning::Tuning::start()?,
+        })
     }
 }

@@ -10,6 +10,7 @@ pub mod net;
 pub mod pages;
 pub mod param;
 pub mod quota;
+pub mod probe;
 pub mod sysfs;
 pub mod text;
 pub mod wait_group;

@@ -1,0 +1,83 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Probes at the entry of kernel functions.
+//!
+//! C header: `include/linux/kprobes.h`
+
+use core::ptr::NonNull;
+use kernel::{error::to_result, prelude::*, types::Opaque};
+
+/// A C function that takes two pointers and returns an `int`.
+pub type Function<A, B> = unsafe extern "C" fn(*mut A, *mut B) -> c_int;
+
+#[repr(C)]
+struct Registration<A, B> {
+    // First, so that the kprobe that the kernel hands back is the registration.
+    kprobe: Opaque<sys::kprobe>,
+    handler: unsafe fn(*mut A, *mut B),
+}
+
+/// Calls a handler with the arguments of a function, each time before that function runs.
+///
+/// Dropping it sleeps until no handler is running.
+///
+/// # Invariants
+///
+/// Points to a boxed registration whose kprobe is registered.
+pub struct Probe<A, B>(NonNull<Registration<A, B>>);
+
+// SAFETY: A kprobe may be unregistered from any thread, and no `A` or `B` is owned.
+unsafe impl<A, B> Send for Probe<A, B> {}
+
+impl<A, B> Probe<A, B> {
+    /// Arms a probe on `function`. Sleeps. Fails with `EOPNOTSUPP` on a kernel without kprobes.
+    ///
+    /// Naming the function by its address makes the caller's module depend on the function's, so
+    /// the probed code cannot go away.
+    ///
+    /// # Safety
+    ///
+    /// `handler` must be sound for the arguments of every call of `function`. It may run inside an
+    /// exception, so it must not sleep, allocate or take a lock.
+    pub unsafe fn arm(
+        function: Function<A, B>,
+        handler: unsafe fn(*mut A, *mut B),
+    ) -> Result<Self> {
+        let kprobe = Opaque::new(sys::kprobe {
+            addr: function as *mut sys::kprobe_opcode_t,
+            pre_handler: Some(Self::entered),
+            ..Default::default()
+        });
+        let registration = KBox::new(Registration { kprobe, handler }, GFP_KERNEL)?;
+        let registration = NonNull::from(KBox::leak(registration));
+        // SAFETY: The kprobe stays in place until `drop` has unregistered it.
+        if let Err(error) = to_result(unsafe { sys::probe_register(registration.as_ptr().cast()) })
+        {
+            // SAFETY: The pointer came from a box, and the kernel has not kept it.
+            drop(unsafe { KBox::from_raw(registration.as_ptr()) });
+            return Err(error);
+        }
+        Ok(Self(registration))
+    }
+
+    unsafe extern "C" fn entered(kprobe: *mut sys::kprobe, regs: *mut sys::pt_regs) -> c_int {
+        // SAFETY: Only `arm` installs this function, in a kprobe that starts a registration.
+        let handler = unsafe { (*kprobe.cast::<Registration<A, B>>()).handler };
+        // SAFETY: The registers are those at the entry of a function with two arguments.
+        let [first, second] = [0, 1].map(|n| unsafe { sys::probe_argument(regs, n) });
+        // SAFETY: The caller of `arm` vouched for the handler with these arguments.
+        unsafe { handler(first as *mut A, second as *mut B) };
+        // Zero lets the function run.
+        0
+    }
+}
+
+impl<A, B> Drop for Probe<A, B> {
+    fn drop(&mut self) {
+        // SAFETY: Unregistering waits for running handlers, after which the box is ours alone.
+        unsafe {
+            sys::probe_unregister(self.0.as_ptr().cast());
+            drop(KBox::from_raw(self.0.as_ptr()));
+        }
+    }
+}
