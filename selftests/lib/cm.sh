@@ -1,0 +1,145 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash
+# shellcheck disable=SC2034 # The paths are for the tests.
+#
+# The files of rdma_cmx, and CM messages on the wire. Source core.sh and net.sh
+# first.
+
+KNOBS=/sys/kernel/config/rdma_cmx
+RULES=/sys/kernel/config/rdma_cmx_rules
+PARAMETERS=/sys/module/rdma_cmx/parameters
+STATISTICS=/sys/module/rdma_cmx/statistics
+
+# assert_file FILE TEXT
+assert_file() {
+	local text
+	read -r text <"$1"
+	assert_eq "$text" "$2" "$1"
+}
+
+# set_knob NAME VALUE: until the case ends.
+set_knob() {
+	local old
+	read -r old <"$KNOBS/$1"
+	defer write_file "$KNOBS/$1" "$old"
+	write_file "$KNOBS/$1" "$2"
+}
+
+write_file() { echo "$2" >"$1"; }
+
+# refused FILE TEXT: writing TEXT fails and leaves FILE as it was.
+refused() {
+	local before
+	read -r before <"$1"
+	not write_file "$1" "$2" 2>/dev/null
+	assert_file "$1" "$before"
+}
+
+# assert_logged TEXT...: the kernel has logged each, word for word, in this case.
+assert_logged() {
+	local text log
+	log=$(klog)
+	for text; do [[ $log == *"$text"* ]] || fail "not in the kernel's log: $text"; done
+}
+
+# rule_edit NAME [FILE=VALUE...]
+rule_edit() {
+	local setting
+	for setting in "${@:2}"; do echo "${setting#*=}" >"$RULES/$1/${setting%%=*}"; done
+}
+
+rule_remove() { [[ ! -d $RULES/$1 ]] || rmdir "$RULES/$1"; }
+
+# rule_add NAME [FILE=VALUE...]: until the case ends.
+rule_add() {
+	mkdir "$RULES/$1"
+	defer rule_remove "$1"
+	rule_edit "$@"
+}
+
+# probe_armed: asks the kernel, not the module.
+probe_armed() {
+	local list=/sys/kernel/debug/kprobes/list
+	[[ -e $list ]] || mount -t debugfs none /sys/kernel/debug || fail "there is no debugfs"
+	[[ $(<"$list") == *ib_send_cm_* ]]
+}
+
+# has_lines FILE COUNT TEXT: at least COUNT lines are TEXT.
+has_lines() { (($(count_lines "$1" "$3") >= $2)); }
+count_lines() { grep -cxF -- "$2" "$1" || true; }
+
+# sniff [NETDEV]: records CM messages until the case ends, for `wire`.
+sniff() {
+	WIRE=$TMP/wire
+	: >"$WIRE"
+	spawn cm_sniff "${1:-$NETDEV}" >>"$WIRE"
+	wait_for 60 test -s "$WIRE"
+}
+
+# wire "FIELD..." NAME=VALUE...: these fields of each message that has those values.
+wire() {
+	awk -v fields="$1" -v wanted="${*:2}" '
+		BEGIN { n = split(fields, field); split(wanted, want) }
+		{
+			for (i in want) if (!index(" " $0 " ", " " want[i] " ")) next
+			for (i = 1; i <= NF; i++) { split($i, pair, "="); value[pair[1]] = pair[2] }
+			for (i = 1; i <= n; i++) printf "%s%s", value[field[i]], i < n ? " " : "\n"
+		}' "$WIRE"
+}
+
+wire_count() { wire type "$@" | wc -l; }
+
+# wire_has COUNT NAME=VALUE...: a condition for wait_for.
+wire_has() { (($(wire_count "${@:2}") >= $1)); }
+
+# assert_sent COUNT NAME=VALUE...: exactly that many, from a sender that has finished.
+assert_sent() {
+	wait_for 60 wire_has "$@"
+	assert_eq "$(wire_count "${@:2}")" "$1" "messages with ${*:2}"
+}
+
+# assert_wire "FIELD..." "VALUE..." NAME=VALUE...: in every such message, and there is one.
+assert_wire() {
+	wait_for 60 wire_has 1 "${@:3}"
+	assert_eq "$(wire "$1" "${@:3}" | sort -u)" "$2" "$1 of ${*:3}"
+}
+
+# assert_interval MS NAME=VALUE...: such messages are sent every MS milliseconds.
+# Load only stretches an interval, so this judges the shortest, and has only to
+# tell it from the kernel's own 4096 ms and more.
+assert_interval() {
+	local shortest
+	shortest=$(wire ms "${@:2}" |
+		awk 'NR == 2 || (NR > 2 && $1 - last < min) { min = $1 - last } { last = $1 }
+			END { print min }')
+	assert_range "$shortest" $(($1 * 9 / 10)) 4000 "shortest interval of ${*:2}"
+}
+
+# deafen [in_peer]: one end of a veth rig loses the RoCE packets sent to it over
+# IPv4, until `hear`. They still pass `sniff`, and neighbours still resolve.
+deafen() {
+	local netdev=$NETDEV
+	(($# == 0)) || netdev=$PEER_NETDEV
+	"$@" tc -batch - <<-EOT
+		qdisc add dev $netdev ingress
+		filter add dev $netdev ingress protocol ip u32 match ip dport 4791 0xffff action drop
+	EOT
+	DEAF=("$@" tc qdisc delete dev "$netdev" ingress)
+	defer hear
+}
+
+hear() {
+	"${DEAF[@]}"
+	DEAF=()
+}
+
+# peer_start LOG [in_peer] ARGUMENT...: runs cm_peer until the case ends, as $!,
+# and waits until it listens or has sent its requests.
+peer_start() {
+	local log=$1 start=spawn
+	shift
+	[[ $1 != in_peer ]] || { start=spawn_in_peer && shift; }
+	: >"$log"
+	$start cm_peer "$@" >>"$log"
+	wait_for 300 test -s "$log"
+}
