@@ -7,6 +7,7 @@
 #![forbid(unsafe_code)]
 
 pub mod data;
+pub mod dm;
 pub mod login;
 pub mod names;
 pub mod request;
