@@ -162,7 +162,8 @@ impl Limits {
     /// 0 means that even one has to go in pieces.
     pub fn commands_that_fit(&self, demand: &Demand, granted: &Plan) -> u32 {
         let slots = granted.send_wr.saturating_sub(demand.drain_slots.into());
-        let by_slots = slots / self.slots_per_command(demand.max_transfer, granted.send_sge);
+        let each = self.slots_per_command(demand.max_transfer, granted.send_sge);
+        let by_slots = slots.checked_div(each).unwrap_or(0);
         let mrs = self.mrs(self.segments(demand.max_transfer));
         let by_mrs = granted.mrs.checked_div(mrs).unwrap_or(u32::MAX);
         demand.commands.min(by_slots).min(by_mrs)

@@ -1,10 +1,31 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! Safe RDMA devices, queues, buffers and connection management.
+//!
+//! To connect, resolve an [`Address`] and then a [`Route`]. To accept, give a [`Listener`] an
+//! [`Acceptor`], which gets each [`Request`]. Either way, creating the queue pair yields a
+//! [`Connection`], which takes [`RecvBuf`]s and hands out send [`Slot`]s.
 
+mod buffer;
+mod cm;
+pub mod device;
+mod dma;
+pub mod fit;
+mod pd;
+mod qp;
+mod recv;
 pub mod settings;
+mod srq;
 pub mod stats;
 pub mod tuning;
+
+pub use buffer::{Buffer, BufferPool};
+pub use cm::{Acceptor, Address, Connection, Listener, Origin, PrivateData, Request, Route, State};
+pub use device::{Device, Port, Transport, Watch, Watcher};
+pub use pd::{Domain, Pd};
+pub use qp::{Completion, Mark, QpConfig, Remote, Remotes, Slot};
+pub use recv::RecvBuf;
+pub use srq::SharedReceives;
 
 use kernel::prelude::*;
 
@@ -12,6 +33,9 @@ const __LOG_PREFIX: &[u8] = b"rdma_cmx\0";
 
 /// The crate's own state. `rdma_cmx.ko` holds it while it is loaded.
 pub struct Core {
+    // Dropped first: its connections hold their devices.
+    _pacer: cm::pacer::Pacer,
+    _devices: device::Client,
     _tuning: tuning::Tuning,
 }
 
@@ -19,6 +43,8 @@ impl Core {
     /// Starts tracking devices and pacing disconnects.
     pub fn start() -> Result<Self> {
         Ok(Self {
+            _pacer: cm::pacer::Pacer::start()?,
+            _devices: device::Client::register()?,
             _tuning: tuning::Tuning::start()?,
         })
     }

@@ -244,7 +244,8 @@ mod tests {
     fn lies_about_data_are_named() {
         let mut cut = indirect(2, 700, &[200, 500]);
         cut.pop();
-        let immediate = |len: u32, sent| iu(0x30, 0, &[&len.to_be_bytes(), &vec![0; 16 + sent]]);
+        let immediate =
+            |len: u32, sent: usize| iu(0x30, 0, &[&len.to_be_bytes(), &vec![0; 16 + sent]]);
         assert_eq!(
             data(&immediate(512, 512)).unwrap().unwrap().place,
             Place::Immediate

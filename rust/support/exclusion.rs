@@ -62,6 +62,9 @@ impl Exclusion {
         Ok(exclusion)
     }
 
+    /// # Safety
+    ///
+    /// Only for the module notifier chain, with the block of a [`Notifier`].
     unsafe extern "C" fn notify(
         block: *mut sys::notifier_block,
         state: c_ulong,

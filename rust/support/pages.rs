@@ -86,12 +86,21 @@ impl Lent<'_> {
         (list.entries.as_mut_ptr(), count as u32)
     }
 
-    /// Clears the pages that hold the first `len` bytes lent.
-    pub fn zero(&mut self, len: u32) {
-        let count = (len.min(self.len) as usize).div_ceil(PAGE_SIZE);
-        for entry in self.list.entries.iter_mut().take(count) {
-            // SAFETY: `lend` checked that the entry is filled, so its page is ours.
-            unsafe { sys::sg_virt(entry).cast::<u8>().write_bytes(0, PAGE_SIZE) };
+    /// Clears the bytes lent from `start` to `end`, and the rest of the page that `end` is in.
+    pub fn zero(&mut self, start: u32, end: u32) {
+        let (start, count) = (
+            start as usize,
+            (end.min(self.len) as usize).div_ceil(PAGE_SIZE),
+        );
+        let entries = self.list.entries.iter_mut().take(count);
+        let mut offset = start % PAGE_SIZE;
+        for entry in entries.skip(start / PAGE_SIZE) {
+            // SAFETY: `lend` checked that the entry is filled, so its whole page is ours.
+            unsafe {
+                let page = sys::sg_virt(entry).cast::<u8>();
+                page.add(offset).write_bytes(0, PAGE_SIZE - offset);
+            }
+            offset = 0;
         }
     }
 }

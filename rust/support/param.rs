@@ -90,7 +90,7 @@ impl Entry {
         access: &'static Access,
     ) -> Self {
         Self(sys::kernel_param {
-            name: name.as_ptr().cast(),
+            name: kernel::str::as_char_ptr_in_const_context(name),
             mod_: module.as_ptr().cast(),
             ops: &OPS,
             perm: mode,
@@ -110,12 +110,18 @@ impl Entry {
         unsafe { &*(*param).__bindgen_anon_1.arg.cast() }
     }
 
+    /// # Safety
+    ///
+    /// Only for the kernel to call, through [`OPS`].
     unsafe extern "C" fn set(text: *const c_char, param: *const sys::kernel_param) -> c_int {
         // SAFETY: Only our entries use `OPS`. Its flags demand a value, so `text` is a C string.
         let (access, text) = unsafe { (Self::access(param), CStr::from_char_ptr(text)) };
         (access.set)(text.to_bytes()).map_or_else(Error::to_errno, |()| 0)
     }
 
+    /// # Safety
+    ///
+    /// Only for the kernel to call, through [`OPS`].
     unsafe extern "C" fn get(page: *mut c_char, param: *const sys::kernel_param) -> c_int {
         // SAFETY: Only our entries use `OPS`, and sysfs passes a zeroed page.
         unsafe { render_page(page, Self::access(param).get) as c_int }

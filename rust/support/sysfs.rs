@@ -22,7 +22,7 @@ impl<T> File<T> {
     pub const fn new(name: &'static CStr, show: fn(&T, &mut Writer<'_>) -> fmt::Result) -> Self {
         // SAFETY: An attribute holds pointers, integers and lock keys, for which zero is valid.
         let mut attribute: sys::attribute = unsafe { core::mem::zeroed() };
-        attribute.name = name.as_ptr().cast();
+        attribute.name = kernel::str::as_char_ptr_in_const_context(name);
         attribute.mode = 0o444;
         Self { attribute, show }
     }
@@ -67,6 +67,9 @@ static TYPE: Type = Type(sys::kobj_type {
 });
 
 impl Object {
+    /// # Safety
+    ///
+    /// Only for sysfs to call, through [`TYPE`].
     unsafe extern "C" fn show(
         kobject: *mut sys::kobject,
         attribute: *mut sys::attribute,
@@ -78,6 +81,9 @@ impl Object {
         unsafe { render_page(page, |out| source.show(attribute, out)) }
     }
 
+    /// # Safety
+    ///
+    /// Only for the kobject core to call, through [`TYPE`].
     unsafe extern "C" fn release(kobject: *mut sys::kobject) {
         // SAFETY: `Directory::add` boxed the object, and its last reference is gone.
         drop(unsafe { KBox::from_raw(kobject.cast::<Self>()) });

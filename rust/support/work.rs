@@ -171,11 +171,17 @@ impl Task {
         unsafe { sys::queue_work(self.queue.as_ptr(), self.work.get()) };
     }
 
+    /// # Safety
+    ///
+    /// Only as the function of a task's timer.
     unsafe extern "C" fn ring(timer: *mut sys::timer_list) {
         // SAFETY: The timer is a task's, and is shut down before that task can be freed.
         unsafe { &*container_of!(Opaque::cast_from(timer), Self, timer) }.wake();
     }
 
+    /// # Safety
+    ///
+    /// Only as the function of a task's work item.
     unsafe extern "C" fn run(work: *mut sys::work_struct) {
         // SAFETY: The work item is a task's, which `running` keeps alive.
         let task = unsafe { &*container_of!(Opaque::cast_from(work), Self, work) };

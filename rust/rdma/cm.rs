@@ -1,0 +1,20 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Connection management.
+//!
+//! No code of a user runs inside the CM's handlers. They only record what happened and wake the
+//! connection's owner, so nobody can stall the CM or deadlock on an id's own lock.
+
+mod connect;
+mod connection;
+pub(crate) mod events;
+pub(crate) mod id;
+mod listener;
+pub(crate) mod pacer;
+mod request;
+
+pub use connect::{Address, Route};
+pub use connection::{Connection, State};
+pub use events::PrivateData;
+pub use listener::{Acceptor, Listener};
+pub use request::{Origin, Request};

@@ -1,0 +1,329 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A connection: one CM id and the queue pair that it owns.
+
+use super::{
+    events::{flag, PrivateData},
+    id::{self, Id},
+    pacer,
+    request::Pending,
+};
+use crate::{
+    qp::Qp, stats, tuning, Completion, Mark, Pd, Port, QpConfig, RecvBuf, Slot, Transport,
+};
+use core::mem::ManuallyDrop;
+use kernel::{error::to_result, prelude::*, sync::Arc};
+use logic::{
+    depth::{self, Depths, Settled, Wish},
+    sizing::Plan,
+    timers::Timers,
+};
+use support::{
+    fifo::{self, Item, Node},
+    quota::Permit,
+};
+
+/// Where a [`Connection`] is in its life.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum State {
+    /// Not established yet.
+    Connecting,
+    /// Both sides can send.
+    Established,
+    /// Over. Drop the connection, which is all that is left to do with it.
+    ///
+    /// | Error | Cause |
+    /// |---|---|
+    /// | `ECONNRESET` | The peer disconnected. |
+    /// | `ECONNREFUSED` | The peer rejected the request or the reply. |
+    /// | `ETIMEDOUT` | The peer never answered. |
+    /// | `EPROTO` | The peer's reply named a read depth above the request's. |
+    /// | `EIO` | A work request or the queue pair failed. |
+    /// | `ENODEV` | The device is being removed, and waits for the drop. |
+    Closed(Error),
+}
+
+pub(super) enum Phase {
+    /// Has a route, and has not sent its request.
+    Routed,
+    /// Has the peer's request, and has not answered it.
+    Requested(Pending),
+    /// Has sent a request with these depths.
+    Connecting(Depths),
+    /// Has accepted, and has not heard from the peer since.
+    Accepted,
+    Open,
+    /// Gave up before it was open.
+    Abandoned,
+}
+
+/// All of a connection, which outlives its [`Connection`] while the pacer has it.
+pub(super) struct Link {
+    // Dropped first: the CM's handlers use the queue pair.
+    pub(super) id: Id,
+    qp: Qp,
+    phase: Phase,
+    depths: Depths,
+    pub(super) port: Port,
+    pub(super) turn: pacer::Turn,
+    _permit: Option<Arc<Permit>>,
+}
+
+/// A reliable connection and its queue pair.
+///
+/// It has one owner, usually a [`Job`](support::work::Job) whose waker it was given. On each run,
+/// the owner checks [`state`](Self::state), calls [`poll`](Self::poll), handles each
+/// [`next_completion`](Self::next_completion), posts, and ends with [`flush`](Self::flush) and
+/// [`arm`](Self::arm). Every method may sleep.
+///
+/// Dropping it stops all I/O at once. The peer is then told at the pace of `disconnect_rate`, and
+/// posted buffers are freed after the queue pair.
+pub struct Connection(ManuallyDrop<Item<Link>>);
+
+impl Connection {
+    /// Gives `id` a queue pair. A failure hands the id back, with its phase.
+    pub(super) fn new(
+        (id, phase): (Id, Phase),
+        port: Port,
+        pd: &Pd,
+        config: &QpConfig<'_>,
+    ) -> Result<Self, (Error, Id, Phase)> {
+        let made = KBox::<Node<Link>>::new_uninit(GFP_KERNEL)
+            .map_err(Error::from)
+            .and_then(|room| {
+                // SAFETY: An id gets a queue pair only here, and a `Link` drops the id first.
+                Ok((room, unsafe { Qp::new(&id, &port, pd, config) }?))
+            });
+        let (room, qp) = match made {
+            Ok(made) => made,
+            Err(error) => return Err((error, id, phase)),
+        };
+        id.events().report_to(config.waker, 0);
+        let link = Link {
+            id,
+            qp,
+            phase,
+            depths: Depths::default(),
+            port,
+            turn: pacer::Turn::default(),
+            _permit: None,
+        };
+        Ok(Self(ManuallyDrop::new(KBox::write(room, fifo::node(link)))))
+    }
+
+    /// The local port.
+    pub fn port(&self) -> &Port {
+        &self.0.port
+    }
+
+    /// The sizes that were asked for first.
+    pub fn wanted(&self) -> Plan {
+        self.0.qp.wanted()
+    }
+
+    /// The sizes that the device granted. Derive credits and the like from these.
+    pub fn granted(&self) -> Plan {
+        self.0.qp.granted()
+    }
+
+    /// The negotiated read depths, once accepted or established.
+    pub fn depths(&self) -> Depths {
+        self.0.depths
+    }
+
+    /// What the peer sent with its reply or its reject.
+    pub fn private_data(&self) -> PrivateData {
+        self.0.id.events().data()
+    }
+
+    /// Keeps `permit` until the connection's memory is freed, which can be well after the drop.
+    pub fn hold(&mut self, permit: Arc<Permit>) {
+        self.0._permit = Some(permit);
+    }
+
+    fn capacity(&self) -> Depths {
+        self.0.port.read_capacity(self.granted().send_wr)
+    }
+
+    fn open(&mut self, settled: Settled, phase: Phase) {
+        if settled.lowered {
+            stats::READ_DEPTHS_LOWERED.increment();
+        }
+        self.0.depths = settled.depths;
+        self.0.phase = phase;
+        self.0.qp.open(settled.depths.initiator);
+    }
+
+    /// Sends the request, after posting the staged receives. [`Self::state`] tells the outcome.
+    ///
+    /// `timers` win over the host's values and rules. iWARP has none, and ignores them.
+    pub fn connect(&mut self, data: &[u8], depths: Wish, timers: Option<Timers>) -> Result {
+        let Phase::Routed = self.0.phase else {
+            return Err(EINVAL);
+        };
+        let id = self.0.id.as_rdma_cm()?;
+        let asked = depth::request(depths, self.capacity());
+        let mut parameters = id::parameters(data, asked.depths)?;
+        self.flush();
+        tuning::with_timers(id, timers, || {
+            // SAFETY: The id is alive, we are not in its handler, and the data outlives the call.
+            to_result(unsafe { sys::rdma_connect(id, &mut parameters) })
+        })?;
+        if asked.lowered {
+            stats::READ_DEPTHS_LOWERED.increment();
+        }
+        self.0.phase = Phase::Connecting(asked.depths);
+        Ok(())
+    }
+
+    /// Accepts the request, after posting the staged receives. Sends may be posted right away.
+    ///
+    /// A count in `depths` that is above the request's fails with `EINVAL` and changes nothing.
+    pub fn accept(&mut self, data: &[u8], depths: Wish) -> Result {
+        let Phase::Requested(pending) = &self.0.phase else {
+            return Err(EINVAL);
+        };
+        let settled = depth::reply(depths, self.capacity(), pending.offer).map_err(|error| {
+            support::log_limited!(pr_warn, "cannot accept: {error}");
+            EINVAL
+        })?;
+        self.flush();
+        // SAFETY: The queue pair is the id's.
+        if let Err(error) = unsafe { self.0.id.accept(self.0.qp.as_raw(), data, settled.depths) } {
+            self.abandon(error);
+            return Err(error);
+        }
+        self.open(settled, Phase::Accepted);
+        Ok(())
+    }
+
+    /// Rejects the request, if it has not been answered yet.
+    pub fn reject(self, data: &[u8]) {
+        if let Phase::Requested(_) = self.0.phase {
+            self.0.id.reject(data);
+        }
+    }
+
+    fn abandon(&mut self, error: Error) {
+        self.0.phase = Phase::Abandoned;
+        self.0.id.events().end(0, error);
+    }
+
+    /// Where the connection is now.
+    #[inline]
+    pub fn state(&mut self) -> State {
+        let events = self.0.id.events();
+        if matches!(self.0.phase, Phase::Open)
+            && !events.has(flag::ENDED)
+            && !self.0.qp.has_failed()
+        {
+            return State::Established;
+        }
+        self.update_state()
+    }
+
+    fn update_state(&mut self) -> State {
+        match self.0.phase {
+            _ if !self.0.id.events().has(flag::ESTABLISHED) => {}
+            Phase::Accepted => self.0.phase = Phase::Open,
+            Phase::Connecting(asked) => self.confirm(asked),
+            _ => {}
+        }
+        match self.0.id.events().error() {
+            Some(error) => State::Closed(error),
+            // Before that, the CM is about to report the real reason.
+            None if self.0.qp.has_failed() && !matches!(self.0.phase, Phase::Connecting(_)) => {
+                State::Closed(EIO)
+            }
+            None if matches!(self.0.phase, Phase::Open) => State::Established,
+            None => State::Connecting,
+        }
+    }
+
+    fn confirm(&mut self, asked: Depths) {
+        let mut replied = self.0.id.events().depths();
+        if self.0.port.transport() == Transport::Iwarp {
+            // This event reports the pair the other way round on iWARP.
+            core::mem::swap(&mut replied.initiator, &mut replied.responder);
+        }
+        match depth::confirm(asked, replied) {
+            Ok(settled) => self.open(settled, Phase::Open),
+            Err(error) => {
+                support::log_limited!(pr_warn, "closing a new connection: {error}");
+                self.abandon(EPROTO);
+            }
+        }
+    }
+
+    /// Sleeps until the connection is established, for at most `timeout_ms`.
+    pub fn wait_established(&mut self, timeout_ms: u32) -> Result {
+        self.0.id.events().wait(flag::ESTABLISHED, timeout_ms)?;
+        match self.state() {
+            State::Closed(error) => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    /// Stages a receive. With a shared receive queue, returns the buffer to that queue at once.
+    ///
+    /// Fails with `ENOSPC` if the queue is full, and then frees the buffer.
+    #[inline]
+    pub fn post_recv(&mut self, buffer: RecvBuf) -> Result {
+        self.0.qp.post_recv(buffer)
+    }
+
+    /// A send slot, if one is free. If not, a completion will free one after the next flush.
+    #[inline]
+    pub fn reserve(&mut self) -> Option<Slot<'_>> {
+        self.0.qp.reserve()
+    }
+
+    /// Whether everything before `mark` has completed.
+    pub fn has_passed(&self, mark: Mark) -> bool {
+        self.0.qp.has_passed(mark)
+    }
+
+    /// Posts all that is staged: the receives in one call, then the sends in another.
+    #[inline]
+    pub fn flush(&mut self) {
+        self.0.qp.flush();
+    }
+
+    /// Takes a batch of completions from the device. Returns whether more may be waiting.
+    #[inline]
+    pub fn poll(&mut self) -> bool {
+        self.0.qp.poll()
+    }
+
+    /// The next buffer that the last [`Self::poll`] brought back.
+    #[inline]
+    pub fn next_completion(&mut self) -> Option<Completion> {
+        let completion = self.0.qp.next_completion()?;
+        if matches!(self.0.phase, Phase::Accepted) && matches!(completion, Completion::Received(_))
+        {
+            self.0.id.notify_established();
+            self.0.phase = Phase::Open;
+        }
+        Some(completion)
+    }
+
+    /// Asks for a wake-up at the next completion. If this returns `true`, poll again instead.
+    #[inline]
+    #[must_use]
+    pub fn arm(&mut self) -> bool {
+        self.0.qp.arm()
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        // SAFETY: The field is not used again.
+        let mut link = unsafe { ManuallyDrop::take(&mut self.0) };
+        link.qp.stop();
+        // On iWARP, stopping the queue pair has closed its TCP connection.
+        let was_open = matches!(link.phase, Phase::Open) || link.id.events().has(flag::ESTABLISHED);
+        if was_open && link.port.transport() != Transport::Iwarp {
+            pacer::close(link);
+        }
+    }
+}

@@ -1,0 +1,201 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Saying goodbye to peers at a set pace, and by a deadline.
+//!
+//! A closed connection waits for its turn, which comes at `disconnect_rate`. From then on it has
+//! `disconnect_timeout_ms` to find room in its device's window, send its request and be answered.
+//! It keeps its queue pair to the end, so that no new connection reuses a number that the peer
+//! still takes for the old one.
+
+use super::{connection::Link, events::flag};
+use crate::{settings, stats};
+use kernel::{
+    prelude::*,
+    sync::{
+        atomic::{Acquire, AtomicFlag, Full, Relaxed, Release},
+        Arc,
+    },
+};
+use logic::pace::{Pace, WINDOW};
+use support::{
+    fifo::{Fifo, Inbox, Item},
+    global::Global,
+    work::{now_ms, Context, Job, Next, Queue, Waker},
+};
+
+/// Destroying a queue pair can take milliseconds, which must not hold up the pace.
+const CONCURRENT_DESTROYS: u8 = 16;
+
+struct Mailbox {
+    closed: Inbox<Link>,
+    stopping: AtomicFlag,
+    waker: Waker,
+}
+
+static MAILBOX: Global<Option<Arc<Mailbox>>> = Global::new(|| None);
+
+/// Saves looking through a long line of connections when none of them has news.
+static NEWS_IN_LINE: AtomicFlag = AtomicFlag::new(false);
+
+pub(super) fn note_event() {
+    NEWS_IN_LINE.xchg(true, Full);
+}
+
+/// The pacer's notes on one connection.
+#[derive(Default)]
+pub(super) struct Turn {
+    deadline_ms: u64,
+    sent: bool,
+}
+
+/// Whether there is no point in sending a request, or in waiting for its answer.
+fn is_settled(link: &Link) -> bool {
+    link.id.events().has(flag::DISCONNECTED | flag::REMOVED)
+}
+
+/// Takes over a connection whose I/O has been stopped.
+pub(super) fn close(link: Item<Link>) {
+    if is_settled(&link) {
+        return;
+    }
+    if let Some(mailbox) = &*MAILBOX.lock() {
+        stats::DISCONNECTS_WAITING.increment();
+        link.id.events().report_to(&mailbox.waker, flag::QUEUED);
+        mailbox.closed.push(link);
+        mailbox.waker.wake();
+    }
+}
+
+struct Line {
+    mailbox: Arc<Mailbox>,
+    pace: Pace,
+    waiting: Fifo<Link>,
+    due: Fifo<Link>,
+    destroyer: Queue,
+}
+
+/// Counts a connection as waiting until it is gone, whichever thread that happens in.
+struct Counted;
+
+impl Drop for Counted {
+    fn drop(&mut self) {
+        stats::DISCONNECTS_WAITING.decrement();
+    }
+}
+
+impl Line {
+    fn finish(&self, mut links: Fifo<Link>) {
+        while let Some(link) = links.pop() {
+            if link.turn.sent {
+                link.port.device().disconnects().fetch_sub(1, Relaxed);
+            }
+            if !is_settled(&link) || link.id.events().has(flag::UNANSWERED) {
+                stats::DISCONNECTS_TIMED_OUT.increment();
+            }
+            let last = (link, Counted);
+            // Without memory for the work, the connection is destroyed right here.
+            let _ = self.destroyer.spawn(move || drop(last));
+        }
+    }
+
+    fn take_turns(&mut self, context: &Context<'_>, now: u64) {
+        while !self.waiting.is_empty() {
+            if let Err(wait_ms) = self.pace.admit(now, settings::DISCONNECT_RATE.get()) {
+                return context.wake_in(wait_ms);
+            }
+            if let Some(mut link) = self.waiting.pop() {
+                link.turn.deadline_ms = now + u64::from(settings::DISCONNECT_TIMEOUT_MS.get());
+                self.due.push(link);
+            }
+        }
+    }
+}
+
+impl Job for Line {
+    fn run(&mut self, context: &Context<'_>) -> Next {
+        // Read first: no connection is added once it is set.
+        let stopping = self.mailbox.stopping.load(Acquire);
+        let mut closed = self.mailbox.closed.take();
+        let settled = closed.extract(|link| is_settled(link));
+        self.finish(settled);
+        while let Some(link) = closed.pop() {
+            self.waiting.push(link);
+        }
+        if NEWS_IN_LINE.xchg(false, Full) {
+            let settled = self.waiting.extract(|link| is_settled(link));
+            self.finish(settled);
+        }
+
+        let now = now_ms();
+        self.take_turns(context, now);
+        let over = self
+            .due
+            .extract(|link| is_settled(link) || link.turn.deadline_ms <= now);
+        self.finish(over);
+
+        let mut first_deadline = None::<u64>;
+        let refused = self.due.extract(|link| {
+            let unanswered = link.port.device().disconnects();
+            if !link.turn.sent && unanswered.load(Relaxed) < WINDOW {
+                if link.id.disconnect().is_err() {
+                    return true;
+                }
+                unanswered.add(1, Relaxed);
+                link.turn.sent = true;
+            }
+            let deadline = link.turn.deadline_ms;
+            first_deadline = Some(first_deadline.map_or(deadline, |first| first.min(deadline)));
+            false
+        });
+        self.finish(refused);
+        if let Some(deadline) = first_deadline {
+            context.wake_in(u32::try_from(deadline - now).unwrap_or(u32::MAX));
+        }
+
+        match stopping && self.waiting.is_empty() && self.due.is_empty() {
+            true => Next::Exit,
+            false => Next::Wait,
+        }
+    }
+}
+
+/// The running pacer. Dropping it waits until the last connection is gone.
+pub(crate) struct Pacer {
+    _queue: Queue,
+}
+
+impl Pacer {
+    pub(crate) fn start() -> Result<Self> {
+        let mut current = MAILBOX.lock();
+        if current.is_some() {
+            return Err(EBUSY);
+        }
+        let queue = Queue::unbound(c"rdma_cmx_pacer", 1)?;
+        let launcher = queue.prepare()?;
+        let mailbox = Mailbox {
+            closed: Inbox::new(),
+            stopping: AtomicFlag::new(false),
+            waker: launcher.waker().clone(),
+        };
+        let mailbox = Arc::new(mailbox, GFP_KERNEL)?;
+        let line = Line {
+            mailbox: mailbox.clone(),
+            pace: Pace::default(),
+            waiting: Fifo::new(),
+            due: Fifo::new(),
+            destroyer: Queue::unbound(c"rdma_cmx_destroy", CONCURRENT_DESTROYS)?,
+        };
+        launcher.launch(KBox::new(line, GFP_KERNEL)?);
+        *current = Some(mailbox);
+        Ok(Self { _queue: queue })
+    }
+}
+
+impl Drop for Pacer {
+    fn drop(&mut self) {
+        if let Some(mailbox) = MAILBOX.lock().take() {
+            mailbox.stopping.store(true, Release);
+            mailbox.waker.wake();
+        }
+    }
+}

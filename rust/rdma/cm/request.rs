@@ -1,0 +1,119 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A connection request that waits for its answer.
+
+use super::{connection::Phase, events::PrivateData, id::Id, Connection};
+use crate::{stats, Pd, Port, QpConfig};
+use core::net::SocketAddr;
+use kernel::prelude::*;
+use logic::depth::Depths;
+use support::quota::Permit;
+
+/// Where a request came from.
+#[derive(Clone, Copy)]
+pub enum Origin {
+    /// Through the RDMA CM.
+    Ip {
+        /// The address that the peer connected to.
+        local: SocketAddr,
+        /// The peer's own address.
+        peer: SocketAddr,
+    },
+    /// Through the IB CM, from the port with this GID.
+    Gid([u8; 16]),
+}
+
+/// A request's place in its listener's backlog, which it keeps until it is answered.
+pub(super) struct Pending {
+    pub(super) offer: Depths,
+    _place: Permit,
+}
+
+impl Pending {
+    pub(super) fn new(offer: Depths, place: Permit) -> Self {
+        stats::BACKLOG_DEPTH.increment();
+        Self {
+            offer,
+            _place: place,
+        }
+    }
+}
+
+impl Drop for Pending {
+    fn drop(&mut self) {
+        stats::BACKLOG_DEPTH.decrement();
+    }
+}
+
+/// What a request says.
+pub(super) struct Contents {
+    pub(super) port: Port,
+    pub(super) origin: Origin,
+    pub(super) data: PrivateData,
+    pub(super) offer: Depths,
+}
+
+/// A peer's request. Dropping it rejects it, without private data.
+pub struct Request {
+    id: Id,
+    phase: Phase,
+    contents: KBox<Contents>,
+}
+
+impl Request {
+    pub(super) fn new(id: Id, pending: Pending, contents: KBox<Contents>) -> Self {
+        Self {
+            id,
+            phase: Phase::Requested(pending),
+            contents,
+        }
+    }
+
+    /// The local port, whose device the protection domain must be on.
+    pub fn port(&self) -> &Port {
+        &self.contents.port
+    }
+
+    /// Where the request came from.
+    pub fn origin(&self) -> Origin {
+        self.contents.origin
+    }
+
+    /// What the peer sent along.
+    pub fn private_data(&self) -> &[u8] {
+        &self.contents.data
+    }
+
+    /// The most READs that we may issue, and that the peer wants served.
+    pub fn offer(&self) -> Depths {
+        self.contents.offer
+    }
+
+    /// Rejects the request, telling the peer `data`.
+    pub fn reject(self, data: &[u8]) {
+        self.id.reject(data);
+    }
+
+    /// Creates the queue pair, halving it until it is accepted. [`Connection::accept`] is next.
+    ///
+    /// A failure hands the request back, so that the peer can be told why.
+    pub fn create_qp(self, pd: &Pd, config: &QpConfig<'_>) -> Result<Connection, (Error, Self)> {
+        let Self {
+            id,
+            phase,
+            contents,
+        } = self;
+        Connection::new((id, phase), contents.port.clone(), pd, config).map_err(
+            |(error, id, phase)| {
+                (
+                    error,
+                    Self {
+                        id,
+                        phase,
+                        contents,
+                    },
+                )
+            },
+        )
+    }
+}

@@ -1,0 +1,222 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Memory that stays mapped for a device, and whose turn it is to use it.
+
+use crate::Device;
+use kernel::{page::PAGE_SIZE, prelude::*, warn_on};
+
+/// Who writes to a mapping.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Flow {
+    ToDevice,
+    FromDevice,
+    Both,
+}
+
+impl Flow {
+    pub(crate) fn as_raw(self) -> sys::dma_data_direction {
+        match self {
+            Self::ToDevice => sys::DMA_TO_DEVICE,
+            Self::FromDevice => sys::DMA_FROM_DEVICE,
+            Self::Both => sys::DMA_BIDIRECTIONAL,
+        }
+    }
+}
+
+enum Source {
+    Slab,
+    /// One compound page, to which the network stack may take references.
+    Compound(*mut sys::page),
+    Exact,
+}
+
+/// Physically contiguous memory.
+///
+/// # Invariants
+///
+/// Owns `len` bytes at `start` in the direct map, allocated as `source` says.
+pub(crate) struct Memory {
+    start: *mut u8,
+    len: u32,
+    source: Source,
+}
+
+// SAFETY: Plain memory can be used and freed by any thread.
+unsafe impl Send for Memory {}
+
+impl Memory {
+    fn checked(start: *mut c_void, len: u32, source: Source) -> Result<Self> {
+        if start.is_null() {
+            return Err(ENOMEM);
+        }
+        let start = start.cast();
+        Ok(Self { start, len, source })
+    }
+
+    /// Zeroed memory from the slab allocator.
+    pub(crate) fn small(len: u32) -> Result<Self> {
+        // SAFETY: Any size may be asked for.
+        let start = unsafe { sys::kmalloc(len.max(1) as usize, sys::GFP_KERNEL | sys::__GFP_ZERO) };
+        Self::checked(start, len.max(1), Source::Slab)
+    }
+
+    /// Whole pages that cover `len` bytes, not zeroed.
+    pub(crate) fn pages(len: u32) -> Result<Self> {
+        let len = len.max(1).checked_next_multiple_of(PAGE_SIZE as u32);
+        let (len, gfp) = (len.ok_or(ENOMEM)?, sys::GFP_KERNEL | sys::__GFP_NOWARN);
+        // SAFETY: Any size may be asked for, and one that is too large fails quietly.
+        let start = unsafe { sys::alloc_pages_exact(len as usize, gfp) };
+        Self::checked(start, len, Source::Exact)
+    }
+
+    /// A zeroed compound page. More than one page is taken only if that needs no reclaim.
+    pub(crate) fn compound(order: u32) -> Result<Self> {
+        let mut gfp = sys::GFP_KERNEL | sys::__GFP_ZERO | sys::__GFP_NOWARN;
+        if order > 0 {
+            gfp = (gfp | sys::__GFP_COMP) & !sys::__GFP_DIRECT_RECLAIM;
+        }
+        // SAFETY: Any order may be asked for, and one that is too large fails quietly.
+        let page = unsafe { sys::alloc_pages(gfp, order) };
+        if page.is_null() {
+            return Err(ENOMEM);
+        }
+        // SAFETY: The page is ours, and not in high memory.
+        let start = unsafe { sys::page_address(page) };
+        Self::checked(start, (PAGE_SIZE as u32) << order, Source::Compound(page))
+    }
+
+    /// Whether someone else holds a reference to the memory.
+    pub(crate) fn is_shared(&self) -> bool {
+        // SAFETY: We hold a reference to the page.
+        matches!(self.source, Source::Compound(page) if unsafe { sys::page_ref_count(page) } > 1)
+    }
+
+    #[inline]
+    pub(crate) fn start(&self) -> *mut u8 {
+        self.start
+    }
+
+    #[inline]
+    pub(crate) fn len(&self) -> u32 {
+        self.len
+    }
+}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        // SAFETY: Each kind goes back to the allocator that it came from.
+        unsafe {
+            match self.source {
+                Source::Slab => sys::kfree(self.start.cast()),
+                Source::Compound(page) => sys::put_page(page),
+                Source::Exact => sys::free_pages_exact(self.start.cast(), self.len as usize),
+            }
+        }
+    }
+}
+
+/// [`Memory`] that is mapped for a device until it is dropped.
+///
+/// Software devices skip the DMA API, so a missing sync would show only on hardware. The turns are
+/// therefore checked here, on every device.
+///
+/// # Invariants
+///
+/// `address` maps all of `memory` for `device`, in the direction of `flow`.
+pub(crate) struct Mapped {
+    address: u64,
+    flow: Flow,
+    with_device: bool,
+    needs_sync: bool,
+    memory: Memory,
+    device: Device,
+}
+
+impl Mapped {
+    /// Maps `memory` and gives the CPU the first turn.
+    pub(crate) fn new(device: &Device, memory: Memory, flow: Flow) -> Result<Self> {
+        let (raw, len) = (device.as_raw(), memory.len());
+        // SAFETY: The device is alive, and the memory is in the direct map.
+        let address = unsafe {
+            let start = memory.start().cast();
+            let address = sys::ib_dma_map_single(raw, start, len as usize, flow.as_raw());
+            if sys::ib_dma_mapping_error(raw, address) != 0 {
+                return Err(ENOMEM);
+            }
+            address
+        };
+        let mut this = Self {
+            address,
+            flow,
+            with_device: true,
+            needs_sync: !device.has_virtual_dma(),
+            memory,
+            device: device.clone(),
+        };
+        this.take_back(len);
+        Ok(this)
+    }
+
+    #[inline]
+    pub(crate) fn memory(&self) -> &Memory {
+        &self.memory
+    }
+
+    #[inline]
+    pub(crate) fn device(&self) -> &Device {
+        &self.device
+    }
+
+    #[inline]
+    pub(crate) fn address(&self) -> u64 {
+        self.address
+    }
+
+    /// Starts the device's turn with the first `len` bytes, in which data moves as `flow` says.
+    #[inline]
+    pub(crate) fn hand_over(&mut self, len: u32, flow: Flow) {
+        warn_on!(self.with_device || (self.flow != Flow::Both && self.flow != flow));
+        self.with_device = true;
+        self.sync(sys::ib_dma_sync_single_for_device, 0, len);
+    }
+
+    /// Ends the device's turn, and makes what it wrote to the first `len` bytes visible.
+    #[inline]
+    pub(crate) fn take_back(&mut self, len: u32) {
+        warn_on!(!self.with_device);
+        self.with_device = false;
+        self.sync(sys::ib_dma_sync_single_for_cpu, 0, len);
+    }
+
+    /// Shows the device a part of a mapping that only the CPU writes to. That needs no turns.
+    #[inline]
+    pub(crate) fn publish(&self, offset: u32, len: u32) {
+        warn_on!(self.flow != Flow::ToDevice);
+        self.sync(sys::ib_dma_sync_single_for_device, offset, len);
+    }
+
+    #[inline]
+    fn sync(
+        &self,
+        sync: unsafe extern "C" fn(*mut sys::ib_device, u64, usize, sys::dma_data_direction),
+        offset: u32,
+        len: u32,
+    ) {
+        if self.needs_sync {
+            let len = len.min(self.memory.len().saturating_sub(offset)) as usize;
+            let address = self.address + u64::from(offset);
+            if len > 0 {
+                // SAFETY: The range is inside the mapping, and the direction is the mapping's.
+                unsafe { sync(self.device.as_raw(), address, len, self.flow.as_raw()) };
+            }
+        }
+    }
+}
+
+impl Drop for Mapped {
+    fn drop(&mut self) {
+        let (raw, len) = (self.device.as_raw(), self.memory.len() as usize);
+        // SAFETY: This undoes the mapping with the arguments that made it.
+        unsafe { sys::ib_dma_unmap_single(raw, self.address, len, self.flow.as_raw()) };
+    }
+}

@@ -1,0 +1,95 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Protection domains.
+
+use crate::Device;
+use kernel::{error::from_err_ptr, prelude::*, sync::Arc};
+use support::{
+    text::{Escaped, Text},
+    wait_group::{Member, WaitGroup},
+};
+
+/// # Invariants
+///
+/// `raw` is a protection domain on `device` that we own.
+struct Inner {
+    raw: *mut sys::ib_pd,
+    /// The core keeps a pointer to this name.
+    owner: KBox<Text<64>>,
+    device: Device,
+    _member: Member,
+}
+
+// SAFETY: The verbs may be called on a protection domain from any thread.
+unsafe impl Send for Inner {}
+// SAFETY: And from several at once.
+unsafe impl Sync for Inner {}
+
+impl Drop for Inner {
+    fn drop(&mut self) {
+        // SAFETY: Whatever was made in the domain held a `Pd`, so nothing is left in it.
+        unsafe { sys::ib_dealloc_pd(self.raw) };
+    }
+}
+
+/// A handle to a protection domain. Its queue pairs each hold one.
+#[derive(Clone)]
+pub struct Pd(Arc<Inner>);
+
+impl Pd {
+    /// The domain's device.
+    #[inline]
+    pub fn device(&self) -> &Device {
+        &self.0.device
+    }
+
+    pub(crate) fn as_raw(&self) -> *mut sys::ib_pd {
+        self.0.raw
+    }
+
+    /// The key for local memory by its DMA address.
+    pub(crate) fn lkey(&self) -> u32 {
+        // SAFETY: The domain is alive, and its key never changes.
+        unsafe { (*self.as_raw()).local_dma_lkey }
+    }
+
+    /// A name for `rdma resource` that lasts as long as the domain.
+    pub(crate) fn owner(&self) -> &CStr {
+        self.0.owner.as_c_str()
+    }
+}
+
+/// The owner of a protection domain.
+///
+/// Dropping it waits until every [`Pd`] is gone, which includes the connections that are still
+/// saying goodbye. A module that has dropped its domains leaves no RDMA resource behind.
+pub struct Domain {
+    pd: Pd,
+    _users: WaitGroup,
+}
+
+impl Domain {
+    /// Allocates a domain that `rdma resource` lists under `owner`.
+    pub fn new(device: &Device, owner: &CStr) -> Result<Self> {
+        let users = WaitGroup::new()?;
+        let owner = KBox::new(Text::new(Escaped(owner.to_bytes())), GFP_KERNEL)?;
+        let name = owner.as_c_str().as_char_ptr();
+        // SAFETY: The device is alive, and the boxed name outlives the domain.
+        let raw = from_err_ptr(unsafe { sys::ib_alloc_pd(device.as_raw(), name) })?;
+        let inner = Inner {
+            raw,
+            owner,
+            device: device.clone(),
+            _member: users.join(),
+        };
+        Ok(Self {
+            pd: Pd(Arc::new(inner, GFP_KERNEL)?),
+            _users: users,
+        })
+    }
+
+    /// The domain.
+    pub fn pd(&self) -> &Pd {
+        &self.pd
+    }
+}

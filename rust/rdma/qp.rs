@@ -1,0 +1,312 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A connected queue pair with its completion queue, and the buffers that are posted to it.
+//!
+//! One owner posts and polls, so nothing here takes a lock. Work requests are staged, and go to
+//! the device together at the next flush.
+
+mod messages;
+mod queues;
+mod send;
+mod slot;
+mod transfer;
+
+pub use slot::{Mark, Slot};
+pub use transfer::{Remote, Remotes};
+
+use crate::{cm::id::Id, fit, recv::Receive, Buffer, Pd, Port, RecvBuf, SharedReceives};
+use kernel::{
+    prelude::*,
+    time::{delay::fsleep, Delta},
+};
+use logic::sizing::{Demand, Plan, Registration};
+use queues::Queues;
+use send::SendQueue;
+use support::{fifo::Fifo, work::Waker};
+
+/// Completions taken from the device in one call.
+const POLL_BATCH: usize = 32;
+
+/// How often to look, a millisecond apart, for the end of a flush before going on without it.
+const FLUSH_POLLS: u32 = 1000;
+
+/// What a queue pair is to be like.
+pub struct QpConfig<'a> {
+    /// The load to size it for.
+    pub demand: Demand,
+    /// The longest message for [`Slot::send_with`], at most a page.
+    pub message_size: u32,
+    /// Where to receive, if not in a queue of its own.
+    pub shared_receives: Option<&'a SharedReceives>,
+    /// Woken for completions once armed, and for every change of the connection's state.
+    pub waker: &'a Waker,
+}
+
+/// A buffer that the device is done with.
+pub enum Completion {
+    /// A message has arrived.
+    Received(RecvBuf),
+    /// A [`Slot::write`] or [`Slot::send`] has finished.
+    Sent(Buffer),
+    /// A [`Slot::read`] with this token has finished.
+    Fetched(Buffer, u32),
+}
+
+/// Says in a completion what it is for, since a failed one has no valid opcode.
+#[derive(Clone, Copy)]
+pub(crate) enum WrId {
+    /// Not signalled, so only a failure reports it.
+    Quiet,
+    /// A receive, with its place in a shared queue.
+    Receive(u32),
+    /// A SEND or WRITE, with the count of them up to here.
+    Output(u32),
+    /// A READ, with the count of them up to here.
+    Input(u32),
+}
+
+impl From<WrId> for u64 {
+    #[inline]
+    fn from(id: WrId) -> u64 {
+        let (kind, number) = match id {
+            WrId::Quiet => (0, 0),
+            WrId::Receive(number) => (1, number),
+            WrId::Output(number) => (2, number),
+            WrId::Input(number) => (3, number),
+        };
+        kind << 32 | u64::from(number)
+    }
+}
+
+impl From<u64> for WrId {
+    #[inline]
+    fn from(raw: u64) -> Self {
+        match raw >> 32 {
+            1 => Self::Receive(raw as u32),
+            2 => Self::Output(raw as u32),
+            3 => Self::Input(raw as u32),
+            _ => Self::Quiet,
+        }
+    }
+}
+
+/// # Invariants
+///
+/// `receives` holds the buffers of the receive queue, in the order in which they complete.
+pub(crate) struct Qp {
+    // Dropped first: the device may touch the buffers below until the queue pair is destroyed.
+    queues: Queues,
+    sends: SendQueue,
+    receives: Fifo<Receive>,
+    receive_room: u32,
+    completions: KVec<sys::ib_wc>,
+    unread: core::ops::Range<usize>,
+    stopped: bool,
+    lkey: u32,
+    wanted: Plan,
+    granted: Plan,
+    shared: Option<SharedReceives>,
+    pd: Pd,
+}
+
+// SAFETY: The verbs may be called from any thread, and all pointers lead to what we own.
+unsafe impl Send for Qp {}
+
+impl Qp {
+    /// Creates the queue pair of `id`, halving it until the device accepts it.
+    ///
+    /// # Safety
+    ///
+    /// `id` must have no queue pair. If this succeeds, `id` must be dropped before the result.
+    pub(crate) unsafe fn new(id: &Id, port: &Port, pd: &Pd, config: &QpConfig<'_>) -> Result<Self> {
+        let shared = config.shared_receives;
+        if port.device() != pd.device() || shared.is_some_and(|shared| !shared.is_in(pd)) {
+            return Err(EINVAL);
+        }
+        let mut limits = port.limits();
+        if limits.registration == Registration::Optional {
+            // Our chunks are large and stay mapped, which is what registering would buy.
+            limits.registration = Registration::Never;
+        }
+        let demand = Demand {
+            // Some drivers refuse a queue pair with no receive queue at all.
+            receives: shared.map_or(config.demand.receives.max(1), |_| 0),
+            ..config.demand
+        };
+        let wanted = limits.plan(&demand);
+
+        // Whatever can fail comes first: `id` points to the queue pair once that exists.
+        let completions = KVec::from_elem(sys::ib_wc::default(), POLL_BATCH, GFP_KERNEL)?;
+        let mut sends = SendQueue::new(port, pd, limits, &wanted, config.message_size)?;
+        let (queues, asked) = fit::halve(wanted, demand.floor, |plan| {
+            // SAFETY: By the caller's promise, and nothing after the first success can fail.
+            unsafe { Queues::new(id, pd, plan, limits.max_cqe, config) }
+        })?;
+        let granted = fit::grant(&asked, queues.capabilities());
+        sends.attach(&queues, &granted);
+        Ok(Self {
+            queues,
+            sends,
+            receives: Fifo::new(),
+            receive_room: granted.recv_wr,
+            completions,
+            unread: 0..0,
+            stopped: false,
+            lkey: pd.lkey(),
+            wanted,
+            granted,
+            shared: shared.cloned(),
+            pd: pd.clone(),
+        })
+    }
+
+    pub(crate) fn as_raw(&self) -> *mut sys::ib_qp {
+        self.queues.qp()
+    }
+
+    pub(crate) fn wanted(&self) -> Plan {
+        self.wanted
+    }
+
+    pub(crate) fn granted(&self) -> Plan {
+        self.granted
+    }
+
+    /// Lets sends be posted, with up to `read_depth` READs at once. To be called once.
+    pub(crate) fn open(&mut self, read_depth: u8) {
+        self.sends.open(&self.granted, read_depth);
+    }
+
+    /// Whether a work request or the queue pair has failed. No buffer comes back after that.
+    #[inline]
+    pub(crate) fn has_failed(&self) -> bool {
+        self.sends.has_failed() || self.queues.has_failed()
+    }
+
+    #[inline]
+    pub(crate) fn post_recv(&mut self, buffer: RecvBuf) -> Result {
+        if !buffer.is_for(self.pd.device()) {
+            return Err(EINVAL);
+        }
+        if let Some(shared) = &self.shared {
+            return shared.post(buffer);
+        }
+        self.receive_room = self.receive_room.checked_sub(1).ok_or(ENOSPC)?;
+        let RecvBuf(mut buffer) = buffer;
+        let request = buffer.prepare(self.lkey, WrId::Receive(0).into());
+        self.receives.push(buffer);
+        // SAFETY: `receives` keeps the buffer until it completes or the queue pair is destroyed.
+        unsafe { self.sends.stage_receive(request) };
+        Ok(())
+    }
+
+    #[inline]
+    pub(crate) fn reserve(&mut self) -> Option<Slot<'_>> {
+        self.sends.has_room().then_some(Slot::new(&mut self.sends))
+    }
+
+    pub(crate) fn has_passed(&self, mark: Mark) -> bool {
+        self.sends.has_passed(mark)
+    }
+
+    #[inline]
+    pub(crate) fn flush(&mut self) {
+        self.sends.flush();
+    }
+
+    /// Takes a batch of completions from the device. Returns whether more may be waiting.
+    #[inline]
+    pub(crate) fn poll(&mut self) -> bool {
+        if !self.unread.is_empty() {
+            return true;
+        }
+        self.unread = 0..self.queues.poll(&mut self.completions);
+        self.unread.end == POLL_BATCH
+    }
+
+    #[inline]
+    pub(crate) fn arm(&mut self) -> bool {
+        self.queues.arm() || !self.unread.is_empty()
+    }
+
+    #[inline]
+    pub(crate) fn next_completion(&mut self) -> Option<Completion> {
+        loop {
+            if let Some(finished) = self.sends.pop_finished() {
+                return Some(finished);
+            }
+            let entry = self.completions.get(self.unread.next()?)?;
+            // SAFETY: Our work requests use this member of the union.
+            let id = WrId::from(unsafe { entry.__bindgen_anon_1.wr_id });
+            let (succeeded, len) = (entry.status == sys::IB_WC_SUCCESS, entry.byte_len);
+            if !succeeded {
+                self.sends.fail();
+            }
+            match id {
+                WrId::Receive(index) => {
+                    if let Some(buffer) = self.received(index, succeeded.then_some(len)) {
+                        return Some(Completion::Received(buffer));
+                    }
+                }
+                WrId::Quiet => {}
+                WrId::Output(_) | WrId::Input(_) => {
+                    self.sends.complete(id);
+                    self.sends.advance();
+                }
+            }
+        }
+    }
+
+    /// The buffer of a receive completion, if it holds a message of `len` bytes.
+    #[inline]
+    fn received(&mut self, index: u32, len: Option<u32>) -> Option<RecvBuf> {
+        let wanted = len.filter(|_| !self.sends.has_failed());
+        let Some(shared) = &self.shared else {
+            // After a failure the order of completions is no longer certain.
+            let len = wanted?;
+            let mut buffer = self.receives.pop()?;
+            self.receive_room += 1;
+            // SAFETY: Receives complete in order, so the completion is this buffer's.
+            unsafe { buffer.complete(len) };
+            return Some(RecvBuf(buffer));
+        };
+        let mut buffer = shared.claim(index)?;
+        // SAFETY: The completion names this buffer.
+        unsafe { buffer.complete(wanted.unwrap_or(0)) };
+        if wanted.is_some() {
+            return Some(RecvBuf(buffer));
+        }
+        // Other connections go on using the queue.
+        let _ = shared.post(RecvBuf(buffer));
+        None
+    }
+
+    /// Ends all I/O, and gives back what the queue pair has borrowed. Sleeps for a bounded time.
+    pub(crate) fn stop(&mut self) {
+        if core::mem::replace(&mut self.stopped, true) {
+            return;
+        }
+        self.sends.fail();
+        self.queues.move_to_error();
+        for _ in 0..FLUSH_POLLS {
+            // Read before polling: the event promises only that the completions are queued.
+            let owes_receives = self.shared.is_some() && !self.queues.saw_last_receive();
+            let mut more = true;
+            while more {
+                more = self.poll();
+                while self.next_completion().is_some() {}
+            }
+            if !owes_receives && !self.sends.has_registered_in_flight() {
+                break;
+            }
+            fsleep(Delta::from_millis(1));
+        }
+        self.sends.release_registered();
+    }
+}
+
+impl Drop for Qp {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}

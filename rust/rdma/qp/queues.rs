@@ -1,0 +1,217 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The C queue pair and its completion queue.
+
+use super::QpConfig;
+use crate::{cm::id::Id, fit, Pd};
+use kernel::{
+    error::from_err_ptr,
+    prelude::*,
+    sync::{
+        atomic::{Acquire, Atomic, AtomicFlag, Relaxed, Release},
+        Arc,
+    },
+};
+use logic::sizing::Plan;
+use support::work::Waker;
+
+/// Enough for a response without sense data.
+const INLINE_BYTES: u32 = 48;
+
+/// What the device's callbacks report to, in any context.
+struct Signals {
+    waker: Waker,
+    failed: AtomicFlag,
+    last_receive: AtomicFlag,
+}
+
+impl Signals {
+    /// # Safety
+    ///
+    /// `context` must point to live `Signals`.
+    unsafe extern "C" fn completion(_cq: *mut sys::ib_cq, context: *mut c_void) {
+        // SAFETY: The context is the `Signals` that outlive the queue.
+        unsafe { &*context.cast::<Self>() }.waker.wake();
+    }
+
+    /// # Safety
+    ///
+    /// `event` must be valid, and `context` must point to live `Signals`.
+    unsafe extern "C" fn event(event: *mut sys::ib_event, context: *mut c_void) {
+        // SAFETY: The event is valid, and the context is the `Signals` that outlive both queues.
+        let (kind, this) = unsafe { ((*event).event, &*context.cast::<Self>()) };
+        match kind {
+            // Only a queue pair in error reports its last receive.
+            sys::IB_EVENT_QP_LAST_WQE_REACHED => this.last_receive.store(true, Release),
+            sys::IB_EVENT_CQ_ERR
+            | sys::IB_EVENT_QP_FATAL
+            | sys::IB_EVENT_QP_REQ_ERR
+            | sys::IB_EVENT_QP_ACCESS_ERR => {}
+            _ => return,
+        }
+        this.failed.store(true, Relaxed);
+        this.waker.wake();
+    }
+}
+
+/// A completion queue that its owner polls.
+///
+/// The core's polling contexts have no hook at the end of a batch, which is where we post.
+struct Cq {
+    raw: *mut sys::ib_cq,
+    signals: Arc<Signals>,
+}
+
+impl Cq {
+    fn new(pd: &Pd, entries: u32, waker: &Waker) -> Result<Self> {
+        static NEXT_VECTOR: Atomic<u32> = Atomic::new(0);
+
+        let signals = Signals {
+            waker: waker.clone(),
+            failed: AtomicFlag::new(false),
+            last_receive: AtomicFlag::new(false),
+        };
+        let signals = Arc::new(signals, GFP_KERNEL)?;
+        let device = pd.device().as_raw();
+        // SAFETY: The device is alive.
+        let vectors = crate::device::limit(unsafe { (*device).num_comp_vectors });
+        let vectors = vectors.min(kernel::cpu::nr_cpu_ids()).max(1);
+        let attributes = sys::ib_cq_init_attr {
+            cqe: entries,
+            comp_vector: NEXT_VECTOR.fetch_add(1, Relaxed) % vectors,
+            flags: 0,
+        };
+        // SAFETY: The device is alive. The signals and the domain's name outlive the queue.
+        let raw = from_err_ptr(unsafe {
+            sys::__ib_create_cq(
+                device,
+                Some(Signals::completion),
+                Some(Signals::event),
+                Arc::as_ptr(&signals).cast_mut().cast(),
+                &attributes,
+                pd.owner().as_char_ptr(),
+            )
+        })?;
+        Ok(Self { raw, signals })
+    }
+}
+
+impl Drop for Cq {
+    fn drop(&mut self) {
+        // SAFETY: The queue is ours, and its queue pair is gone. No callback runs afterwards.
+        unsafe { sys::ib_destroy_cq(self.raw) };
+    }
+}
+
+/// # Invariants
+///
+/// `qp` is a queue pair that we own, and both of its queues complete to `cq`.
+pub(super) struct Queues {
+    qp: *mut sys::ib_qp,
+    capabilities: sys::ib_qp_cap,
+    cq: Cq,
+}
+
+impl Queues {
+    /// Tries once to create queues of the size of `plan`.
+    ///
+    /// # Safety
+    ///
+    /// `id` must have no queue pair. If this succeeds, `id` must be dropped before the result,
+    /// and `pd` and the shared receive queue after it.
+    pub(super) unsafe fn new(
+        id: &Id,
+        pd: &Pd,
+        plan: &Plan,
+        max_cqe: u32,
+        config: &QpConfig<'_>,
+    ) -> Result<Self> {
+        let shared = config.shared_receives;
+        // A peer that ignores its credits can fill every buffer of a shared queue.
+        let entries = plan.cqe().saturating_add(shared.map_or(0, |s| s.size()));
+        let cq = Cq::new(pd, entries.min(max_cqe), config.waker)?;
+        let mut attributes = sys::ib_qp_init_attr {
+            event_handler: Some(Signals::event),
+            qp_context: Arc::as_ptr(&cq.signals).cast_mut().cast(),
+            send_cq: cq.raw,
+            recv_cq: cq.raw,
+            srq: shared.map_or(core::ptr::null_mut(), |shared| shared.as_raw()),
+            cap: fit::capabilities(plan),
+            sq_sig_type: sys::IB_SIGNAL_REQ_WR,
+            qp_type: sys::IB_QPT_RC,
+            ..Default::default()
+        };
+        // Hardware drivers disagree on whether kernel users may send inline, and from which address.
+        let inline = pd.device().has_virtual_dma();
+        if inline {
+            attributes.cap.max_inline_data = config.message_size.min(INLINE_BYTES);
+        }
+        // SAFETY: By the caller's promise. The completion queue and the signals are dropped last.
+        let qp = unsafe { id.create_qp(pd, &mut attributes) }?;
+        let mut capabilities = attributes.cap;
+        if !inline {
+            capabilities.max_inline_data = 0;
+        }
+        Ok(Self {
+            qp,
+            capabilities,
+            cq,
+        })
+    }
+
+    #[inline]
+    pub(super) fn qp(&self) -> *mut sys::ib_qp {
+        self.qp
+    }
+
+    pub(super) fn capabilities(&self) -> &sys::ib_qp_cap {
+        &self.capabilities
+    }
+
+    #[inline]
+    pub(super) fn has_failed(&self) -> bool {
+        self.cq.signals.failed.load(Relaxed)
+    }
+
+    /// Whether the queue pair will take no more buffers from its shared receive queue.
+    pub(super) fn saw_last_receive(&self) -> bool {
+        self.cq.signals.last_receive.load(Acquire)
+    }
+
+    /// Fills the start of `entries` with completions and returns their number.
+    #[inline]
+    pub(super) fn poll(&mut self, entries: &mut [sys::ib_wc]) -> usize {
+        let room = entries.len() as c_int;
+        // SAFETY: The queue is alive, and there is room for that many entries.
+        let count = unsafe { sys::ib_poll_cq(self.cq.raw, room, entries.as_mut_ptr()) };
+        usize::try_from(count).unwrap_or_else(|_| {
+            self.cq.signals.failed.store(true, Relaxed);
+            0
+        })
+    }
+
+    /// Asks for a wake-up at the next completion. Returns whether one may be there already.
+    #[inline]
+    pub(super) fn arm(&mut self) -> bool {
+        let flags = sys::IB_CQ_NEXT_COMP | sys::IB_CQ_REPORT_MISSED_EVENTS;
+        // SAFETY: The queue is alive.
+        unsafe { sys::ib_req_notify_cq(self.cq.raw, flags) > 0 }
+    }
+
+    pub(super) fn move_to_error(&mut self) {
+        let mut attributes = sys::ib_qp_attr {
+            qp_state: sys::IB_QPS_ERR,
+            ..Default::default()
+        };
+        // SAFETY: The queue pair is alive. If the device is too broken to do this, destroying the
+        // queue pair still stops it.
+        unsafe { sys::ib_modify_qp(self.qp, &mut attributes, sys::IB_QP_STATE as c_int) };
+    }
+}
+
+impl Drop for Queues {
+    fn drop(&mut self) {
+        // SAFETY: The queue pair is ours, its id is gone, and its MRs are back in their pool.
+        unsafe { sys::ib_destroy_qp(self.qp) };
+    }
+}

@@ -1,0 +1,333 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The send queue: counting its slots, staging work requests, and choosing which to signal.
+
+use super::{
+    messages::Messages,
+    queues::Queues,
+    transfer::{Piece, Transfer},
+    Completion, Mark, WrId,
+};
+use crate::{buffer::Pages, Buffer, Pd, Port, Transport};
+use core::ptr;
+use kernel::{prelude::*, sizes::SZ_64K};
+use logic::sizing::{Direction, Limits, Plan};
+use support::fifo::Fifo;
+
+/// Work requests in one post.
+const BATCH: usize = 32;
+
+/// The most work requests, and bytes of buffers, that may go without a completion.
+const QUIET_REQUESTS: u32 = 16;
+const QUIET_BYTES: u32 = SZ_64K as u32;
+
+/// Work requests that complete in order, with the resources that wait for them.
+///
+/// READs have a lane of their own, because siw completes a later SEND before an earlier READ.
+/// The counts wrap.
+#[derive(Default)]
+pub(super) struct Lane {
+    pub(super) issued: u32,
+    /// `issued` at the last signalled request.
+    pub(super) signalled: u32,
+    completed: u32,
+    /// The lane's last request among the staged ones.
+    last_staged: Option<usize>,
+    pub(super) buffers: Fifo<Pages>,
+    pub(super) pieces: Fifo<Piece>,
+}
+
+impl Lane {
+    #[inline]
+    fn has_passed(&self, count: u32) -> bool {
+        self.completed.wrapping_sub(count) <= u32::MAX / 2
+    }
+
+    #[inline]
+    fn pop_finished(&mut self) -> Option<Buffer> {
+        if !self.has_passed(self.buffers.front()?.until) {
+            return None;
+        }
+        let mut pages = self.buffers.pop()?;
+        pages.take_back();
+        Some(Buffer(pages))
+    }
+}
+
+/// # Invariants
+///
+/// - `free` and the work requests that are issued and not completed add up to the granted depth.
+/// - The memory of each of them is in a lane, in `current` or in `messages`.
+/// - `requests` and `sges` never grow, so pointers into them stay valid.
+pub(super) struct SendQueue {
+    /// Null until `attach`. No send is staged before `open`.
+    pub(super) qp: *mut sys::ib_qp,
+    requests: KVec<sys::ib_rdma_wr>,
+    sges: KVec<sys::ib_sge>,
+    /// The first and the last of the staged receives, which each flush posts before any send.
+    receives: Option<(*mut sys::ib_recv_wr, *mut sys::ib_recv_wr)>,
+    output: Lane,
+    input: Lane,
+    /// A transfer that is only partly issued. Nothing may overtake it.
+    pub(super) current: Option<Transfer>,
+    pub(super) messages: Messages,
+    pub(super) free: u32,
+    pub(super) free_mrs: u32,
+    pub(super) total_mrs: u32,
+    pub(super) quiet_bytes: u32,
+    quiet_limit: u32,
+    /// Signalled requests that have not completed, even with an error.
+    pub(super) awaited: u32,
+    pub(super) max_sges: u32,
+    pub(super) max_inline: u32,
+    pub(super) can_read: bool,
+    pub(super) splices: bool,
+    failed: bool,
+    pub(super) lkey: u32,
+    pub(super) limits: Limits,
+    pub(super) port: Port,
+}
+
+impl SendQueue {
+    pub(super) fn new(
+        port: &Port,
+        pd: &Pd,
+        limits: Limits,
+        largest: &Plan,
+        message_size: u32,
+    ) -> Result<Self> {
+        let batch = BATCH.min(largest.send_wr as usize);
+        Ok(Self {
+            qp: ptr::null_mut(),
+            requests: KVec::with_capacity(batch, GFP_KERNEL)?,
+            sges: KVec::with_capacity(2 * batch + largest.send_sge as usize, GFP_KERNEL)?,
+            receives: None,
+            output: Lane::default(),
+            input: Lane::default(),
+            current: None,
+            messages: Messages::new(port.device(), largest.send_wr, message_size)?,
+            free: 0,
+            free_mrs: 0,
+            total_mrs: 0,
+            quiet_bytes: 0,
+            quiet_limit: 0,
+            awaited: 0,
+            max_sges: 0,
+            max_inline: 0,
+            can_read: false,
+            splices: port.transport() == Transport::Iwarp && port.device().has_virtual_dma(),
+            failed: false,
+            lkey: pd.lkey(),
+            limits,
+            port: port.clone(),
+        })
+    }
+
+    /// Adopts the queue pair, which must outlive every later call but the drop.
+    pub(super) fn attach(&mut self, queues: &Queues, granted: &Plan) {
+        self.qp = queues.qp();
+        (self.free_mrs, self.total_mrs) = (granted.mrs, granted.mrs);
+        self.max_sges = granted.send_sge.max(1);
+        self.max_inline = queues.capabilities().max_inline_data;
+        // Three quarters of the queue always come back by themselves, and that is room for an MR.
+        self.quiet_limit = QUIET_REQUESTS.min(granted.send_wr / 4);
+    }
+
+    /// Frees the slots. To be called once.
+    pub(super) fn open(&mut self, granted: &Plan, read_depth: u8) {
+        self.free = granted.send_wr;
+        self.can_read = read_depth > 0;
+    }
+
+    #[inline]
+    pub(super) fn has_failed(&self) -> bool {
+        self.failed
+    }
+
+    pub(super) fn fail(&mut self) {
+        self.failed = true;
+    }
+
+    #[inline]
+    pub(super) fn has_room(&self) -> bool {
+        self.free > 0 && self.current.is_none() && !self.failed
+    }
+
+    pub(super) fn has_passed(&self, mark: Mark) -> bool {
+        self.output.has_passed(mark.0)
+    }
+
+    #[inline]
+    pub(super) fn lane(&mut self, direction: Direction) -> &mut Lane {
+        match direction {
+            Direction::Write => &mut self.output,
+            Direction::Read => &mut self.input,
+        }
+    }
+
+    /// Whether a request with as many SGEs as the queue allows can be staged without a flush.
+    #[inline]
+    pub(super) fn can_stage(&self) -> bool {
+        self.requests.len() < self.requests.capacity()
+            && self.sges.len() + self.max_sges as usize <= self.sges.capacity()
+    }
+
+    /// The number of SGEs staged, which is where those of the next request start.
+    #[inline]
+    pub(super) fn staged_sges(&self) -> usize {
+        self.sges.len()
+    }
+
+    #[inline]
+    pub(super) fn stage_sge(&mut self, addr: u64, length: u32) {
+        let lkey = self.lkey;
+        let sge = sys::ib_sge { addr, length, lkey };
+        self.failed |= self.sges.push_within_capacity(sge).is_err();
+    }
+
+    /// Takes a slot for a request with the SGEs from `first_sge` on.
+    ///
+    /// # Safety
+    ///
+    /// A slot must be free. The memory of the SGEs must be mapped for our device, and stay with
+    /// this queue until the request has completed.
+    #[inline]
+    pub(super) unsafe fn stage(
+        &mut self,
+        opcode: sys::ib_wr_opcode,
+        flags: sys::ib_send_flags,
+        first_sge: usize,
+        (remote_addr, rkey): (u64, u32),
+    ) {
+        let index = self.requests.len();
+        let request = sys::ib_rdma_wr {
+            wr: sys::ib_send_wr {
+                next: self.requests.as_mut_ptr().wrapping_add(index + 1).cast(),
+                sg_list: self.sges.as_mut_ptr().wrapping_add(first_sge),
+                num_sge: (self.sges.len() - first_sge) as c_int,
+                opcode,
+                send_flags: flags as c_int,
+                ..Default::default()
+            },
+            remote_addr,
+            rkey,
+        };
+        self.failed |= self.requests.push_within_capacity(request).is_err();
+        self.free -= 1;
+        let lane = match opcode {
+            sys::IB_WR_RDMA_READ => &mut self.input,
+            _ => &mut self.output,
+        };
+        lane.issued = lane.issued.wrapping_add(1);
+        lane.last_staged = Some(index);
+    }
+
+    /// Counts the lane's last request as signalled, and returns the id that it must carry.
+    #[inline]
+    pub(super) fn await_last(&mut self, direction: Direction) -> WrId {
+        self.awaited += 1;
+        let lane = self.lane(direction);
+        lane.signalled = lane.issued;
+        match direction {
+            Direction::Read => WrId::Input(self.input.issued),
+            Direction::Write => {
+                self.quiet_bytes = 0;
+                WrId::Output(self.output.issued)
+            }
+        }
+    }
+
+    /// Signals the lane's last request, if it is still staged and not signalled yet.
+    #[inline]
+    pub(super) fn signal(&mut self, direction: Direction) {
+        if let Some(index) = self.lane(direction).last_staged.take() {
+            let id = self.await_last(direction);
+            if let Some(request) = self.requests.get_mut(index) {
+                request.wr.__bindgen_anon_1.wr_id = id.into();
+                request.wr.send_flags |= sys::IB_SEND_SIGNALED as c_int;
+            }
+        }
+    }
+
+    /// Adds a receive to the next flush.
+    ///
+    /// # Safety
+    ///
+    /// `request` must be valid until then, and its memory until it has completed.
+    #[inline]
+    pub(super) unsafe fn stage_receive(&mut self, request: *mut sys::ib_recv_wr) {
+        let first = self.receives.map_or(request, |(first, last)| {
+            // SAFETY: A staged request is valid until the flush.
+            unsafe { (*last).next = request };
+            first
+        });
+        self.receives = Some((first, request));
+    }
+
+    /// Posts what is staged. Receives go first, as a send may carry the credit for one of them.
+    #[inline]
+    pub(super) fn flush(&mut self) {
+        if let Some((first, _)) = self.receives.take().filter(|_| !self.failed) {
+            // SAFETY: By the promise made to `stage_receive`.
+            self.failed = unsafe { sys::ib_post_recv(self.qp, first) } != 0;
+        }
+        let Some(last) = self.requests.last_mut() else {
+            return;
+        };
+        last.wr.next = ptr::null_mut();
+        self.signal(Direction::Read);
+        let quiet = self.output.issued.wrapping_sub(self.output.signalled);
+        if quiet >= self.quiet_limit || self.quiet_bytes >= QUIET_BYTES {
+            self.signal(Direction::Write);
+        }
+        self.output.last_staged = None;
+        if !self.failed {
+            // SAFETY: The chain and its SGEs are valid, and each request has a slot. If only a
+            // part is posted, all memory stays here until the queue pair is destroyed.
+            self.failed = unsafe { sys::ib_post_send(self.qp, self.requests.as_ptr().cast()) } != 0;
+        }
+        self.requests.clear();
+        self.sges.clear();
+    }
+
+    /// Takes note of the completion of a signalled request, which covers all before it in its lane.
+    #[inline]
+    pub(super) fn complete(&mut self, id: WrId) {
+        self.awaited = self.awaited.saturating_sub(1);
+        let (lane, count) = match id {
+            WrId::Output(count) if !self.failed => (&mut self.output, count),
+            WrId::Input(count) if !self.failed => (&mut self.input, count),
+            _ => return,
+        };
+        self.free += count.wrapping_sub(lane.completed);
+        lane.completed = count;
+        while lane
+            .pieces
+            .front()
+            .is_some_and(|p| lane.has_passed(p.until))
+        {
+            lane.pieces.pop();
+            self.free_mrs += 1;
+        }
+    }
+
+    #[inline]
+    pub(super) fn pop_finished(&mut self) -> Option<Completion> {
+        if let Some(buffer) = self.output.pop_finished() {
+            return Some(Completion::Sent(buffer));
+        }
+        let buffer = self.input.pop_finished()?;
+        let token = buffer.0.token;
+        Some(Completion::Fetched(buffer, token))
+    }
+
+    pub(super) fn has_registered_in_flight(&self) -> bool {
+        self.free_mrs < self.total_mrs && self.awaited > 0
+    }
+
+    /// Returns the MRs to their pool, which must happen before the queue pair is destroyed.
+    pub(super) fn release_registered(&mut self) {
+        self.output.pieces = Fifo::new();
+        self.input.pieces = Fifo::new();
+    }
+}
