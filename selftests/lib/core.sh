@@ -8,10 +8,12 @@
 # case. `! cmd` is exempt from that, so write `not cmd`. A case runs in a
 # subshell, and what it prints becomes KTAP diagnostics.
 #
-#   TESTS="a b"  runs only these cases
-#   BUILD_DIR    where the modules were built; without one, modprobe finds them
+#   TESTS="a b"   runs only these cases
+#   CMX_PATIENCE  multiplies wait_for's limits, for slow kernels
+#   BUILD_DIR     where the modules were built; without one, modprobe finds them
 
 SELFTESTS=$(realpath "${BASH_SOURCE[0]%/*}/..")
+[[ ! -d $SELFTESTS/build ]] || : "${BUILD_DIR:=$SELFTESTS/build}" # In a kernel tree.
 : "${BUILD_DIR:=$SELFTESTS/../build/modules}"
 PATH=$BUILD_DIR/selftests/progs:$PATH
 KSFT_SKIP=4
@@ -49,7 +51,8 @@ need_command() {
 
 # wait_for SECONDS CMD...: polls until CMD succeeds.
 wait_for() {
-	local limit=$1 deadline=$((SECONDS + $1))
+	local limit=$(($1 * ${CMX_PATIENCE:-1}))
+	local deadline=$((SECONDS + limit))
 	shift
 
 	until "$@"; do

@@ -104,6 +104,9 @@ guest_exec() {
 guest_stop() {
 	local log=$GUEST/dmesg.log
 
+	# kmemleak reports a block that it has found unreferenced and unchanged twice.
+	[[ $GUEST_LOST || $FLAVOUR != debug ]] || guest_exec 900 'cd /sys/kernel/debug
+		sleep 5; for _ in 1 2 3; do echo scan >kmemleak; done; head -n 200 kmemleak' >&2 || true
 	[[ $GUEST_LOST ]] || guest_exec 120 "dmesg >$log; sync -f /src" || true
 	kill -KILL "$GUEST_PID" 2>/dev/null || true
 	wait "$GUEST_PID" 2>/dev/null || true

@@ -3,13 +3,18 @@
 #
 # The linters. Any warning fails.
 
-LINTERS=(spdx unsafe rustfmt shellcheck checkpatch python sphinx clippy cargo)
+LINTERS=(spdx unsafe rustfmt shellcheck checkpatch python sphinx clippy rustdoc cargo)
 RUFF_VERSION=0.12.0
 
-# Tracked and new files whose names match a pattern.
+# sources PATTERN...: the project's files whose paths match.
 sources() {
-	git -c safe.directory=/src ls-files --cached --others --exclude-standard -- "$@" |
-		while read -r file; do [[ ! -f $file ]] || echo "$file"; done
+	local pattern
+
+	for pattern; do
+		find . \( -path ./build -o -name .git -o -name __pycache__ -o -name '.*_cache' -o \
+			-name target \) -prune -o \
+			-type f -path "./$pattern" -printf '%P\n'
+	done | sort -u
 }
 
 # scripts INTERPRETER PATTERN: by name, or by the first line.
@@ -17,13 +22,13 @@ scripts() {
 	# shellcheck disable=SC2016 # awk's.
 	{
 		sources "$2"
-		sources | xargs awk -v re="^#!.*$1" '$0 ~ re { print FILENAME } { nextfile }'
+		sources '*' | xargs awk -v re="^#!.*$1" '$0 ~ re { print FILENAME } { nextfile }'
 	} | sort -u
 }
 
 lint_spdx() {
-	! sources ':!COPYING' ':!*.'{lock,json,regex,svg,md} ':!*.gitignore' ':!debian' \
-		':!Documentation/ABI' ':!*/corpus/*' |
+	! sources '*' | grep -vE '\.(lock|json|regex|svg|md|gitignore)$' |
+		grep -vE '^(COPYING|debian/|Documentation/ABI/|selftests/settings)|/corpus/' |
 		xargs grep -IL 'SPDX-License-Identifier: .*GPL-2.0' |
 		sed 's/$/: no SPDX line/' | grep .
 }
@@ -71,15 +76,23 @@ lint_sphinx() {
 	make -s htmldocs
 }
 
+strict_make() {
+	make -s -j"$(nproc)" BUILD_DIR=/src/build/clippy CLIPPY=1 KRUSTFLAGS=-Dwarnings \
+		KCFLAGS=-Werror "$@"
+}
+
 lint_clippy() {
 	kernel_ensure
-	make -s -j"$(nproc)" BUILD_DIR=/src/build/clippy CLIPPY=1 KRUSTFLAGS=-Dwarnings \
-		KCFLAGS=-Werror modules
+	strict_make modules
+}
+
+lint_rustdoc() {
+	kernel_ensure
+	strict_make rustdoc
 }
 
 lint_cargo() {
-	[[ ! -e Cargo.toml ]] ||
-		cargo clippy --quiet --locked --workspace --all-targets -- -D warnings
+	cargo clippy --quiet --locked --workspace --all-targets -- -D warnings
 }
 
 lint_main() {

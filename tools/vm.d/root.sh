@@ -7,23 +7,31 @@
 SUITE=trixie
 CACHE=${CMX_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/rdma-cmx}
 ROOT=$CACHE/root
+# An ordinary user is root inside a user namespace.
+USER_NAMESPACE=(--map-root-user --map-auto)
+
+ticker() {
+	local start=$SECONDS shown=$SECONDS
+
+	while sleep 1 && kill -0 $$ 2>/dev/null; do
+		((SECONDS - shown >= 30)) || continue
+		shown=$SECONDS
+		say "  $((SECONDS - start)) s: $(tail -n 1 "$1" | cut -c -70)"
+	done
+}
 
 # step TITLE LOG CMD...: runs a long command into LOG, showing that it is alive.
 step() {
-	local title=$1 log=$2 start=$SECONDS shown=$SECONDS pid
+	local title=$1 log=$2 status=0
 	shift 2
 
 	say "$title"
-	"$@" >"$log" 2>&1 </dev/null &
-	pid=$!
-	while kill -0 $pid 2>/dev/null; do
-		sleep 0.5
-		((SECONDS - shown >= 30)) || continue
-		shown=$SECONDS
-		say "  $((SECONDS - start)) s: $(tail -n 1 "$log" | cut -c -70)"
-	done
-	wait $pid && return
+	ticker "$log" &
+	"$@" >"$log" 2>&1 </dev/null || status=$?
+	kill $!
+	((status)) || return 0
 	tail -n 30 "$log" >&2
+	[[ $log == /kernel/* ]] && log="root$log in the cache"
 	die "$title: failed; the whole log is ${log#/src/}"
 }
 
@@ -55,18 +63,39 @@ host_mirror() {
 		grep -m 1 '^http' || echo http://deb.debian.org/debian
 }
 
+# Installs what this host lacks or, for an ordinary user, says what root must do.
+host_check() {
+	local missing=() user
+
+	[[ $(uname -m) == x86_64 ]] || die "the runner needs an x86-64 host"
+	if [[ ! -e $ROOT/.bootstrapped ]]; then
+		type -P mmdebstrap >/dev/null || missing+=(mmdebstrap)
+		[[ -e /usr/share/keyrings/debian-archive-keyring.gpg ]] ||
+			missing+=(debian-archive-keyring)
+	fi
+	((EUID == 0)) || type -P newuidmap >/dev/null || missing+=(uidmap)
+	if ((${#missing[@]})); then
+		type -P apt-get >/dev/null || die "first install: ${missing[*]}"
+		((EUID == 0)) || die "one step needs root: sudo apt-get install ${missing[*]}"
+		step "installing on this host: ${missing[*]}" "$CACHE/host.log" \
+			apt_install "${missing[@]}"
+	fi
+	((EUID == 0)) && return
+
+	user=$(id -un)
+	grep -qsE "^($user|$EUID):" /etc/subuid || die "one step needs root:" \
+		"sudo usermod --add-subuids 1000000-1065535 --add-subgids 1000000-1065535 $user"
+	unshare "${USER_NAMESPACE[@]}" --mount true ||
+		die "this host allows $user no user namespace, so run this as root"
+}
+
 root_bootstrap() {
 	[[ -e $ROOT/.bootstrapped ]] && return
 	local mirror=${CMX_MIRROR:-$(host_mirror)}
 
-	if ! type -P mmdebstrap >/dev/null ||
-		[[ ! -e /usr/share/keyrings/debian-archive-keyring.gpg ]]; then
-		step "installing mmdebstrap on this host" "$CACHE/host.log" \
-			apt_install mmdebstrap debian-archive-keyring
-	fi
 	rm -rf --one-file-system "$ROOT"
 	step "creating a Debian $SUITE root in $ROOT" "$CACHE/bootstrap.log" \
-		mmdebstrap --variant=apt --include=ca-certificates "$SUITE" "$ROOT" \
+		mmdebstrap --mode=unshare --variant=apt --include=ca-certificates "$SUITE" "$ROOT" \
 		"deb $mirror $SUITE main" "deb $mirror $SUITE-backports main"
 	touch "$ROOT/.bootstrapped"
 }
@@ -82,7 +111,7 @@ root_chroot() {
 	mkdir -p "$ROOT/src" "$ROOT/kernel" "$TOP/build"
 	mount --rbind /proc "$ROOT/proc"
 	mount --rbind /dev "$ROOT/dev"
-	mount --bind "$TOP" "$ROOT/src"
+	mount --rbind "$TOP" "$ROOT/src"
 	# Downloads resolve names and trust certificates as the host does.
 	for file in /etc/resolv.conf /etc/hosts; do
 		[[ -e $file ]] && touch "$ROOT$file" && mount --bind "$file" "$ROOT$file"
@@ -102,11 +131,14 @@ root_chroot() {
 
 # root_enter SELF ARG...: starts this program again inside the root.
 root_enter() {
-	[[ ${VM_UNSHARED-} ]] && root_chroot "${@:2}"
-	((EUID == 0)) || die "this needs root, to create and enter $ROOT"
 	mkdir -p "$CACHE"
+	if [[ ! ${VM_UNSHARED-} ]]; then
+		host_check
+		((EUID)) || USER_NAMESPACE=()
+		VM_UNSHARED=1 exec unshare "${USER_NAMESPACE[@]}" --mount "$@"
+	fi
 	locked "$CACHE/bootstrap.lock" root_bootstrap
-	VM_UNSHARED=1 exec unshare --mount "$@"
+	root_chroot "${@:2}"
 }
 
 root_install_missing() {

@@ -90,7 +90,7 @@ test_main() {
 			sort -rn | cut -d ' ' -f 2)
 		: "${JOBS:=$(($(nproc) > 1 ? 2 : 1))}"
 	fi
-	: "${JOBS:=1}" "${TIMEOUT:=600}"
+	: "${JOBS:=1}"
 	names=("${names[@]##*/}")
 	names=("${names[@]%.sh}")
 	for name in "${names[@]}"; do
@@ -102,9 +102,7 @@ test_main() {
 	mkdir -p build/results
 	RESULTS=$(mktemp -d "build/results/$(date +%H%M%S).XXX")
 	ln -sfn "${RESULTS##*/}" build/results/latest
-	if (($# == 0)) && [[ -e Cargo.toml ]]; then
-		test_cargo
-	fi
+	(($#)) || test_cargo
 	for ((job = 0; job < JOBS; job++)); do
 		test_worker "${names[@]}" &
 		workers+=($!)
