@@ -18,3 +18,7 @@ $(call cmx-crate,rust/rdma/rdma.o,logic sys support)
 $(call cmx-crate,rust/cmx/cmx.o,logic support rdma)
 
 include $(src)/rust/bindings/bindings.mk
+
+ifdef CMX_RUSTDOC
+include $(src)/rust/rustdoc.mk
+endif

@@ -4,26 +4,50 @@
 
 KDIR ?= /lib/modules/$(shell uname -r)/build
 BUILD_DIR ?= build/modules
+CARGO_TARGET_DIR ?= build/cargo
+METADATA_DIR ?= $(BUILD_DIR)/kernel
 
 build := $(abspath $(BUILD_DIR))
-kbuild = $(MAKE) -C $(KDIR) M=$(CURDIR) MO=$(build)
+release = $(shell cut -d '"' -f 2 $(KDIR)/include/generated/utsrelease.h)
+# Headers that lack the Rust metadata get a stand-in that has it.
+stand_in := $(if $(wildcard $(KDIR)/rust/libkernel.rmeta),,$(abspath $(METADATA_DIR)))
+kdir := $(or $(stand_in),$(abspath $(KDIR)))
+kbuild = $(MAKE) -C $(kdir) M=$(CURDIR) MO=$(build)
+cmxctl := $(CARGO_TARGET_DIR)/release/cmxctl
 
-.PHONY: modules modules_install selftests htmldocs clean demo test test-debug bench lint
+ifneq ($(shell grep -s '^CONFIG_CC_IS_CLANG=y' $(KDIR)/include/config/auto.conf),)
+export LLVM ?= 1
+endif
 
-modules:
-	+$(if $(wildcard Kbuild),$(kbuild) modules)
+.PHONY: modules check cmxctl selftests htmldocs rustdoc clean \
+	demo test test-debug test-install bench lint deb
 
-modules_install:
-	+$(kbuild) modules_install
+modules: check
+	+$(if $(stand_in),scripts/rust-metadata $(KDIR) $(stand_in))
+	+$(kbuild) modules
+
+check:
+	@scripts/check-kernel $(KDIR)
+
+cmxctl: $(cmxctl)
+
+$(cmxctl): $(wildcard Cargo.*) $(shell find tools/cmxctl rust/logic -type f 2>/dev/null)
+	cargo build --release --locked --package cmxctl --target-dir $(CARGO_TARGET_DIR)
+	touch $@
 
 selftests: modules
-	$(MAKE) -C selftests KDIR=$(abspath $(KDIR)) BUILD_DIR=$(build)
+	$(MAKE) -C selftests KDIR=$(kdir) BUILD_DIR=$(build)
 
 htmldocs:
 	sphinx-build -q -W --keep-going -d build/doctrees Documentation build/html
 
+rustdoc: modules
+	+$(kbuild) CMX_RUSTDOC=$(CURDIR)/build/rustdoc modules
+
 clean:
 	rm -rf build
+
+include packaging/install.mk
 
 # These bring their own toolchain and kernel, and load modules only in guests.
 demo:
@@ -31,6 +55,15 @@ demo:
 
 test:
 	@tools/vm test
+
+test-debug:
+	@tools/vm test --kernel debug
+
+test-install: deb
+	@tools/vm enter packaging/test/run
+
+deb:
+	@tools/vm deb
 
 bench:
 	@tools/vm enter python3 -m tools.bench guests $(BENCH)

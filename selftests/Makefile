@@ -4,17 +4,29 @@
 #   progs/NAME.c, or progs/NAME/*.c   a program
 #   modules/NAME.c                    a kernel module
 
+ifneq ($(wildcard ../lib.mk),)
+# In a kernel tree, where kselftest runs and installs the tests.
+TEST_PROGS := $(wildcard *.sh)
+TEST_FILES := lib ABI
+TEST_GEN_FILES := build
+include ../lib.mk
+
+KDIR ?= $(or $(abs_objtree),$(KBUILD_OUTPUT),$(abspath $(top_srcdir)))
+BUILD_DIR := $(OUTPUT)/build
+$(BUILD_DIR): helpers ;
+endif
+
 KDIR ?= /lib/modules/$(shell uname -r)/build
 BUILD_DIR ?= $(abspath ../build/modules)
 out := $(BUILD_DIR)/selftests
 
-CFLAGS += -O2 -g -Wall -Wextra -Werror -D_GNU_SOURCE -pthread
+CFLAGS += -O2 -g -Wall -Wextra -Werror -D_GNU_SOURCE= -pthread
 LDLIBS += -lrdmacm -libverbs
 
 progs := $(basename $(wildcard progs/*.c)) $(patsubst %/,%,$(sort $(dir $(wildcard progs/*/*.c))))
 
-.PHONY: all modules
-all: $(addprefix $(out)/,$(progs)) $(if $(wildcard modules/*.c),modules)
+.PHONY: helpers modules
+helpers: $(addprefix $(out)/,$(progs)) $(if $(wildcard modules/*.c),modules)
 
 modules:
 	$(MAKE) -C $(KDIR) M=$(CURDIR)/modules MO=$(out)/modules \

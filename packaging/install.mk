@@ -1,0 +1,63 @@
+# SPDX-License-Identifier: GPL-2.0
+#
+# Installing. Nothing is built here that `make modules cmxctl` has built, so
+# only this step needs root.
+
+PREFIX ?= /usr/local
+INSTALL_MOD_PATH ?= $(DESTDIR)
+
+module_dir := updates/rdma-cmx
+modules_to = $(INSTALL_MOD_PATH)/lib/modules/$(release)/$(module_dir)
+depmod = $(if $(INSTALL_MOD_PATH),,depmod $(release))
+
+to := $(DESTDIR)$(PREFIX)
+unit := $(to)/lib/systemd/system/rdma-cmx.service
+completion_bash := $(to)/share/bash-completion/completions/cmxctl
+completion_zsh := $(to)/share/zsh/$(if $(filter /usr,$(PREFIX)),vendor-completions,site-functions)/_cmxctl
+completion_fish := $(to)/share/fish/vendor_completions.d/cmxctl.fish
+completions := $(completion_bash) $(completion_zsh) $(completion_fish)
+
+# $(call writable,DIR) stops before the first change, rather than halfway.
+writable = @dir=$(1); until [ -e $$dir ]; do dir=$$(dirname $$dir); done; [ -w $$dir ] || \
+	{ echo "rdma-cmx: this writes to $$dir, so run it as root" >&2; exit 1; }
+
+.PHONY: install uninstall modules_install modules_uninstall cmxctl_install cmxctl_uninstall
+
+install: modules_install cmxctl_install
+uninstall: modules_uninstall cmxctl_uninstall
+
+$(build)/modules.order:
+	+$(MAKE) modules
+
+modules_install:
+	$(call writable,$(modules_to))
+	@$(MAKE) -s $(build)/modules.order
+	@[ "$$(modinfo -F vermagic $(build)/rdma_cmx.ko | cut -d ' ' -f 1)" = "$(release)" ] || \
+		{ echo "rdma-cmx: the modules were not built for $(release); run make first" >&2; exit 1; }
+	+$(kbuild) INSTALL_MOD_PATH=$(INSTALL_MOD_PATH) INSTALL_MOD_DIR=$(module_dir) \
+		DEPMOD=true modules_install
+	install -m 644 include/rdma_cmx.h $(build)/Module.symvers $(modules_to)
+	$(depmod)
+
+modules_uninstall:
+	$(call writable,$(modules_to))
+	rm -rf $(modules_to)
+	$(depmod)
+
+cmxctl_install: $(cmxctl)
+	$(call writable,$(to))
+	install -D $(cmxctl) $(to)/bin/cmxctl
+	install -D -m 644 -t $(to)/share/rdma-cmx packaging/srpt_rs.conf
+	mkdir -p $(to)/share/man/man1 $(dir $(unit) $(completions))
+	sed 's|@BINDIR@|$(PREFIX)/bin|' packaging/rdma-cmx.service >$(unit)
+	$(cmxctl) manual $(to)/share/man/man1
+	$(cmxctl) completions bash >$(completion_bash)
+	$(cmxctl) completions zsh >$(completion_zsh)
+	$(cmxctl) completions fish >$(completion_fish)
+
+cmxctl_uninstall:
+	$(call writable,$(to))
+	rm -f $(to)/bin/cmxctl $(unit) $(completions) $(to)/share/man/man1/cmxctl.1 \
+		$(to)/share/man/man1/cmxctl-*.1 \
+		$(DESTDIR)/etc/systemd/system/sysinit.target.wants/rdma-cmx.service
+	rm -rf $(to)/share/rdma-cmx
