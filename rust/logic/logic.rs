@@ -8,6 +8,8 @@
 
 pub mod parse;
 pub mod rules;
+#[cfg(not(CONFIG_RUST))]
+pub mod storm;
 pub mod timers;
 
 pub mod credits;

@@ -1,0 +1,81 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Settings that get a storm through.
+
+use super::{
+    predict,
+    Sender,
+    Slot,
+    Storm, //
+};
+use crate::timers::{
+    Retries,
+    Timeout,
+    Timers, //
+};
+use core::time::Duration;
+
+/// Retries beyond those that the model needs, for losses that it does not know about.
+const SPARE_RETRIES: u16 = 3;
+
+/// The largest values of `disconnect_rate` and `disconnect_timeout_ms`.
+const MAX_RATE: u64 = 1_000_000;
+const MAX_PATIENCE_MS: u64 = 3_600_000;
+
+/// Recommended settings for each host.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Advice {
+    /// Timers that do not rely on pacing, which stock consumers lack.
+    pub timers: Timers,
+    /// A pace that leaves a tenth of the path free for new connections.
+    pub disconnect_rate: u32,
+    /// A deadline that lets a paced close use all its tries.
+    pub disconnect_timeout_ms: u32,
+}
+
+/// Recommends settings for a storm in which each host closes `connections.len()` connections.
+///
+/// The timeout is the lowest that exceeds the longest queueing delay by a quarter. It counts no
+/// packet lifetime, so it also holds when the accepting side closes. Where the knobs' ranges cannot
+/// meet a storm, this returns their limits, and [`predict`] shows what is lost.
+pub fn advise(storm: &Storm, connections: &mut [Slot]) -> Advice {
+    let hosts = u64::from(storm.hosts.get());
+    let rate = u64::from(storm.packet_rate.get());
+    let each = connections.len() as u64;
+    let path_ms = |packets: u64| packets.saturating_mul(1000).div_ceil(rate);
+
+    let outstanding = hosts * each.min(storm.window.get().into());
+    let held = storm.queue.map_or(u64::MAX, |queue| queue.get().into());
+    let delay = Duration::from_millis(path_ms(outstanding.min(held.saturating_add(hosts))))
+        .saturating_add(storm.round_trip);
+    let needed = delay.saturating_add(delay / 4);
+
+    let mut timers = Timers::KERNEL;
+    for timeout in (Timeout::FLOOR.get()..=Timeout::MAX).filter_map(Timeout::new) {
+        timers.timeout = timeout;
+        if Duration::from_millis(timeout.millis().into()) >= needed {
+            break;
+        }
+    }
+
+    let patient = Sender {
+        wait: Duration::from_millis(timers.timeout.millis().into()),
+        retries: Retries::MAX,
+        pacer: None,
+    };
+    let used = predict(storm, &patient, connections).most_tries;
+    let retries = u8::try_from(used.saturating_sub(1) + SPARE_RETRIES);
+    if let Some(retries) = retries.ok().and_then(Retries::new) {
+        timers.retries = retries;
+    }
+
+    // A host cannot go slower than one close a second, so closes may fall behind their turns.
+    let pace = (rate * 9 / 10 / hosts).clamp(1, MAX_RATE);
+    let lag = path_ms(hosts.saturating_mul(each)).saturating_sub(each.saturating_mul(1000) / pace);
+    Advice {
+        timers,
+        disconnect_rate: pace as u32,
+        disconnect_timeout_ms: (lag.saturating_add(timers.give_up_ms().into())).min(MAX_PATIENCE_MS)
+            as u32,
+    }
+}

@@ -1,0 +1,84 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The command line. Each command declares its own options.
+
+use crate::{
+    commands::{
+        devices,
+        generate,
+        persist,
+        plan,
+        rule,
+        set,
+        status, //
+    },
+    error::Result,
+    output::Output,
+    sysfs::Sysfs, //
+};
+use clap::{
+    Parser,
+    Subcommand, //
+};
+use std::path::PathBuf;
+
+const AFTER_HELP: &str = "\
+Examples:
+  cmxctl status
+  cmxctl set --timeout 500ms --retries 3
+  cmxctl rule set far --destination 192.0.2.0/24 --timeout 16s
+  cmxctl plan --hosts 64 --connections 10000 --packet-rate 1000
+  cmxctl save
+
+Exit status:
+  0  success
+  1  the kernel or the peer refused, or a file could not be written
+  2  an option or the settings file is wrong; nothing was changed
+  3  something is missing: a module, configfs, a device, a rule or a file
+  4  permission denied
+  5  an experiment ran to its end, but some connections failed or gave up";
+
+/// Inspect, tune and load-test RDMA connection management
+#[derive(Parser)]
+#[command(version, after_help = AFTER_HELP)]
+pub struct Cli {
+    /// Print JSON instead of tables
+    #[arg(long, global = true, display_order = 100)]
+    pub json: bool,
+    /// Where sysfs is mounted
+    #[arg(long, global = true, display_order = 100)]
+    #[arg(value_name = "DIR", default_value = "/sys")]
+    pub sysfs: PathBuf,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    Status(status::Status),
+    Devices(devices::Devices),
+    Set(set::Set),
+    #[command(subcommand)]
+    Rule(rule::Rule),
+    Save(persist::Save),
+    Restore(persist::Restore),
+    Plan(plan::Plan),
+    Completions(generate::Completions),
+    Manual(generate::Manual),
+}
+
+impl Command {
+    pub fn run(self, sysfs: &Sysfs, output: Output) -> Result {
+        match self {
+            Self::Status(command) => command.run(sysfs, output),
+            Self::Devices(command) => command.run(sysfs, output),
+            Self::Set(command) => command.run(sysfs, output),
+            Self::Rule(command) => command.run(sysfs, output),
+            Self::Save(command) => command.run(sysfs, output),
+            Self::Restore(command) => command.run(sysfs, output),
+            Self::Plan(command) => command.run(output),
+            Self::Completions(command) => command.run(),
+            Self::Manual(command) => command.run(),
+        }
+    }
+}

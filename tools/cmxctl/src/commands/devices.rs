@@ -1,0 +1,159 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! `cmxctl devices`.
+
+use crate::{
+    error::{
+        Kind,
+        Result, //
+    },
+    output::{
+        cell,
+        scalar,
+        Output,
+        Table, //
+    },
+    sysfs::{
+        self,
+        Sysfs, //
+    }, //
+};
+use serde_json::{
+    json,
+    Value, //
+};
+use std::{
+    fs,
+    path::Path, //
+};
+
+/// Show each adapter's type, firmware, netdev, MTU and limits
+///
+/// The limits and the RDMA MTU come from rdma_cmx, and are left out while it is not loaded.
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  cmxctl devices
+  cmxctl devices eth0 --json")]
+pub struct Devices {
+    /// An RDMA adapter, or a netdev that one uses
+    name: Option<String>,
+}
+
+impl Devices {
+    pub fn run(self, sysfs: &Sysfs, output: Output) -> Result {
+        let names = sysfs::list(&sysfs.class("infiniband"))?;
+        let all = names.iter().map(|name| describe(sysfs, name));
+        let mut devices = all.collect::<Result<Vec<_>>>()?;
+        if let Some(name) = self.name {
+            devices.retain(|device| {
+                device["name"] == name || ports(device).any(|port| port["netdev"] == name)
+            });
+            if devices.is_empty() {
+                return Err(Kind::Missing.because(format!(
+                    "no RDMA adapter is called {name:?} or uses such a netdev; \
+                     see `cmxctl devices`"
+                )));
+            }
+        }
+        let mut text = devices.iter().map(table).collect::<Vec<_>>().join("\n");
+        if devices.is_empty() {
+            text = "No RDMA adapters.\n".into();
+        } else if let Err(error) = sysfs.require_module("rdma_cmx") {
+            text += &format!("\nLimits are not shown: {}.\n", error.message);
+        }
+        output.show(&devices.into(), text)
+    }
+}
+
+fn ports(device: &Value) -> impl Iterator<Item = &Value> {
+    device["ports"].as_array().into_iter().flatten()
+}
+
+/// Reads a file that not every driver fills.
+fn optional(path: &Path) -> Option<String> {
+    sysfs::read(path).ok().filter(|text| !text.is_empty())
+}
+
+/// Reads a file such as "4: ACTIVE".
+fn label(path: &Path) -> Option<String> {
+    Some(optional(path)?.rsplit(": ").next()?.to_owned())
+}
+
+fn netdev(sysfs: &Sysfs, device: &Path, port: &str) -> Option<String> {
+    // InfiniBand ports have no netdev in their GID table, but IPoIB shares their PCI device.
+    let ipoib = || {
+        let index = port.parse::<u32>().ok()?.checked_sub(1)?.to_string();
+        let mut names = sysfs::list(&device.join("device/net")).ok()?.into_iter();
+        let dev_port = |name: &String| optional(&sysfs.class("net").join(name).join("dev_port"));
+        names.find(|name| dev_port(name).as_ref() == Some(&index))
+    };
+    optional(&device.join("ports").join(port).join("gid_attrs/ndevs/0")).or_else(ipoib)
+}
+
+/// Describes the adapter called `name`.
+pub fn describe(sysfs: &Sysfs, name: &str) -> Result<Value> {
+    let dir = sysfs.class("infiniband").join(name);
+    let ours = sysfs.module("rdma_cmx").join("devices").join(name);
+    let mut limits = sysfs::attributes(&ours)?;
+    let mtus = limits.remove("active_mtu").map(|mtus| cell(&mtus));
+    let mut mtus = mtus.iter().flat_map(|mtus| mtus.split(' '));
+
+    let mut ports = Vec::new();
+    for number in sysfs::list(&dir.join("ports"))? {
+        let port = dir.join("ports").join(&number);
+        let layer = optional(&port.join("link_layer"));
+        let transport = match (label(&dir.join("node_type")).as_deref(), layer.as_deref()) {
+            (Some("RNIC"), _) => Some("iWARP"),
+            (_, Some("Ethernet")) => Some("RoCE"),
+            (_, layer) => layer,
+        };
+        let netdev = netdev(sysfs, &dir, &number);
+        let netdev_mtu = (netdev.as_ref())
+            .and_then(|netdev| optional(&sysfs.class("net").join(netdev).join("mtu")));
+        ports.push(json!({
+            "port": scalar(&number),
+            "transport": transport,
+            "state": label(&port.join("state")),
+            "rate": optional(&port.join("rate")),
+            "netdev": netdev,
+            "netdev_mtu": netdev_mtu.as_deref().map(scalar),
+            "rdma_mtu": mtus.next().map(scalar),
+        }));
+    }
+
+    let driver = fs::read_link(dir.join("device/driver")).ok();
+    let driver = driver.and_then(|link| Some(link.file_name()?.to_str()?.to_owned()));
+    Ok(json!({
+        "name": name,
+        "type": optional(&dir.join("hca_type")).or_else(|| optional(&dir.join("node_desc"))),
+        "driver": driver,
+        "firmware": optional(&dir.join("fw_ver")),
+        "node_guid": optional(&dir.join("node_guid")),
+        "ports": ports,
+        "limits": limits,
+    }))
+}
+
+fn table(device: &Value) -> String {
+    let mut table = Table::new(&["ADAPTER", &cell(&device["name"])]);
+    for name in ["type", "driver", "firmware", "node_guid"] {
+        table.row([name, &cell(&device[name])]);
+    }
+    for port in ports(device) {
+        let get = |name| cell(&port[name]);
+        let summary = format!(
+            "{}, {}, RDMA MTU {}, netdev {} (MTU {})",
+            get("transport"),
+            get("state"),
+            get("rdma_mtu"),
+            get("netdev"),
+            get("netdev_mtu")
+        );
+        table.row([format!("port {}", get("port")), summary]);
+    }
+    for (name, value) in device["limits"].as_object().into_iter().flatten() {
+        table.row([name, &cell(value)]);
+    }
+    table.to_string()
+}

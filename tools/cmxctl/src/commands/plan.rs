@@ -1,0 +1,220 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! `cmxctl plan`.
+
+use crate::{
+    error::Result,
+    output::{
+        Output,
+        Table, //
+    },
+    settings::field,
+    units::{
+        self,
+        human, //
+    }, //
+};
+use logic::{
+    storm::{
+        self,
+        Outcome,
+        Pacer,
+        Sender,
+        Slot,
+        Storm, //
+    },
+    timers::{
+        Retries,
+        Timeout,
+        Timers, //
+    }, //
+};
+use serde_json::{
+    json,
+    Value, //
+};
+use std::{
+    num::NonZeroU32,
+    time::Duration, //
+};
+
+/// Predict a disconnect storm, and recommend settings
+///
+/// This is a model, not a measurement. All hosts close all their connections at once, and their
+/// requests share one path. It needs no module and no privilege.
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  cmxctl plan --hosts 64 --connections 10000 --packet-rate 1000
+  cmxctl plan --hosts 4 --connections 500 --packet-rate 200 --timeout 250ms --queue 1000")]
+pub struct Plan {
+    /// Hosts that close at the same time
+    #[arg(long, value_name = "N")]
+    hosts: NonZeroU32,
+    /// Connections on each host, 1..1000000
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+    connections: u32,
+    /// Requests a second that the shared path forwards
+    #[arg(long, value_name = "N")]
+    packet_rate: NonZeroU32,
+    /// Requests that the path holds before it drops [default: it never drops]
+    #[arg(long, value_name = "N")]
+    queue: Option<NonZeroU32>,
+    /// The round trip on the idle path
+    #[arg(long, value_name = "DURATION", default_value = "0ms", value_parser = units::duration)]
+    round_trip: Duration,
+    /// Requests that a port lets wait for a reply: a quarter of ib_core's recv_queue_size
+    #[arg(long, value_name = "N", default_value_t = storm::KERNEL_WINDOW)]
+    window: NonZeroU32,
+    /// The timeout to predict for
+    #[arg(long, value_name = "DURATION|CODE", value_parser = units::timeout)]
+    #[arg(default_value_t = Timers::KERNEL.timeout)]
+    timeout: Timeout,
+    /// The retry count to predict for
+    #[arg(long, value_name = "N", value_parser = |text: &str| Retries::parse(text.as_bytes()))]
+    #[arg(default_value_t = Timers::KERNEL.retries)]
+    retries: Retries,
+    /// The path's packet lifetime; each try waits twice this on top of the timeout
+    #[arg(long, value_name = "DURATION|CODE", value_parser = units::timeout)]
+    #[arg(default_value_t = Timeout::ROCE_PACKET_LIFETIME)]
+    packet_lifetime: Timeout,
+    /// Predict for the pacer of rdma_cmx at this rate on each host [default: a stock consumer]
+    #[arg(long, value_name = "N", value_parser = |text: &str| number(field::disconnect_rate(text)))]
+    disconnect_rate: Option<u32>,
+    /// How long after its turn the pacer gives a close up
+    #[arg(
+        long,
+        value_name = "DURATION",
+        default_value = "10s",
+        requires = "disconnect_rate"
+    )]
+    #[arg(value_parser = |text: &str| number(field::disconnect_timeout(text)))]
+    disconnect_timeout: u32,
+}
+
+fn number(checked: std::result::Result<String, String>) -> std::result::Result<u32, String> {
+    checked?.parse::<u32>().map_err(|error| error.to_string())
+}
+
+fn pacer(rate: u32, patience_ms: u32) -> Pacer {
+    Pacer {
+        rate,
+        window: const { NonZeroU32::new(logic::pace::WINDOW).unwrap() },
+        patience: Duration::from_millis(patience_ms.into()),
+    }
+}
+
+struct Case {
+    timers: Timers,
+    pacer: Option<Pacer>,
+    outcome: Outcome,
+}
+
+impl Case {
+    fn json(&self) -> Value {
+        let outcome = &self.outcome;
+        json!({
+            field::TIMEOUT: self.timers.timeout.get(),
+            field::RETRIES: self.timers.retries.get(),
+            field::DISCONNECT_RATE: self.pacer.map(|pacer| pacer.rate),
+            field::DISCONNECT_TIMEOUT: self.pacer.map(|pacer| pacer.patience.as_millis() as u64),
+            "drain_s": outcome.drain.as_secs_f64(),
+            "path_clear_s": outcome.path_clear.as_secs_f64(),
+            "requests": outcome.requests,
+            "retransmissions": outcome.retransmissions,
+            "dropped": outcome.dropped,
+            "gave_up": outcome.gave_up,
+        })
+    }
+
+    fn row(&self, title: &str, connections: u64) -> [String; 9] {
+        let (timeout, outcome) = (self.timers.timeout, &self.outcome);
+        let each = outcome.requests as f64 / connections as f64;
+        [
+            title.into(),
+            format!("{timeout} ({})", units::human_ms(timeout.millis())),
+            self.timers.retries.to_string(),
+            (self.pacer).map_or("-".into(), |pacer| format!("{}/s", pacer.rate)),
+            human(outcome.drain),
+            human(outcome.path_clear),
+            format!("{} ({each:.2} each)", outcome.requests),
+            outcome.retransmissions.to_string(),
+            outcome.gave_up.to_string(),
+        ]
+    }
+}
+
+impl Plan {
+    pub fn run(self, output: Output) -> Result {
+        let storm = Storm {
+            hosts: self.hosts,
+            packet_rate: self.packet_rate,
+            queue: self.queue,
+            round_trip: self.round_trip,
+            window: self.window,
+        };
+        let mut slots = vec![Slot::default(); self.connections as usize];
+        let advice = storm::advise(&storm, &mut slots);
+        let mut case = |timers: Timers, pacer| {
+            let sender = Sender {
+                wait: Duration::from_millis(timers.wait_on_path_ms(self.packet_lifetime).into()),
+                retries: timers.retries.get(),
+                pacer,
+            };
+            let outcome = storm::predict(&storm, &sender, &mut slots);
+            Case {
+                timers,
+                pacer,
+                outcome,
+            }
+        };
+        let (timeout, retries) = (self.timeout, self.retries);
+        let given_pacer = (self.disconnect_rate).map(|rate| pacer(rate, self.disconnect_timeout));
+        let given = case(Timers { timeout, retries }, given_pacer);
+        let unpaced = case(advice.timers, None);
+        let advised_pacer = pacer(advice.disconnect_rate, advice.disconnect_timeout_ms);
+        let paced = case(advice.timers, Some(advised_pacer));
+
+        let total = u64::from(self.hosts.get()) * u64::from(self.connections);
+        let mut table = Table::new(&[
+            "SETTINGS",
+            "TIMEOUT",
+            "RETRIES",
+            "PACE",
+            "DRAIN",
+            "PATH BUSY",
+            "REQUESTS",
+            "RESENT",
+            "GAVE UP",
+        ]);
+        table.row(given.row("given", total));
+        table.row(unpaced.row("recommended", total));
+        table.row(paced.row("recommended, paced", total));
+        let command = format!(
+            "cmxctl set --timeout {} --retries {} --disconnect-rate {} --disconnect-timeout {}ms",
+            advice.timers.timeout,
+            advice.timers.retries,
+            advice.disconnect_rate,
+            advice.disconnect_timeout_ms
+        );
+        let mut text = format!(
+            "Model, not a measurement: {total} connections on {} hosts, through {} packets a \
+             second.\n\n{table}\nOn each host, before it connects:\n  {command}\n\
+             The timers reach every RDMA CM user; the pace reaches only users of rdma_cmx's API.\n",
+            self.hosts, self.packet_rate
+        );
+        if unpaced.outcome.gave_up > 0 || paced.outcome.gave_up > 0 {
+            text +=
+                "Connections give up even so: the path needs a higher rate or a longer queue.\n";
+        }
+        let json = json!({
+            "source": "model",
+            "connections": total,
+            "given": given.json(),
+            "recommended": unpaced.json(),
+            "recommended_paced": paced.json(),
+            "command": command,
+        });
+        output.show(&json, text)
+    }
+}

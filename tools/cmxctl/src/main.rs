@@ -1,0 +1,28 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! `cmxctl`: inspects, tunes and load-tests RDMA connection management.
+
+#![forbid(unsafe_code)]
+
+mod cli;
+mod commands;
+mod error;
+mod output;
+mod settings;
+mod sysfs;
+mod units;
+
+use clap::Parser;
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    let cli = cli::Cli::parse();
+    let output = output::Output { json: cli.json };
+    match cli.command.run(&sysfs::Sysfs::new(cli.sysfs), output) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            output.error(&error);
+            ExitCode::from(error.kind as u8)
+        }
+    }
+}

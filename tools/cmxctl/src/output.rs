@@ -1,0 +1,121 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Tables for people and JSON for scripts.
+
+use crate::error::{
+    Error,
+    Result, //
+};
+use serde_json::{
+    json,
+    Value, //
+};
+use std::{
+    fmt,
+    io::{
+        self,
+        Write, //
+    },
+    path::Path, //
+};
+
+#[derive(Clone, Copy)]
+pub struct Output {
+    pub json: bool,
+}
+
+impl Output {
+    /// Prints whichever form of a result was asked for.
+    pub fn show(self, json: &Value, text: impl fmt::Display) -> Result {
+        if self.json {
+            print(format!("{json:#}\n").as_bytes())
+        } else {
+            print(text.to_string().as_bytes())
+        }
+    }
+
+    pub fn error(self, error: &Error) {
+        let line = if self.json {
+            json!({"error": error.message, "status": error.kind as u8}).to_string()
+        } else {
+            format!("cmxctl: {}", printable(&error.message))
+        };
+        // There is nowhere left to report a failure to.
+        let _ = writeln!(io::stderr(), "{line}");
+    }
+}
+
+/// Writes to standard output. A reader that has seen enough, such as `head`, is no error.
+pub fn print(bytes: &[u8]) -> Result {
+    let mut stdout = io::stdout();
+    match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Error::io("write", Path::new("standard output"), &error))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Escapes control characters, so that a name cannot drive the terminal or fake a row.
+pub fn printable(text: &str) -> String {
+    let mut escaped = String::new();
+    for c in text.chars() {
+        if c.is_control() {
+            escaped.extend(c.escape_default());
+        } else {
+            escaped.push(c);
+        }
+    }
+    escaped
+}
+
+/// Turns the text of a sysfs file into a JSON number if it is one.
+pub fn scalar(text: &str) -> Value {
+    match text.parse::<u64>() {
+        Ok(number) if number.to_string() == text => number.into(),
+        _ => text.into(),
+    }
+}
+
+/// Returns a JSON value as a table shows it.
+pub fn cell(value: &Value) -> String {
+    match value {
+        Value::Null => "-".into(),
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    }
+}
+
+/// Left-aligned columns.
+#[derive(Default)]
+pub struct Table(Vec<Vec<String>>);
+
+impl Table {
+    pub fn new(header: &[&str]) -> Self {
+        let mut table = Self::default();
+        table.row(header);
+        table
+    }
+
+    pub fn row(&mut self, cells: impl IntoIterator<Item = impl AsRef<str>>) {
+        let cells = cells.into_iter().map(|cell| printable(cell.as_ref()));
+        self.0.push(cells.collect());
+    }
+}
+
+impl fmt::Display for Table {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let columns = self.0.iter().map(Vec::len).max().unwrap_or(0);
+        let width = |column| {
+            let cells = self.0.iter().filter_map(|row| row.get(column));
+            cells.map(|cell: &String| cell.chars().count()).max()
+        };
+        let widths: Vec<_> = (0..columns).filter_map(width).collect();
+        for row in &self.0 {
+            let padded = row.iter().zip(&widths);
+            let padded: Vec<_> = padded.map(|(cell, &w)| format!("{cell:w$}")).collect();
+            writeln!(f, "{}", padded.join("  ").trim_end())?;
+        }
+        Ok(())
+    }
+}

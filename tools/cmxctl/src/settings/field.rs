@@ -1,0 +1,163 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Each setting's name, and the check that turns a person's text into the kernel's.
+
+use crate::units;
+use logic::{
+    parse,
+    rules::{
+        DeviceName,
+        Prefix,
+        ANY,
+        INHERIT, //
+    },
+    timers::Retries, //
+};
+use std::{
+    fmt::Display,
+    ops::RangeInclusive, //
+};
+
+type Checked = Result<String, String>;
+
+pub struct Field {
+    pub name: &'static str,
+    pub check: fn(&str) -> Checked,
+}
+
+const fn field(name: &'static str, check: fn(&str) -> Checked) -> Field {
+    Field { name, check }
+}
+
+pub const TIMEOUT: &str = "cm_response_timeout";
+pub const RETRIES: &str = "max_cm_retries";
+pub const BACKLOG: &str = "listen_backlog";
+pub const DISCONNECT_RATE: &str = "disconnect_rate";
+pub const DISCONNECT_TIMEOUT: &str = "disconnect_timeout_ms";
+pub const DEVICE: &str = "device";
+pub const PORT: &str = "port";
+pub const DESTINATION: &str = "destination";
+pub const ENABLE: &str = "enable";
+pub const RDMA_CM_PORT: &str = "rdma_cm_port";
+pub const SERVICE_GUID: &str = "service_guid";
+
+pub const HOST: &[Field] = &[
+    field(TIMEOUT, timeout),
+    field(RETRIES, retries),
+    field(BACKLOG, backlog),
+    field(DISCONNECT_RATE, disconnect_rate),
+    field(DISCONNECT_TIMEOUT, disconnect_timeout),
+];
+
+pub const RULE: &[Field] = &[
+    field(DEVICE, device),
+    field(PORT, port),
+    field(DESTINATION, destination),
+    field(TIMEOUT, rule_timeout),
+    field(RETRIES, rule_retries),
+    field(ENABLE, switch),
+];
+
+/// What a rule in the settings file holds where it is silent.
+pub const RULE_DEFAULTS: [(&str, &str); 6] = [
+    (DEVICE, ANY),
+    (PORT, ANY),
+    (DESTINATION, ANY),
+    (TIMEOUT, INHERIT),
+    (RETRIES, INHERIT),
+    (ENABLE, "1"),
+];
+
+pub const TARGET: &[Field] = &[
+    field(RDMA_CM_PORT, |text| number(text, 0..=65535)),
+    field(SERVICE_GUID, guid),
+];
+
+fn spelled(result: Result<impl Display, impl Display>) -> Checked {
+    result.map(|v| v.to_string()).map_err(|e| e.to_string())
+}
+
+fn number(text: &str, range: RangeInclusive<u64>) -> Checked {
+    spelled(parse::number(text.as_bytes(), range))
+}
+
+fn or_word(text: &str, word: &str, check: impl Fn(&str) -> Checked) -> Checked {
+    if text.trim().eq_ignore_ascii_case(word) {
+        return Ok(word.into());
+    }
+    check(text).map_err(|error| format!("{error}, or \"{word}\""))
+}
+
+pub fn timeout(text: &str) -> Checked {
+    spelled(units::timeout(text))
+}
+
+pub fn retries(text: &str) -> Checked {
+    spelled(Retries::parse(text.as_bytes()))
+}
+
+pub fn backlog(text: &str) -> Checked {
+    number(text, 1..=65535)
+}
+
+pub fn disconnect_rate(text: &str) -> Checked {
+    number(text, 0..=1_000_000)
+}
+
+pub fn disconnect_timeout(text: &str) -> Checked {
+    let millis = if units::has_unit(text) {
+        (units::duration(text)?.as_micros().div_ceil(1000)).to_string()
+    } else {
+        text.into()
+    };
+    number(&millis, 1..=3_600_000).map_err(|error| format!("{error} ms"))
+}
+
+pub fn device(text: &str) -> Checked {
+    or_word(text, ANY, |text| {
+        spelled(DeviceName::parse(text.as_bytes()))
+    })
+}
+
+pub fn port(text: &str) -> Checked {
+    or_word(text, ANY, |text| number(text, 1..=65535))
+}
+
+pub fn destination(text: &str) -> Checked {
+    or_word(text, ANY, |text| spelled(Prefix::parse(text.as_bytes())))
+}
+
+pub fn rule_timeout(text: &str) -> Checked {
+    or_word(text, INHERIT, timeout)
+}
+
+pub fn rule_retries(text: &str) -> Checked {
+    or_word(text, INHERIT, retries)
+}
+
+fn switch(text: &str) -> Checked {
+    match text {
+        "true" | "1" => Ok("1".into()),
+        "false" | "0" => Ok("0".into()),
+        _ => Err("expected true or false".into()),
+    }
+}
+
+/// Accepts the target's spelling, and the one with colons that `node_guid` has.
+pub fn guid(text: &str) -> Checked {
+    let text = text.trim().to_ascii_lowercase();
+    let digits = text.strip_prefix("0x").unwrap_or(&text).replace(':', "");
+    let whole = digits.len() == 16 && digits.bytes().all(|b| b.is_ascii_hexdigit());
+    if whole && digits.bytes().any(|b| b != b'0') {
+        return Ok(format!("0x{digits}"));
+    }
+    Err("expected 16 hexadecimal digits, not all zero, such as \"0x0002c90300a1b2c0\"".into())
+}
+
+/// Checks that `name` can be one directory in configfs.
+pub fn rule_name(name: &str) -> Checked {
+    if matches!(name, "" | "." | "..") || name.len() > 255 || name.contains(['/', '\0']) {
+        return Err("a rule's name is a file name of 1..255 bytes, without a slash".into());
+    }
+    Ok(name.into())
+}

@@ -1,0 +1,152 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Where the kernel's files are, and what it means when they are absent.
+
+use crate::{
+    error::{
+        Error,
+        Kind,
+        Result, //
+    },
+    output::scalar, //
+};
+use serde_json::{
+    Map,
+    Value, //
+};
+use std::{
+    fs,
+    io::{
+        self,
+        Write, //
+    },
+    path::{
+        Path,
+        PathBuf, //
+    },
+    process::Command, //
+};
+
+pub struct Sysfs {
+    root: PathBuf,
+}
+
+impl Sysfs {
+    pub fn new(root: PathBuf) -> Self {
+        Self { root }
+    }
+
+    pub fn class(&self, name: &str) -> PathBuf {
+        self.root.join("class").join(name)
+    }
+
+    pub fn module(&self, name: &str) -> PathBuf {
+        self.root.join("module").join(name)
+    }
+
+    pub fn configfs(&self) -> PathBuf {
+        self.root.join("kernel/config")
+    }
+
+    pub fn knobs(&self) -> PathBuf {
+        self.configfs().join("rdma_cmx")
+    }
+
+    pub fn rules(&self) -> PathBuf {
+        self.configfs().join("rdma_cmx_rules")
+    }
+
+    /// The directory of the SRP target's LIO fabric.
+    pub fn fabric(&self) -> PathBuf {
+        self.configfs().join("target/srpt")
+    }
+
+    /// Returns the SRP target module that is loaded.
+    pub fn target_module(&self) -> Option<&'static str> {
+        let loaded = |name: &&str| self.module(name).exists();
+        ["srpt_rs", "ib_srpt"].into_iter().find(loaded)
+    }
+
+    pub fn require_module(&self, name: &str) -> Result {
+        if self.module(name).exists() {
+            return Ok(());
+        }
+        Err(Kind::Missing.because(format!(
+            "the {name} module is not loaded; load it with `modprobe {name}`"
+        )))
+    }
+
+    /// Checks that the settings of `rdma_cmx` can be reached.
+    pub fn require_settings(&self) -> Result {
+        self.require_module("rdma_cmx")?;
+        let knobs = self.knobs();
+        if (knobs.try_exists()).map_err(|error| Error::io("read", &knobs, &error))? {
+            return Ok(());
+        }
+        Err(Kind::Missing.because(format!(
+            "configfs is not mounted; mount it with `mount -t configfs none {}`",
+            self.configfs().display()
+        )))
+    }
+}
+
+/// Reads a file that holds one value.
+pub fn read(path: &Path) -> Result<String> {
+    let bytes = fs::read(path).map_err(|error| Error::io("read", path, &error))?;
+    Ok(String::from_utf8_lossy(&bytes).trim().to_owned())
+}
+
+/// Writes one value, in one call, to a file that exists.
+pub fn write(path: &Path, value: &str) -> Result {
+    let file = fs::File::options().write(true).truncate(true).open(path);
+    let mut file = file.map_err(|error| Error::io("write", path, &error))?;
+    file.write_all(format!("{value}\n").as_bytes())
+        .map_err(|error| {
+            Kind::Refused.because(format!(
+                "the kernel refused {value} for {}: {error}",
+                path.display()
+            ))
+        })
+}
+
+/// Lists a directory, numbers in numeric order. One that does not exist is empty.
+pub fn list(dir: &Path) -> Result<Vec<String>> {
+    let failed = |error| Error::io("list", dir, &error);
+    let entries = match fs::read_dir(dir) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+        entries => entries.map_err(failed)?,
+    };
+    let mut names = Vec::new();
+    for entry in entries {
+        let name = entry.map_err(failed)?.file_name().into_string();
+        names.push(name.map_err(|name| {
+            Kind::Invalid.because(format!("{name:?} in {} is not UTF-8", dir.display()))
+        })?);
+    }
+    names.sort_by_cached_key(|name| (name.parse::<u64>().ok(), name.clone()));
+    Ok(names)
+}
+
+/// Reads every file in `dir`, but for those that vanish meanwhile.
+pub fn attributes(dir: &Path) -> Result<Map<String, Value>> {
+    let mut values = Map::new();
+    for name in list(dir)? {
+        match read(&dir.join(&name)) {
+            Ok(text) => drop(values.insert(name, scalar(&text))),
+            Err(error) if error.kind == Kind::Permission => return Err(error),
+            Err(_) => {}
+        }
+    }
+    Ok(values)
+}
+
+pub fn modprobe(arguments: &[&str]) -> Result {
+    let what = format!("`modprobe {}` failed", arguments.join(" "));
+    let result = Command::new("modprobe").args(arguments).output();
+    let result = result.map_err(|error| Kind::Missing.because(format!("{what}: {error}")))?;
+    if result.status.success() {
+        return Ok(());
+    }
+    let reason = String::from_utf8_lossy(&result.stderr);
+    Err(Kind::Missing.because(format!("{what}: {}", reason.trim())))
+}

@@ -1,0 +1,210 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What `cmxctl` does without a kernel. The selftests cover the rest.
+
+use serde_json::Value;
+use std::{
+    fs,
+    io::Write,
+    path::PathBuf,
+    process::{
+        Command,
+        Stdio, //
+    }, //
+};
+
+const SAMPLE: &str = include_str!("settings.toml");
+
+const UNDERSTOOD: &str = r#"# Settings of rdma_cmx, for `cmxctl restore`.
+version = 1
+
+[host]
+cm_response_timeout = 17 # 512 ms
+max_cm_retries = 3
+listen_backlog = 4096
+disconnect_rate = 1500
+disconnect_timeout_ms = 30000
+
+[rules.far]
+device = "any"
+port = "any"
+destination = "2001:db8::/32"
+cm_response_timeout = 22 # 16.4 s
+max_cm_retries = "inherit"
+enable = true
+
+[rules."nvme.1"]
+device = "mlx5_0"
+port = 4420
+destination = "any"
+cm_response_timeout = "inherit"
+max_cm_retries = 0
+enable = false
+
+[target]
+rdma_cm_port = 5555
+service_guid = "0x0002c90300a1b2c0"
+"#;
+
+/// Returns the exit status, and standard output followed by standard error.
+fn cmxctl(arguments: &str, input: &[u8]) -> (i32, String) {
+    let mut child = Command::new(env!("CARGO_BIN_EXE_cmxctl"))
+        .args(arguments.split(' '))
+        .current_dir(env!("CARGO_TARGET_TMPDIR"))
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    child.stdin.take().unwrap().write_all(input).unwrap();
+    let output = child.wait_with_output().unwrap();
+    let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    (output.status.code().unwrap(), text)
+}
+
+#[track_caller]
+fn expect(arguments: &str, input: &[u8], status: i32, part: &str) {
+    let (actual, text) = cmxctl(arguments, input);
+    assert!(actual == status && text.contains(part), "{actual}: {text}");
+}
+
+fn json(arguments: &str) -> Value {
+    serde_json::from_str(&cmxctl(&format!("--json {arguments}"), b"").1).unwrap()
+}
+
+/// Makes a directory afresh, in which each `path=text` is a file.
+fn tree(name: &str, files: &[&str]) -> PathBuf {
+    let root = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join(name);
+    let _ = fs::remove_dir_all(&root);
+    for (path, text) in files.iter().map(|file| file.split_once('=').unwrap()) {
+        let path = root.join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, format!("{text}\n")).unwrap();
+    }
+    root
+}
+
+#[test]
+fn a_file_reads_the_same_however_it_was_saved() {
+    let with_mark = format!("\u{feff}{SAMPLE}");
+    let utf16 = |bytes: fn(u16) -> [u8; 2]| with_mark.encode_utf16().flat_map(bytes).collect();
+    let variants: [Vec<u8>; 9] = [
+        SAMPLE.into(),
+        UNDERSTOOD.into(),
+        SAMPLE.trim_end().into(),
+        SAMPLE.replace('\n', "\r\n").into(),
+        with_mark.replace('\n', "\r\n").into(),
+        SAMPLE.replace('\n', "\n\n \t\n").into(),
+        SAMPLE.replace('\n', " # café = 1\n# [x]\n").into(),
+        utf16(u16::to_le_bytes),
+        utf16(u16::to_be_bytes),
+    ];
+    for variant in variants {
+        assert_eq!(
+            cmxctl("restore --check -", &variant),
+            (0, UNDERSTOOD.into())
+        );
+    }
+}
+
+#[test]
+fn a_fault_is_named_with_its_line() {
+    for (old, new, message) in [
+        ("= 1\n", "= 2\nnovel = 1\n", "-:2: version 2 is newer"),
+        ("version = 1", "", "the version is missing"),
+        ("listen_", "listn_", "-:7: unknown key \"listn_backlog\""),
+        ("[target]", "[taget]", "-:21: unknown key \"taget\""),
+        ("= 3\n", "= 16\n", "-:6: max_cm_retries = 16: "),
+        ("= 3\n", "= 3.5\n", "-:6: max_cm_retries = 3.5: "),
+        ("= 3\n", "= [3]\n", "-:6: max_cm_retries takes one value"),
+        ("= 3\n", "= 3\nmax_cm_retries = 4\n", "-:7: duplicate key"),
+        ("\"500ms\"", "500ms", "-:5: "),
+        ("/32", "/129", "-:12: destination"),
+        ("nvme.1", "../x", "-:15: a rule's name"),
+        ("0x0002C90300A1B2C0", "\"12\"", "-:23: service_guid"),
+    ] {
+        for end in ["\n", "\r\n"] {
+            let text = SAMPLE.replace(old, new).replace('\n', end);
+            expect("restore --check -", text.as_bytes(), 2, message);
+        }
+    }
+    expect(
+        "restore --check -",
+        b"\n# caf\xe9",
+        2,
+        "-:2: this is not UTF-8",
+    );
+    expect(
+        "restore --check absent",
+        b"",
+        3,
+        "absent: it does not exist",
+    );
+}
+
+#[test]
+fn odd_rule_names_stay_text() {
+    let file = "version = 1\n[rules.\"a\\\"]\\n\\u007f\\\\é\"]\n";
+    let (status, first) = cmxctl("restore --check -", file.as_bytes());
+    assert_eq!(status, 0);
+    assert!(first.contains(file.lines().nth(1).unwrap()), "{first}");
+}
+
+#[test]
+fn what_is_missing_is_named_with_its_remedy() {
+    expect("--sysfs absent status", b"", 3, "`modprobe rdma_cmx`");
+    tree("unmounted", &["module/rdma_cmx/initstate=live"]);
+    expect(
+        "--sysfs unmounted save -",
+        b"",
+        3,
+        "configfs is not mounted",
+    );
+    assert_eq!(json("--sysfs absent status")["status"], 3);
+    expect("set", b"", 2, "required");
+    expect("set --timeout 500", b"", 2, "a duration such as 500ms");
+}
+
+#[test]
+fn an_infiniband_adapter_is_found_by_its_ipoib_netdev() {
+    tree(
+        "hca",
+        &[
+            "class/infiniband/mlx4_0/fw_ver=2.42.5000",
+            "class/infiniband/mlx4_0/ports/1/link_layer=InfiniBand",
+            "class/infiniband/mlx4_0/ports/2/link_layer=InfiniBand",
+            "class/infiniband/mlx4_0/device/net/ib1/dev_port=1",
+            "class/infiniband/other/fw_ver=1",
+            "class/net/ib1/dev_port=1",
+            "class/net/ib1/mtu=2044",
+        ],
+    );
+    let found = json("--sysfs hca devices ib1");
+    assert_eq!(found.as_array().unwrap().len(), 1);
+    assert_eq!(found[0]["firmware"], "2.42.5000");
+    assert_eq!(found[0]["ports"][0]["netdev"], Value::Null);
+    assert_eq!(found[0]["ports"][1]["netdev_mtu"], 2044);
+    expect("--sysfs hca devices ib0", b"", 3, "\"ib0\"");
+}
+
+#[test]
+fn the_large_storm_gets_a_plan_that_is_labelled_as_a_model() {
+    let arguments = "plan --hosts 64 --connections 10000 --packet-rate 1000";
+    expect(arguments, b"", 0, "Model, not a measurement");
+    let plan = json(arguments);
+    assert!(plan["given"]["retransmissions"].as_u64().unwrap() > 100_000);
+    assert_eq!(plan["recommended"]["cm_response_timeout"], 22);
+    assert_eq!(plan["recommended"]["requests"], 640_000);
+    assert_eq!(plan["recommended"]["drain_s"], 640.0);
+    assert_eq!(plan["recommended_paced"]["gave_up"], 0);
+}
+
+#[test]
+fn the_manual_and_the_completions_cover_the_options() {
+    let dir = tree("man", &[]);
+    expect("manual man", b"", 0, "");
+    let page = |name| fs::read_to_string(dir.join(name)).unwrap();
+    assert!(page("cmxctl.1").contains("Exit status"));
+    assert!(page("cmxctl-rule-set.1").contains("destination"));
+    expect("completions bash", b"", 0, "--packet-rate");
+}
