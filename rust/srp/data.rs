@@ -100,6 +100,11 @@ impl<'a> Table<'a> {
         }
     }
 
+    /// The number of descriptors.
+    pub fn count(self) -> usize {
+        self.0.len() / DESCRIPTOR_LEN
+    }
+
     /// The descriptors, in the order of the data.
     pub fn descriptors(self) -> impl Iterator<Item = Descriptor> + 'a {
         self.0.chunks(DESCRIPTOR_LEN).flat_map(Descriptor::parse)

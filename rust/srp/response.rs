@@ -52,6 +52,22 @@ pub enum Report<'a> {
 }
 
 impl Report<'_> {
+    /// BUSY, for a command that may work later.
+    pub const BUSY: Self = Self::Command {
+        status: 0x08,
+        residual: Residual::None,
+        sense: &[],
+    };
+
+    /// CHECK CONDITION with ILLEGAL REQUEST, INVALID FIELD IN COMMAND INFORMATION UNIT.
+    pub const INVALID: Self = Self::Command {
+        status: 0x02,
+        residual: Residual::None,
+        sense: &[
+            0x70, 0, 0x05, 0, 0, 0, 0, 10, 0, 0, 0, 0, 0x0e, 0x03, 0, 0, 0, 0,
+        ],
+    };
+
     /// Writes the response for `tag` into `out`, granting `credits`, and returns its length.
     ///
     /// Sense data is cut to fit. With less room than [`MIN_LEN`], nothing is written.

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 
-#include <linux/kref.h>
 #include <linux/mm.h>
 #include <linux/module.h>
 #include <linux/nsproxy.h>
@@ -34,11 +33,6 @@ void cmx_shim_timer_setup(struct timer_list *timer, void (*func)(struct timer_li
 unsigned long cmx_shim_jiffies(void)
 {
 	return jiffies;
-}
-
-void cmx_shim_kref_get(struct kref *kref)
-{
-	kref_get(kref);
 }
 
 void *cmx_shim_kmalloc(size_t size, gfp_t gfp)

@@ -1,0 +1,362 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Registering a fabric, and the ports, portal groups and ACLs that operators create in it.
+
+use crate::{
+    command::{self, Command, Payload},
+    files::{File, Place, Table},
+    session,
+};
+use core::{marker::PhantomData, mem::offset_of};
+use kernel::{
+    error::{from_result, to_result},
+    prelude::*,
+    types::Opaque,
+};
+use support::{
+    exclusion::Exclusion,
+    text::Text,
+    wait_group::{Member, WaitGroup},
+};
+
+/// The name of a target port in VPD pages and in reservation and ALUA state.
+pub type WwnName = Text<64>;
+
+/// What a fabric driver provides. All functions may sleep.
+pub trait Fabric: Sized + 'static {
+    /// The directory under `target/`.
+    const NAME: &'static CStr;
+    /// The SCSI protocol identifier.
+    const PROTOCOL: u8;
+
+    /// Files in the fabric's directory.
+    const FILES: &'static [File<()>];
+    /// Files in its `discovery_auth`.
+    const DISCOVERY_FILES: &'static [File<()>];
+    /// Files in each portal group's `attrib`.
+    const GROUP_FILES: &'static [File<Self::Group>];
+    /// Files in each ACL's directory.
+    const ACL_FILES: &'static [File<Acl<Self>>];
+    /// Files in each ACL's `auth`.
+    const ACL_AUTH_FILES: &'static [File<()>];
+
+    /// The driver's data for a target port's directory.
+    type Wwn: Send + Sync + 'static;
+    /// Its data for a portal group. Dropping this must let go of the [`PortalGroup`].
+    type Group: Send + Sync + 'static;
+    /// Its data for a command.
+    type Payload: Payload;
+
+    /// An operator creates the target port `name`.
+    fn make_wwn(name: &CStr) -> Result<(Self::Wwn, WwnName)>;
+
+    /// An operator creates a portal group in `wwn`.
+    fn make_group(wwn: &Self::Wwn, group: PortalGroup<Self>) -> Result<Self::Group>;
+
+    /// An operator changes a portal group's `enable`.
+    fn enable(group: &Self::Group, enable: bool);
+
+    /// An operator creates the ACL `name`, which an error refuses.
+    fn check_acl(group: &Self::Group, name: &CStr) -> Result;
+}
+
+#[repr(C)]
+struct Wwn<F: Fabric> {
+    // First, so that LIO's pointer is a pointer to this.
+    raw: Opaque<sys::se_wwn>,
+    name: WwnName,
+    data: F::Wwn,
+}
+
+/// # Invariants
+///
+/// `data` is set from the end of `make_tpg` to the start of `drop_tpg`.
+#[repr(C)]
+struct Group<F: Fabric> {
+    // First, so that LIO's pointer is a pointer to this.
+    raw: Opaque<sys::se_portal_group>,
+    data: core::mem::MaybeUninit<(F::Group, WaitGroup)>,
+}
+
+impl<F: Fabric> Group<F> {
+    /// # Safety
+    ///
+    /// `raw` must be a portal group of `F` whose directory stays alive for `'a`.
+    unsafe fn data<'a>(raw: *mut sys::se_portal_group) -> &'a F::Group {
+        // SAFETY: A directory exists only between `make_tpg` and `drop_tpg`.
+        &unsafe { (*raw.cast::<Self>()).data.assume_init_ref() }.0
+    }
+}
+
+/// A handle to a portal group. Removing the group waits until every handle is dropped.
+///
+/// # Invariants
+///
+/// `raw` is a registered portal group of `F`.
+pub struct PortalGroup<F> {
+    raw: *mut sys::se_portal_group,
+    member: Member,
+    _fabric: PhantomData<fn(F) -> F>,
+}
+
+// SAFETY: LIO locks what we reach of a portal group.
+unsafe impl<F> Send for PortalGroup<F> {}
+// SAFETY: As for `Send`.
+unsafe impl<F> Sync for PortalGroup<F> {}
+
+impl<F> Clone for PortalGroup<F> {
+    fn clone(&self) -> Self {
+        Self {
+            member: self.member.clone(),
+            ..*self
+        }
+    }
+}
+
+impl<F> PortalGroup<F> {
+    pub(crate) fn as_raw(&self) -> *mut sys::se_portal_group {
+        self.raw
+    }
+
+    /// Whether the group has an ACL with exactly this name.
+    pub fn has_acl(&self, name: &CStr) -> bool {
+        // SAFETY: The group is registered, and the name is a C string.
+        unsafe { sys::target_tpg_has_node_acl(self.raw, name.as_char_ptr()) }
+    }
+}
+
+/// An ACL, as its files see it.
+#[repr(transparent)]
+pub struct Acl<F>(Opaque<sys::se_node_acl>, PhantomData<fn(F) -> F>);
+
+impl<F: Fabric> Acl<F> {
+    /// The ACL's name.
+    pub fn name(&self) -> &CStr {
+        // SAFETY: The name is a C string that never changes.
+        unsafe { CStr::from_char_ptr((&raw const (*self.0.get()).initiatorname).cast()) }
+    }
+
+    /// The portal group that the ACL is in.
+    pub fn group(&self) -> &F::Group {
+        // SAFETY: An ACL's directory is inside its group's.
+        unsafe { Group::<F>::data((*self.0.get()).se_tpg) }
+    }
+}
+
+/// Declares a kind of directory, with how to get from its item to its data.
+macro_rules! place {
+    ($name:ident, $files:ident, $data:ty, |$item:pat_param| $find:expr) => {
+        struct $name<F>(PhantomData<F>);
+
+        impl<F: Fabric> Place for $name<F> {
+            type Data = $data;
+
+            const FILES: &'static [File<$data>] = F::$files;
+
+            unsafe fn data<'a>($item: *mut sys::config_item) -> &'a $data {
+                $find
+            }
+        }
+    };
+}
+
+place!(Top, FILES, (), |_| &());
+place!(Discovery, DISCOVERY_FILES, (), |_| &());
+place!(AclAuth, ACL_AUTH_FILES, (), |_| &());
+place!(Attrib, GROUP_FILES, F::Group, |item| {
+    let offset = offset_of!(sys::se_portal_group, tpg_attrib_group.cg_item);
+    // SAFETY: The item of an `attrib` directory is this field of a live portal group of `F`.
+    unsafe { Group::<F>::data(item.byte_sub(offset).cast()) }
+});
+place!(AclBase, ACL_FILES, Acl<F>, |item| {
+    let offset = offset_of!(sys::se_node_acl, acl_group.cg_item);
+    // SAFETY: The item of an ACL's directory is this field of a live ACL of `F`.
+    unsafe { &*item.byte_sub(offset).cast() }
+});
+
+/// A registered fabric.
+///
+/// Register last in the module's `init`, and drop this only when the module exits. LIO stops with
+/// a BUG if the fabric's directory exists then, which the directory's hold on the module prevents.
+pub struct Registration<F: Fabric> {
+    _tables: [Table; 5],
+    _exclusion: Exclusion,
+    _fabric: PhantomData<fn(F) -> F>,
+}
+
+// SAFETY: The tables are only read, and a fabric may be unregistered from any thread.
+unsafe impl<F: Fabric> Send for Registration<F> {}
+// SAFETY: There are no operations on a shared reference.
+unsafe impl<F: Fabric> Sync for Registration<F> {}
+
+impl<F: Fabric> Registration<F> {
+    /// Registers the fabric.
+    ///
+    /// LIO takes a name twice and then confuses the two, so `exclusion` has to keep out the other
+    /// module that uses it.
+    pub fn new(module: &'static ThisModule, exclusion: Exclusion) -> Result<Self> {
+        let mut tables = [
+            Table::new::<Top<F>>(module)?,
+            Table::new::<Discovery<F>>(module)?,
+            Table::new::<Attrib<F>>(module)?,
+            Table::new::<AclBase<F>>(module)?,
+            Table::new::<AclAuth<F>>(module)?,
+        ];
+        let [top, discovery, attrib, acl, acl_auth] = tables.each_mut().map(Table::as_raw);
+        let mut operations = sys::target_core_fabric_ops {
+            module: module.as_ptr().cast(),
+            fabric_name: F::NAME.as_char_ptr(),
+            tpg_get_wwn: Some(Self::get_wwn),
+            tpg_get_tag: Some(Self::get_tag),
+            fabric_make_wwn: Some(Self::make_wwn),
+            fabric_drop_wwn: Some(Self::drop_wwn),
+            fabric_make_tpg: Some(Self::make_tpg),
+            fabric_enable_tpg: Some(Self::enable_tpg),
+            fabric_drop_tpg: Some(Self::drop_tpg),
+            fabric_init_nodeacl: Some(Self::init_acl),
+            close_session: Some(session::close_session),
+            write_pending: Some(command::write_pending),
+            queue_data_in: Some(Command::<F::Payload>::queue_data_in),
+            queue_status: Some(Command::<F::Payload>::queue_status),
+            queue_tm_rsp: Some(Command::<F::Payload>::queue_tm_rsp),
+            aborted_task: Some(command::aborted_task),
+            check_stop_free: Some(sys::target_put_sess_cmd),
+            release_cmd: Some(Command::<F::Payload>::release_cmd),
+            tfc_wwn_attrs: top,
+            tfc_discovery_attrs: discovery,
+            tfc_tpg_attrib_attrs: attrib,
+            tfc_tpg_nacl_base_attrs: acl,
+            tfc_tpg_nacl_auth_attrs: acl_auth,
+            default_submit_type: sys::TARGET_DIRECT_SUBMIT as u8,
+            default_compl_type: sys::TARGET_DIRECT_COMPL as u8,
+            ..Default::default()
+        };
+        operations.set_direct_submit_supp(1);
+        operations.set_direct_compl_supp(1);
+        // SAFETY: LIO copies the operations. We keep the tables until it has let go of them.
+        to_result(unsafe { sys::target_register_template(&operations) })?;
+        Ok(Self {
+            _tables: tables,
+            _exclusion: exclusion,
+            _fabric: PhantomData,
+        })
+    }
+
+    /// # Safety
+    ///
+    /// This and the functions below are only for LIO to call, as operations of `F`.
+    unsafe extern "C" fn get_wwn(group: *mut sys::se_portal_group) -> *mut c_char {
+        // SAFETY: A group's port is one of ours, and outlives it. LIO only reads the name.
+        let name = unsafe { &(*(*group).se_tpg_wwn.cast::<Wwn<F>>()).name };
+        name.as_c_str().as_char_ptr().cast_mut()
+    }
+
+    extern "C" fn get_tag(_group: *mut sys::se_portal_group) -> u16 {
+        1
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Self::get_wwn`].
+    unsafe extern "C" fn make_wwn(
+        _fabric: *mut sys::target_fabric_configfs,
+        _parent: *mut sys::config_group,
+        name: *const c_char,
+    ) -> *mut sys::se_wwn {
+        // SAFETY: LIO passes a C string.
+        let made = F::make_wwn(unsafe { CStr::from_char_ptr(name) }).and_then(|(data, name)| {
+            let raw = Opaque::zeroed();
+            Ok(KBox::new(Wwn::<F> { raw, name, data }, GFP_KERNEL)?)
+        });
+        made.map_or_else(Error::to_ptr, |wwn| KBox::into_raw(wwn).cast())
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Self::get_wwn`].
+    unsafe extern "C" fn drop_wwn(wwn: *mut sys::se_wwn) {
+        // SAFETY: `make_wwn` boxed it, and LIO is done with it.
+        drop(unsafe { KBox::from_raw(wwn.cast::<Wwn<F>>()) });
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Self::get_wwn`].
+    unsafe extern "C" fn make_tpg(
+        wwn: *mut sys::se_wwn,
+        _name: *const c_char,
+    ) -> *mut sys::se_portal_group {
+        let make = || -> Result<_> {
+            let handles = WaitGroup::new()?;
+            let mut group = KBox::<Group<F>>::new_uninit(GFP_KERNEL)?;
+            let place = group.as_mut_ptr();
+            let raw = place.cast::<sys::se_portal_group>();
+            // SAFETY: The box does not move, and is freed only once the group is not registered.
+            let parent = unsafe {
+                raw.write_bytes(0, 1);
+                to_result(sys::core_tpg_register(wwn, raw, F::PROTOCOL.into()))?;
+                &(*wwn.cast::<Wwn<F>>()).data
+            };
+            let handle = PortalGroup {
+                raw,
+                member: handles.join(),
+                _fabric: PhantomData,
+            };
+            match F::make_group(parent, handle) {
+                // SAFETY: Nothing reads this field before we return.
+                Ok(data) => unsafe { (*place).data.write((data, handles)) },
+                Err(error) => {
+                    drop(handles);
+                    // SAFETY: The group is registered, and no handle is left.
+                    unsafe { sys::core_tpg_deregister(raw) };
+                    return Err(error);
+                }
+            };
+            Ok(KBox::into_raw(group).cast())
+        };
+        make().unwrap_or_else(Error::to_ptr)
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Self::get_wwn`].
+    unsafe extern "C" fn drop_tpg(raw: *mut sys::se_portal_group) {
+        let group = raw.cast::<Group<F>>();
+        // SAFETY: `make_tpg` boxed the group, and its directory is gone. Dropping the data waits
+        // for the last handle, and with it for the last session.
+        unsafe {
+            (*group).data.assume_init_drop();
+            sys::core_tpg_deregister(raw);
+            drop(KBox::from_raw(group));
+        }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Self::get_wwn`].
+    unsafe extern "C" fn enable_tpg(raw: *mut sys::se_portal_group, enable: bool) -> c_int {
+        // SAFETY: The call comes from a file in the group's directory.
+        F::enable(unsafe { Group::<F>::data(raw) }, enable);
+        0
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Self::get_wwn`].
+    unsafe extern "C" fn init_acl(acl: *mut sys::se_node_acl, name: *const c_char) -> c_int {
+        // SAFETY: The call comes from a mkdir in the group's directory, with a C string.
+        let (group, name) = unsafe { (Group::<F>::data((*acl).se_tpg), CStr::from_char_ptr(name)) };
+        from_result(|| F::check_acl(group, name).map(|()| 0))
+    }
+}
+
+impl<F: Fabric> Drop for Registration<F> {
+    fn drop(&mut self) {
+        let operations = sys::target_core_fabric_ops {
+            fabric_name: F::NAME.as_char_ptr(),
+            ..Default::default()
+        };
+        // SAFETY: LIO finds the fabric by its name alone, and the exclusion makes that ours.
+        unsafe { sys::target_unregister_template(&operations) };
+    }
+}

@@ -1,0 +1,149 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What the target holds on each RDMA device, for as long as the device is there.
+
+use crate::{
+    login::Logins,
+    parameters::{IB_CM_ON_ROCE, MAX_REQUEST_SIZE, SERVICE_GUID, SRQ_SIZE},
+};
+use kernel::{
+    prelude::*,
+    sync::{atomic::Relaxed, Arc},
+};
+use rdma::{Device, Domain, Listener, Pd, Port, SharedReceives, Transport, Watcher};
+use support::{global::Global, log, log_limited};
+
+/// Fields are dropped in order, and the domain waits for the channels on the device.
+struct Adapter {
+    _ib_cm: Option<Listener>,
+    /// Made at the first login that wants it.
+    shared: Option<SharedReceives>,
+    domain: Domain,
+}
+
+static ADAPTERS: Global<KVec<Adapter>> = Global::new(KVec::new);
+
+impl Adapter {
+    fn new(device: &Device) -> Result<Self> {
+        let _ = SERVICE_GUID.cmpxchg(0, device.node_guid(), Relaxed);
+        Ok(Self {
+            domain: Domain::new(device, c"srpt_rs")?,
+            shared: None,
+            _ib_cm: Self::listen(device).unwrap_or_else(|error| {
+                log!(
+                    pr_warn,
+                    "{}: cannot listen with the IB CM ({error:?}); \
+                     use rdma_cm_port, or load with another srpt_service_guid",
+                    device.name()
+                );
+                None
+            }),
+        })
+    }
+
+    fn listen(device: &Device) -> Result<Option<Listener>> {
+        if !device.ports().any(|port| takes_ib_cm(&port)) {
+            return Ok(None);
+        }
+        let logins = Arc::new(Logins, GFP_KERNEL)?;
+        Listener::bind_service(device, SERVICE_GUID.load(Relaxed), None, logins).map(Some)
+    }
+
+    fn device(&self) -> &Device {
+        self.domain.pd().device()
+    }
+}
+
+/// Whether initiators may log in to `port` without the RDMA CM.
+pub(crate) fn takes_ib_cm(port: &Port) -> bool {
+    match port.transport() {
+        Transport::InfiniBand => true,
+        Transport::Roce => IB_CM_ON_ROCE.load(Relaxed),
+        Transport::Iwarp => false,
+    }
+}
+
+/// Keeps the list of adapters in step with the devices.
+pub(crate) struct Hotplug;
+
+impl Watcher for Hotplug {
+    fn added(&self, device: &Device) {
+        // An adapter is never dropped under the lock, which its waiting logins need.
+        let room = ADAPTERS.lock().reserve(1, GFP_KERNEL);
+        match room
+            .map_err(Error::from)
+            .and_then(|()| Adapter::new(device))
+        {
+            Ok(adapter) => {
+                let pushed = ADAPTERS.lock().push_within_capacity(adapter);
+                drop(pushed);
+            }
+            Err(error) => log!(
+                pr_err,
+                "{}: cannot serve on this device ({error:?}); add it again, or reload srpt_rs",
+                device.name()
+            ),
+        }
+    }
+
+    fn removed(&self, device: &Device) {
+        let mut adapters = ADAPTERS.lock();
+        let index = adapters
+            .iter()
+            .position(|adapter| adapter.device() == device);
+        let adapter = index.and_then(|index| adapters.remove(index).ok());
+        if adapters.is_empty() {
+            *adapters = KVec::new();
+        }
+        drop(adapters);
+        drop(adapter);
+    }
+}
+
+/// Calls `visit` for each port that is present, with its GID.
+pub(crate) fn for_each_port(mut visit: impl FnMut(&Port, [u8; 16])) {
+    for adapter in ADAPTERS.lock().iter() {
+        for port in adapter.device().ports() {
+            if let Ok(gid) = port.gid() {
+                visit(&port, gid);
+            }
+        }
+    }
+}
+
+/// What a channel on `device` needs. It gets no shared receive queue if there can be none.
+pub(crate) fn resources(device: &Device, use_srq: bool) -> Result<(Pd, Option<SharedReceives>)> {
+    let mut adapters = ADAPTERS.lock();
+    let adapter = adapters
+        .iter_mut()
+        .find(|adapter| adapter.device() == device);
+    let Adapter { shared, domain, .. } = adapter.ok_or(ENODEV)?;
+    if use_srq && shared.is_none() {
+        let (size, capacity) = (SRQ_SIZE.load(Relaxed), MAX_REQUEST_SIZE.load(Relaxed));
+        match SharedReceives::new(domain.pd(), size, capacity) {
+            Ok(queue) => *shared = Some(queue),
+            Err(error) => log_limited!(
+                pr_warn,
+                "{}: use_srq has no effect, and each channel gets its own receive queue, \
+                 because the device has no usable shared one ({error:?}); set use_srq to 0",
+                device.name()
+            ),
+        }
+    }
+    Ok((domain.pd().clone(), shared.clone().filter(|_| use_srq)))
+}
+
+/// Lets go of the shared receive queue of each device that has a port which `matches`.
+///
+/// Channels that still use it keep it alive.
+pub(crate) fn release_shared(matches: impl Fn([u8; 16]) -> bool) {
+    for adapter in ADAPTERS.lock().iter_mut() {
+        if adapter
+            .device()
+            .ports()
+            .any(|port| port.gid().is_ok_and(&matches))
+        {
+            adapter.shared = None;
+        }
+    }
+}

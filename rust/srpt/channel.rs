@@ -1,0 +1,238 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A channel: one connection, one LIO session, and the job that moves commands between them.
+//!
+//! ```text
+//! receive -> waiting -> fetching -> LIO -> replies -> response and credit -> spare
+//! ```
+//!
+//! A command waits, in order, for a buffer and a send slot. Data from the initiator is fetched
+//! before LIO sees the command. Only this job touches the channel, so none of it takes a lock.
+
+mod intake;
+mod manage;
+mod reply;
+mod task;
+
+pub(crate) use manage::Fence;
+pub(crate) use task::Task;
+
+use crate::{fabric::Srpt, registry::Entry, status::Status};
+use core::fmt;
+use kernel::{
+    prelude::*,
+    sync::{atomic::Relaxed, Arc},
+    time::msecs_to_jiffies,
+};
+use lio::Session;
+use logic::credits::Credits;
+use rdma::{BufferPool, Completion, Connection, State};
+use srp::request::Malformed;
+use support::{
+    fifo::{Fifo, Item},
+    log_limited,
+    quota::Permit,
+    work::{jiffies, Context, Job, Next},
+};
+use task::Ticket;
+
+/// The most data that a channel holds, in use or for reuse: two of the largest commands.
+const MAX_HELD: u32 = 2 * srp::data::MAX_TRANSFER;
+
+/// Buffers of a size that goes unused for this long are freed.
+const IDLE_MS: u32 = 1000;
+
+/// Batches of completions before other channels get a turn.
+const ROUNDS: u32 = 4;
+
+type Command = lio::Command<Task>;
+
+/// What was agreed at login.
+#[derive(Clone, Copy)]
+pub(crate) struct Terms {
+    pub(crate) credits: u32,
+    pub(crate) immediate_offset: Option<u16>,
+}
+
+/// Why a channel ends.
+enum End {
+    /// Someone asked for it, so there is nothing to report.
+    Wanted,
+    Malformed(Malformed),
+    Overrun,
+    Failed(Error),
+}
+
+impl From<Error> for End {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+impl fmt::Display for End {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Wanted => f.write_str("it was told to"),
+            Self::Malformed(what) => write!(f, "it sent {what}; the initiator is at fault"),
+            Self::Overrun => {
+                f.write_str("it sent more requests than its credits; the initiator is at fault")
+            }
+            Self::Failed(error) => write!(
+                f,
+                "its connection failed ({error:?}); check the link and the initiator's log"
+            ),
+        }
+    }
+}
+
+/// Fields are dropped in order: I/O stops, LIO gives back its commands, and the entry goes.
+pub(crate) struct Channel {
+    connection: Connection,
+    session: Session<Srpt>,
+    /// Commands that lack a buffer or a send slot, or are behind one that does.
+    waiting: Fifo<Command>,
+    /// Commands whose data or descriptor table is being read, in the order of the READs.
+    fetching: Fifo<Command>,
+    /// Whether later commands must wait until `fetching` is empty.
+    barrier: bool,
+    /// Commands that are done but for their data and response.
+    replies: Fifo<Command>,
+    /// Task-management replies that would overtake something.
+    held: Fifo<Command>,
+    fences: Fifo<Fence>,
+    spare: Fifo<Command>,
+    /// For each command that was ever allocated, what it is working on.
+    tickets: KVec<Option<Ticket>>,
+    arrivals: u64,
+    /// The commands in `waiting` and `replies`.
+    queued: u32,
+    credits: Credits,
+    immediate_offset: Option<u16>,
+    pool: BufferPool,
+    /// When the pool last expired its buffers, in jiffies, if its timer is running.
+    expired_at: Option<usize>,
+    status: Arc<Status>,
+    _entry: Entry,
+    _permit: Arc<Permit>,
+}
+
+impl Channel {
+    pub(crate) fn new(
+        connection: Connection,
+        session: Session<Srpt>,
+        status: Arc<Status>,
+        entry: Entry,
+        permit: Arc<Permit>,
+        terms: Terms,
+    ) -> Self {
+        Self {
+            pool: BufferPool::new(connection.port().device(), MAX_HELD),
+            connection,
+            session,
+            waiting: Fifo::new(),
+            fetching: Fifo::new(),
+            barrier: false,
+            replies: Fifo::new(),
+            held: Fifo::new(),
+            fences: Fifo::new(),
+            spare: Fifo::new(),
+            tickets: KVec::new(),
+            arrivals: 0,
+            queued: 0,
+            credits: Credits::new(terms.credits),
+            immediate_offset: terms.immediate_offset,
+            expired_at: None,
+            status,
+            _entry: entry,
+            _permit: permit,
+        }
+    }
+
+    /// Handles one batch of completions and all that follows. Returns whether there is more to do.
+    fn round(&mut self, context: &Context<'_>) -> Result<bool, End> {
+        let more = self.connection.poll();
+        let mut flushed_at = jiffies();
+        while let Some(completion) = self.connection.next_completion() {
+            match completion {
+                Completion::Received(message) => self.receive(message)?,
+                Completion::Fetched(buffer, _) => self.fetched(buffer)?,
+                Completion::Sent(buffer) => {
+                    self.pool.put(buffer);
+                    continue;
+                }
+            }
+            self.admit()?;
+            // A backend that works in this thread can be slow, and no response should wait for it.
+            if jiffies() != flushed_at {
+                self.respond()?;
+                self.connection.flush();
+                flushed_at = jiffies();
+            }
+        }
+
+        // Commands that finished in this thread have woken us, and are collected right below.
+        context.clear_wakeups();
+        self.respond()?;
+        self.admit()?;
+        self.connection.flush();
+        self.check()?;
+        // Admitting may have failed a command, whose response nothing else would prompt.
+        let can_reply = !self.replies.is_empty() && self.connection.reserve().is_some();
+        Ok(more || can_reply || self.connection.arm())
+    }
+
+    fn check(&mut self) -> Result<(), End> {
+        match self.connection.state() {
+            State::Closed(error) if error == ECONNRESET || error == ENODEV => Err(End::Wanted),
+            State::Closed(error) => Err(End::Failed(error)),
+            _ if self.status.is_closing() || self.session.must_close() => Err(End::Wanted),
+            state => {
+                self.status
+                    .established
+                    .store(state == State::Established, Relaxed);
+                Ok(())
+            }
+        }
+    }
+
+    fn free_idle_buffers(&mut self, context: &Context<'_>) {
+        match self.expired_at {
+            Some(last) if jiffies().wrapping_sub(last) < msecs_to_jiffies(IDLE_MS) => return,
+            Some(_) => self.pool.expire(),
+            None => {}
+        }
+        self.expired_at = self.pool.has_idle().then(jiffies);
+        if self.expired_at.is_some() {
+            context.wake_in(IDLE_MS);
+        }
+    }
+
+    fn enqueue_reply(&mut self, command: Item<Command>) {
+        self.queued += 1;
+        self.replies.push(command);
+    }
+}
+
+impl Job for Channel {
+    fn run(&mut self, context: &Context<'_>) -> Next {
+        let mut next = Next::Again;
+        for _ in 0..ROUNDS {
+            match self.round(context) {
+                Ok(true) => continue,
+                Ok(false) => next = Next::Wait,
+                Err(end) => {
+                    self.status.close();
+                    if !matches!(end, End::Wanted) {
+                        log_limited!(pr_warn, "{} is closed because {end}", *self.status);
+                    }
+                    return Next::Exit;
+                }
+            }
+            break;
+        }
+        self.status.counts.in_flight.set(self.credits.in_use());
+        self.status.counts.waiting.set(self.queued);
+        self.free_idle_buffers(context);
+        next
+    }
+}

@@ -1,0 +1,207 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The `srpt` directory in LIO's configfs tree.
+
+use crate::{
+    adapter,
+    channel::Task,
+    config::{self, Form, GroupId, PortKey, Settings, Wwn},
+    listen,
+    parameters::{number, MATCH_INITIATOR_ADDRESS},
+    registry, status,
+};
+use core::{fmt::Write, ops::RangeInclusive};
+use kernel::{prelude::*, sync::atomic::Relaxed};
+use lio::{Acl, File, PortalGroup, WwnName};
+use srp::names::{self, Guid, Hex};
+use support::{
+    log_limited,
+    text::{Escaped, Text},
+};
+
+/// The fabric.
+pub(crate) struct Srpt;
+
+/// A portal group's directory.
+pub(crate) struct Group {
+    id: GroupId,
+    wwn: Wwn,
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        let mut config = config::lock();
+        config.remove_group(self.id);
+        registry::close(|channel| !config.is_open(channel.group));
+    }
+}
+
+impl Group {
+    fn store(
+        &self,
+        name: &str,
+        text: &[u8],
+        range: RangeInclusive<u32>,
+        field: fn(&mut Settings) -> &mut u32,
+    ) -> Result {
+        let value = number(name, text, range, EINVAL).map_err(|_| EINVAL)?;
+        *field(config::lock().settings_mut(self.wwn.key)?) = value;
+        Ok(())
+    }
+
+    /// Like `ib_srpt`, logs the port's initiators out so that they come back with the new setting.
+    fn store_use_srq(&self, text: &[u8]) -> Result {
+        let (value, key) = (number("use_srq", text, 0..=1, EINVAL)?, self.wwn.key);
+        let mut config = config::lock();
+        config.settings_mut(key)?.use_srq = value;
+        registry::close(|channel| channel.port_key == key);
+        drop(config);
+        if value == 0 {
+            adapter::release_shared(|gid| PortKey::of(gid) == key);
+        }
+        Ok(())
+    }
+}
+
+macro_rules! setting {
+    ($name:literal, $field:ident, $range:expr) => {
+        setting!($name, $field, store: |group, text| {
+            group.store($name, text, $range, |settings| &mut settings.$field)
+        })
+    };
+    ($name:literal, $field:ident, store: $store:expr) => {
+        File {
+            name: kernel::c_str!($name),
+            show: |group, out| writeln!(out, "{}", config::lock().settings(group.wwn.key).$field),
+            store: Some($store),
+        }
+    };
+}
+
+impl lio::Fabric for Srpt {
+    const NAME: &'static CStr = c"srpt";
+    const PROTOCOL: u8 = 4;
+
+    const FILES: &'static [File<()>] = &[File {
+        name: c"version",
+        show: |(), out| writeln!(out),
+        store: None,
+    }];
+
+    const DISCOVERY_FILES: &'static [File<()>] = &[File {
+        name: c"rdma_cm_port",
+        show: |(), out| writeln!(out, "{}", listen::port()),
+        store: Some(|(), text| {
+            let port = number("rdma_cm_port", text, 0..=u16::MAX.into(), ERANGE)?;
+            listen::set_port(port.try_into()?)
+        }),
+    }];
+
+    const GROUP_FILES: &'static [File<Group>] = &[
+        setting!("srp_max_rdma_size", max_rdma_size, 1 << 16..=1 << 24),
+        setting!("srp_max_rsp_size", max_response_size, 40..=1024),
+        setting!("srp_sq_size", send_queue_size, 4..=65535),
+        setting!("use_srq", use_srq, store: Group::store_use_srq),
+    ];
+
+    const ACL_FILES: &'static [File<Acl<Self>>] = &[File {
+        name: c"info",
+        show: |acl, out| status::show_acl(acl.group().id, acl.name(), out),
+        store: None,
+    }];
+
+    // `targetcli sessions detail` reads this. SRP has no authentication.
+    const ACL_AUTH_FILES: &'static [File<()>] = &[File {
+        name: c"authenticate_target",
+        show: |(), out| writeln!(out, "0"),
+        store: None,
+    }];
+
+    type Wwn = Wwn;
+    type Group = Group;
+    type Payload = Task;
+
+    fn make_wwn(name: &CStr) -> Result<(Wwn, WwnName)> {
+        let mut found = None;
+        adapter::for_each_port(|_, gid| {
+            let names = [
+                (Form::Guid, WwnName::new(Guid(gid))),
+                (Form::Gid, Text::new(Hex(gid))),
+            ];
+            for (form, _) in names.iter().filter(|known| known.1.as_c_str() == name) {
+                let (key, form) = (PortKey::of(gid), *form);
+                found.get_or_insert(Wwn { key, form, gid });
+            }
+        });
+        let Some(wwn) = found else {
+            log_limited!(
+                pr_warn,
+                "port {} is absent; add its RDMA device and try again, or name a port by its \
+                 GID 0 in lower case, as 0x and 32 digits or as the last four groups",
+                Escaped(name.to_bytes())
+            );
+            return Err(EINVAL);
+        };
+        // `ib_srpt` reports this form for both, and reservations are stored under it.
+        Ok((wwn, Text::new(Hex(wwn.gid))))
+    }
+
+    fn make_group(wwn: &Wwn, handle: PortalGroup<Self>) -> Result<Group> {
+        let id = config::lock().add_group(*wwn, handle)?;
+        Ok(Group { id, wwn: *wwn })
+    }
+
+    fn enable(group: &Group, enable: bool) {
+        let mut config = config::lock();
+        config.enable_group(group.id, enable);
+        registry::close(|channel| !config.is_open(channel.group));
+        drop(config);
+        if enable && listen::port() == 0 {
+            adapter::for_each_port(|port, gid| {
+                if PortKey::of(gid) == group.wwn.key && !adapter::takes_ib_cm(port) {
+                    log_limited!(
+                        pr_notice,
+                        "{} is enabled, but nothing listens on it yet; write a port number to \
+                         target/srpt/discovery_auth/rdma_cm_port, which targetcli does not restore",
+                        Hex(gid)
+                    );
+                }
+            });
+        }
+    }
+
+    fn check_acl(group: &Group, name: &CStr) -> Result {
+        let (bytes, name) = (name.to_bytes(), Escaped(name.to_bytes()));
+        let Some(acl) = names::Acl::parse(bytes) else {
+            log_limited!(
+                pr_warn,
+                "ACL \"{name}\" is refused; name an initiator port ID, a port GUID or an IP address"
+            );
+            return Err(EINVAL);
+        };
+        match (acl, group.wwn.form) {
+            (names::Acl::PortId, Form::Guid) => log_limited!(
+                pr_warn,
+                "ACL {name} can never match under a port named by its GUID; create it under {}",
+                Hex(group.wwn.gid)
+            ),
+            (names::Acl::Guid | names::Acl::Address(_), Form::Gid) => log_limited!(
+                pr_warn,
+                "ACL {name} can never match under a port named by its GID; create it under {}",
+                Guid(group.wwn.gid)
+            ),
+            _ if !acl.can_match(bytes) => log_limited!(
+                pr_warn,
+                "ACL {name} can never match as it is spelled; write it in lower case, with every \
+                 digit and leading zero"
+            ),
+            (names::Acl::Address(_), _) if !MATCH_INITIATOR_ADDRESS.load(Relaxed) => log_limited!(
+                pr_warn,
+                "ACL {name} is matched against the target's own address, so it admits anyone who \
+                 reaches that; set match_initiator_address=1 to match the initiator's"
+            ),
+            _ => {}
+        }
+        Ok(())
+    }
+}

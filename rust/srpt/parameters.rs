@@ -1,0 +1,137 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The module's parameters, and numbers as `ib_srpt` reads them.
+
+use core::{fmt::Write, num::IntErrorKind, ops::RangeInclusive};
+use kernel::{
+    prelude::*,
+    str::kstrtobool_bytes,
+    sync::atomic::{Atomic, AtomicFlag, Relaxed},
+};
+use support::{log_limited, parameter, text::Escaped};
+
+pub(crate) static MAX_REQUEST_SIZE: Atomic<u32> = Atomic::new(8276);
+pub(crate) static SRQ_SIZE: Atomic<u32> = Atomic::new(4095);
+/// 0 until it is given, or the first device appears.
+pub(crate) static SERVICE_GUID: Atomic<u64> = Atomic::new(0);
+pub(crate) static MAX_CHANNELS: Atomic<u32> = Atomic::new(4096);
+pub(crate) static MATCH_INITIATOR_ADDRESS: AtomicFlag = AtomicFlag::new(false);
+pub(crate) static IB_CM_ON_ROCE: AtomicFlag = AtomicFlag::new(false);
+
+/// Reads a number like `kstrtoull`, with the same errors. Without a `radix`, its prefix decides.
+fn parse(text: &[u8], radix: Option<u32>) -> Result<u64> {
+    let text = core::str::from_utf8(text).map_err(|_| EINVAL)?;
+    let text = text.strip_suffix('\n').unwrap_or(text);
+    let text = text.strip_prefix('+').unwrap_or(text);
+    let (digits, radix) = match text.strip_prefix("0x").or(text.strip_prefix("0X")) {
+        Some(digits) => (digits, 16),
+        None if text.starts_with('0') => (text, radix.unwrap_or(8)),
+        None => (text, radix.unwrap_or(10)),
+    };
+    match u64::from_str_radix(digits, radix) {
+        Ok(value) if !digits.starts_with('+') => Ok(value),
+        Err(error) if *error.kind() == IntErrorKind::PosOverflow => Err(ERANGE),
+        _ => Err(EINVAL),
+    }
+}
+
+/// Reads the value of the setting `name`. Fails with `outside` for a number that is not in `range`.
+pub(crate) fn number(
+    name: &str,
+    text: &[u8],
+    range: RangeInclusive<u32>,
+    outside: Error,
+) -> Result<u32> {
+    let within = |value| {
+        u32::try_from(value)
+            .ok()
+            .filter(|value| range.contains(value))
+    };
+    let value = parse(text, None).and_then(|value| within(value).ok_or(outside));
+    value.inspect_err(|_| {
+        let (text, min, max) = (Escaped(text.trim_ascii_end()), range.start(), range.end());
+        log_limited!(
+            pr_warn,
+            "{name}: \"{text}\" is refused; give a number from {min} to {max}"
+        );
+    })
+}
+
+macro_rules! number_parameter {
+    ($name:ident, $value:ident, $mode:expr, $range:expr, $description:expr) => {
+        parameter! {
+            name: $name,
+            mode: $mode,
+            description: $description,
+            set: |text| {
+                $value.store(number(stringify!($name), text, $range, EINVAL)?, Relaxed);
+                Ok(())
+            },
+            get: |out| writeln!(out, "{}", $value.load(Relaxed)),
+        }
+    };
+}
+
+macro_rules! flag_parameter {
+    ($name:ident, $value:ident, $mode:expr, $description:expr) => {
+        parameter! {
+            name: $name,
+            mode: $mode,
+            description: $description,
+            set: |text| {
+                $value.store(kstrtobool_bytes(text)?, Relaxed);
+                Ok(())
+            },
+            get: |out| writeln!(out, "{}", if $value.load(Relaxed) { 'Y' } else { 'N' }),
+        }
+    };
+}
+
+number_parameter!(
+    srp_max_req_size,
+    MAX_REQUEST_SIZE,
+    0o444,
+    996..=i32::MAX as u32,
+    "Longest request that an initiator may ask to send, in bytes (default 8276)"
+);
+number_parameter!(
+    srpt_srq_size,
+    SRQ_SIZE,
+    0o444,
+    4..=65535,
+    "Buffers in a shared receive queue (4..65535, default 4095)"
+);
+number_parameter!(
+    max_channels,
+    MAX_CHANNELS,
+    0o644,
+    1..=1 << 20,
+    "Channels that may be open or closing at once (default 4096)"
+);
+flag_parameter!(
+    match_initiator_address,
+    MATCH_INITIATOR_ADDRESS,
+    0o644,
+    "An address ACL names the initiator, not the target as in ib_srpt (default N)"
+);
+flag_parameter!(
+    ib_cm_on_roce,
+    IB_CM_ON_ROCE,
+    0o444,
+    "Take IB CM logins on RoCE ports as well as on InfiniBand (default N)"
+);
+
+parameter! {
+    name: srpt_service_guid,
+    mode: 0o444,
+    description: "The id_ext, ioc_guid and service id, in hex (default: the first device's GUID)",
+    set: |text| {
+        let guid = parse(text, Some(16)).inspect_err(|_| {
+            let text = Escaped(text);
+            log_limited!(pr_warn, "srpt_service_guid: \"{text}\" is refused; give up to 16 hex digits");
+        })?;
+        SERVICE_GUID.store(guid, Relaxed);
+        Ok(())
+    },
+    get: |out| writeln!(out, "{:#018x}", SERVICE_GUID.load(Relaxed)),
+}

@@ -1,0 +1,134 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Why a login is refused, and what the operator can do about it.
+
+use crate::{registry::MAX_CHANNELS_PER_INITIATOR, status::AclName};
+use core::fmt;
+use kernel::prelude::*;
+use srp::{
+    login::{PortId, Reason, MIN_IU_LEN},
+    names::{Guid, Hex},
+};
+use support::log::RateLimit;
+
+pub(crate) enum Refusal {
+    NotSrp,
+    IuLength {
+        asked: u32,
+        limit: u32,
+    },
+    Disabled([u8; 16]),
+    WrongTarget {
+        asked: PortId,
+        guid: u64,
+    },
+    NoAcl {
+        gid: [u8; 16],
+        initiator: PortId,
+        other_name: AclName,
+    },
+    TooManyChannels(u32),
+    TooManySiblings,
+    QueuePair(Error),
+    Failed(Error),
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+impl Refusal {
+    /// What the initiator is told.
+    pub(crate) fn reason(&self) -> Reason {
+        match self {
+            Self::NotSrp => Reason::Unspecified,
+            Self::IuLength { .. } => Reason::IuLength,
+            Self::WrongTarget { .. } => Reason::WrongTarget,
+            Self::NoAcl { .. } | Self::TooManyChannels(_) | Self::TooManySiblings => {
+                Reason::ChannelLimit
+            }
+            Self::Disabled(_) | Self::QueuePair(_) | Self::Failed(_) => {
+                Reason::InsufficientResources
+            }
+        }
+    }
+
+    /// Logs the refusal. Each kind has its own limit, so that a flood of one hides no other.
+    pub(crate) fn log(&self, who: impl fmt::Display) {
+        static LIMITS: [RateLimit; 9] = [const { RateLimit::new() }; 9];
+
+        let limit = match self {
+            Self::NotSrp => &LIMITS[0],
+            Self::IuLength { .. } => &LIMITS[1],
+            Self::Disabled(_) => &LIMITS[2],
+            Self::WrongTarget { .. } => &LIMITS[3],
+            Self::NoAcl { .. } => &LIMITS[4],
+            Self::TooManyChannels(_) => &LIMITS[5],
+            Self::TooManySiblings => &LIMITS[6],
+            Self::QueuePair(_) => &LIMITS[7],
+            Self::Failed(_) => &LIMITS[8],
+        };
+        if limit.admit() {
+            support::log!(pr_warn, "login from {who} refused: {self}");
+        }
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NotSrp => f.write_str("it is not an SRP login; check which port that peer connects to"),
+            Self::IuLength { asked, .. } if *asked < MIN_IU_LEN => write!(
+                f,
+                "it asks for requests of {asked} bytes; the initiator must ask for at least {MIN_IU_LEN}"
+            ),
+            Self::IuLength { asked, limit } => write!(
+                f,
+                "it asks for requests of {asked} bytes and the limit is {limit}; load srpt_rs with \
+                 srp_max_req_size={asked}, or log in with max_it_iu_size={limit}"
+            ),
+            Self::Disabled(gid) => write!(
+                f,
+                "its portal group on port {} is not enabled; create one and write 1 to its enable file",
+                Hex(*gid)
+            ),
+            Self::WrongTarget { asked, guid } => write!(
+                f,
+                "it names the target {}; log in with id_ext={guid:016x},ioc_guid={guid:016x}, or \
+                 load srpt_rs with the srpt_service_guid that the initiator expects",
+                Hex(*asked)
+            ),
+            Self::NoAcl { gid, initiator, other_name } => write!(
+                f,
+                "no ACL matches; create the ACL {} (with or without 0x) under {}, or {other_name} \
+                 under {}",
+                Hex(*initiator),
+                Hex(*gid),
+                Guid(*gid)
+            ),
+            Self::TooManyChannels(limit) => write!(
+                f,
+                "{limit} channels are open or closing; raise max_channels"
+            ),
+            Self::TooManySiblings => write!(
+                f,
+                "it has {MAX_CHANNELS_PER_INITIATOR} channels already; lower ch_count on the initiator"
+            ),
+            Self::QueuePair(error) => write!(
+                f,
+                "the device refused even the smallest queue pair ({error:?}); close other RDMA \
+                 connections, or check the driver's messages"
+            ),
+            Self::Failed(error) if *error == ENOMEM => {
+                f.write_str("there is not enough memory; free some, and the initiator will try again")
+            }
+            Self::Failed(error) => write!(
+                f,
+                "setting up its channel failed ({error:?}); check that the device and the initiator \
+                 are still there"
+            ),
+        }
+    }
+}

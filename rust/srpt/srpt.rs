@@ -1,0 +1,81 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! `srpt_rs.ko`: an SRP target for LIO that takes the place of `ib_srpt`.
+//!
+//! A login ([`login`]) is checked against the portal groups and ports that the operator has set up
+//! ([`config`], through the files of [`fabric`]). It becomes a [`channel`], which one job serves.
+//!
+//! Lock order: `listen::PORT`, then `config::CONFIG`, then LIO's locks or `registry::REGISTRY`.
+//! `adapter::ADAPTERS` is taken with none of these held. The command path takes none of them.
+
+#![forbid(unsafe_code)]
+
+mod adapter;
+mod channel;
+mod config;
+mod fabric;
+mod listen;
+mod login;
+mod parameters;
+mod refusal;
+mod registry;
+mod status;
+
+use kernel::{prelude::*, sync::Arc};
+use support::{exclusion::Exclusion, log};
+
+module! {
+    type: Target,
+    name: "srpt_rs",
+    description: "SCSI RDMA Protocol target driver",
+    license: "GPL v2",
+}
+
+/// Undoes the start, which statics cannot do by themselves.
+struct Running;
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        registry::stop();
+        config::forget();
+    }
+}
+
+/// Fields are dropped in order. The fabric's directory holds the module, so by then it is gone,
+/// and with it every session.
+struct Target {
+    _fabric: lio::Registration<fabric::Srpt>,
+    _listener: listen::Guard,
+    _devices: rdma::Watch,
+    _running: Running,
+}
+
+impl kernel::Module for Target {
+    fn init(module: &'static ThisModule) -> Result<Self> {
+        let exclusion = Exclusion::new(module, c"ib_srpt", || {
+            support::log_limited!(
+                pr_warn,
+                "ib_srpt was not loaded because srpt_rs is serving; \
+                 clear the target configuration and run 'rmmod srpt_rs' first"
+            );
+        })
+        .inspect_err(|&error| {
+            if error == EBUSY {
+                log!(
+                    pr_err,
+                    "cannot load because ib_srpt is serving; \
+                     clear the target configuration and run 'rmmod ib_srpt' first"
+                );
+            }
+        })?;
+        registry::start(module)?;
+        let running = Running;
+        let devices = rdma::Watch::new(Arc::new(adapter::Hotplug, GFP_KERNEL)?)?;
+        Ok(Self {
+            _fabric: lio::Registration::new(module, exclusion)?,
+            _listener: listen::Guard,
+            _devices: devices,
+            _running: running,
+        })
+    }
+}

@@ -1,0 +1,210 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What the rest of the target, and the operator, can see of a channel.
+
+use crate::{
+    channel::Fence,
+    config::{GroupId, PortKey},
+    registry,
+};
+use core::fmt::{self, Write};
+use kernel::{
+    prelude::*,
+    sync::atomic::{Atomic, AtomicFlag, Relaxed},
+};
+use rdma::Origin;
+use srp::{
+    login::PortId,
+    names::{Guid, Hex},
+};
+use support::{
+    fifo::Inbox,
+    sysfs::File,
+    text::{Text, Writer},
+    work::Waker,
+};
+
+/// Long enough for an IPv6 address in full.
+pub(crate) type AclName = Text<48>;
+
+/// A count that only the channel's job changes, so it needs no atomic addition.
+pub(crate) struct Count(Atomic<u64>);
+
+impl Default for Count {
+    fn default() -> Self {
+        Self(Atomic::new(0))
+    }
+}
+
+impl Count {
+    #[inline]
+    pub(crate) fn set(&self, value: u32) {
+        self.0.store(value.into(), Relaxed);
+    }
+
+    #[inline]
+    pub(crate) fn add(&self, value: u32) {
+        self.0
+            .store(self.0.load(Relaxed).wrapping_add(value.into()), Relaxed);
+    }
+}
+
+impl fmt::Display for Count {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.0.load(Relaxed))
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Counts {
+    pub(crate) read_depth: Count,
+    pub(crate) in_flight: Count,
+    pub(crate) waiting: Count,
+    pub(crate) commands: Count,
+    pub(crate) read_bytes: Count,
+    pub(crate) write_bytes: Count,
+    pub(crate) aborted: Count,
+    pub(crate) errors: Count,
+}
+
+/// The initiator's address, or its GUID if it came through the IB CM.
+#[derive(Clone, Copy)]
+pub(crate) struct Peer(pub(crate) Origin);
+
+impl fmt::Display for Peer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            Origin::Ip { peer, .. } => write!(f, "{}", peer.ip()),
+            Origin::Gid(gid) => write!(f, "{}", Guid(gid)),
+        }
+    }
+}
+
+/// The shared side of a channel.
+pub(crate) struct Status {
+    pub(crate) id: u64,
+    pub(crate) initiator: PortId,
+    pub(crate) peer: Peer,
+    pub(crate) acl: AclName,
+    pub(crate) group: GroupId,
+    pub(crate) port_key: PortKey,
+    pub(crate) gid: [u8; 16],
+    pub(crate) device: Text<68>,
+    pub(crate) port: u32,
+    pub(crate) requested_depth: u32,
+    pub(crate) granted_depth: u32,
+    pub(crate) credits: u32,
+    pub(crate) shared_receives: bool,
+    pub(crate) immediate_data: bool,
+    pub(crate) counts: Counts,
+    pub(crate) established: AtomicFlag,
+    pub(crate) closing: AtomicFlag,
+    /// Resets on the initiator's other channels that wait for this one.
+    pub(crate) fences: Inbox<Fence>,
+    pub(crate) waker: Waker,
+}
+
+impl Status {
+    /// Tells the channel to close. Returns whether that was news.
+    pub(crate) fn close(&self) -> bool {
+        let was_closing = self.closing.xchg(true, Relaxed);
+        self.waker.wake();
+        !was_closing
+    }
+
+    #[inline]
+    pub(crate) fn is_closing(&self) -> bool {
+        self.closing.load(Relaxed)
+    }
+
+    /// Whether both channels join the same initiator port to the same target port.
+    pub(crate) fn is_sibling(&self, other: &Self) -> bool {
+        self.initiator == other.initiator && self.port_key == other.port_key && self.id != other.id
+    }
+
+    fn state(&self) -> &'static str {
+        match (self.is_closing(), self.established.load(Relaxed)) {
+            (true, _) => "closing",
+            (false, true) => "live",
+            (false, false) => "connecting",
+        }
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "channel {} from {} ({})",
+            self.id,
+            Hex(self.initiator),
+            self.peer
+        )
+    }
+}
+
+macro_rules! files {
+    ($($name:literal: |$status:ident| $value:expr,)+) => {
+        &[$(File::new(kernel::c_str!($name), |$status, out| writeln!(out, "{}", $value)),)+]
+    };
+}
+
+/// The files in `/sys/module/srpt_rs/channels/ID/`.
+pub(crate) static FILES: &[File<Status>] = files! {
+    "initiator": |s| Hex(s.initiator),
+    "peer": |s| s.peer,
+    "acl": |s| s.acl,
+    "target": |s| Hex(s.gid),
+    "device": |s| s.device,
+    "port": |s| s.port,
+    "state": |s| s.state(),
+    "requested_depth": |s| s.requested_depth,
+    "granted_depth": |s| s.granted_depth,
+    "read_depth": |s| s.counts.read_depth,
+    "credits": |s| s.credits,
+    "shared_receives": |s| u8::from(s.shared_receives),
+    "immediate_data": |s| u8::from(s.immediate_data),
+    "in_flight": |s| s.counts.in_flight,
+    "waiting": |s| s.counts.waiting,
+    "commands": |s| s.counts.commands,
+    "read_bytes": |s| s.counts.read_bytes,
+    "write_bytes": |s| s.counts.write_bytes,
+    "aborted": |s| s.counts.aborted,
+    "errors": |s| s.counts.errors,
+};
+
+/// As many channels as fit in an ACL's `info`, which is one page.
+const CHANNELS_IN_INFO: usize = 24;
+
+/// Writes an ACL's `info` in the form of the iSCSI target's, the only one that targetcli reads.
+pub(crate) fn show_acl(group: GroupId, acl: &CStr, out: &mut Writer<'_>) -> fmt::Result {
+    registry::with_channels(|channels| {
+        let ours = |s: &&Status| s.group == group && s.acl.as_c_str() == acl && !s.is_closing();
+        let mut channels = channels
+            .iter()
+            .map(|status| &**status)
+            .filter(ours)
+            .peekable();
+        let Some(first) = channels.peek() else {
+            return writeln!(out, "No active SRP session");
+        };
+        writeln!(out, "InitiatorName: {}", first.acl)?;
+        writeln!(out, "InitiatorAlias: {}", Hex(first.initiator))?;
+        writeln!(out, "LIO Session ID: {}   SessionType: Normal", first.id)?;
+        writeln!(out, "Session State: TARG_SESS_STATE_LOGGED_IN")?;
+        for channel in channels.take(CHANNELS_IN_INFO) {
+            let state = if channel.established.load(Relaxed) {
+                "LOGGED_IN"
+            } else {
+                "IN_LOGIN"
+            };
+            writeln!(
+                out,
+                "CID: {}  Connection State: TARG_CONN_STATE_{state}",
+                channel.id
+            )?;
+            writeln!(out, "   Address {} RDMA", channel.peer)?;
+        }
+        Ok(())
+    })
+}
