@@ -19,6 +19,13 @@ const VARIABLE_LENGTH: u8 = 0x7f;
 /// READ(6), READ(10), READ(12) and READ(16).
 const READS: [u8; 4] = [0x08, 0x28, 0xa8, 0x88];
 
+/// SYNCHRONIZE CACHE(10) and (16), and their IMMED bit.
+const SYNCHRONIZE_CACHE: [u8; 2] = [0x35, 0x91];
+const IMMEDIATE: u8 = 0x02;
+
+/// The first bytes of the names of the backends that fill all of a READ, or fail it.
+const FILLING_BACKENDS: [[u8; 7]; 2] = [*b"iblock\0", *b"fileio\0"];
+
 /// Which way a command's data goes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Direction {
@@ -29,6 +36,9 @@ pub enum Direction {
 }
 
 /// A command's place in the task set.
+///
+/// ORDERED is left to the driver. LIO goes on counting a command that was aborted in the backend as
+/// running, so an ordered one would wait for it forever, and the whole device behind that.
 #[derive(Clone, Copy)]
 #[repr(u32)]
 pub enum Attribute {
@@ -36,8 +46,6 @@ pub enum Attribute {
     Simple = sys::TCM_SIMPLE_TAG,
     /// Before all others.
     HeadOfQueue = sys::TCM_HEAD_TAG,
-    /// After all earlier ones and before all later ones.
-    Ordered = sys::TCM_ORDERED_TAG,
     /// During an auto contingent allegiance.
     Aca = sys::TCM_ACA_TAG,
 }
@@ -354,7 +362,7 @@ unsafe fn start(raw: *mut Raw, session: *mut sys::se_session, task: Task<'_>) ->
         } => (attribute, cdb, data),
         Operation::Manage(function) => {
             // SAFETY: By the caller's promise.
-            return unsafe { manage(se_cmd, session, task.lun, function) }
+            return unsafe { manage(se_cmd, session, task.lun, function) };
         }
     };
     // LIO copies as many bytes as the CDB claims to have.
@@ -386,12 +394,40 @@ unsafe fn start(raw: *mut Raw, session: *mut sys::se_session, task: Task<'_>) ->
         {
             return Ok(());
         }
+        if overruns(&*se_cmd, len) {
+            sys::transport_generic_request_failure(se_cmd, sys::TCM_INVALID_FIELD_IN_COMMAND_IU);
+            return Ok(());
+        }
+        if SYNCHRONIZE_CACHE.contains(&head[0]) && has_backend(&*se_cmd, &[*b"fileio\0"]) {
+            // With this bit, fileio completes the command and then goes on reading it.
+            *(*se_cmd).t_task_cdb.add(1) &= !IMMEDIATE;
+        }
         if let Some((direction, lent)) = &mut data {
             fit_buffer(&mut *se_cmd, head[0], *direction, lent);
         }
         sys::target_submit(se_cmd);
     }
     Ok(())
+}
+
+/// Whether a prepared command would move more than the `len` bytes of its buffer.
+///
+/// LIO's own check misses this on a device with protection information, where the CDB alone
+/// decides how many blocks are transferred or checksummed.
+#[inline]
+fn overruns(se_cmd: &sys::se_cmd, len: u32) -> bool {
+    let overflow = se_cmd.se_cmd_flags & sys::SCF_OVERFLOW_BIT != 0;
+    se_cmd.data_length > len || (overflow && se_cmd.prot_length != 0)
+}
+
+/// # Safety
+///
+/// `se_cmd` must be prepared and not yet submitted.
+#[inline]
+unsafe fn has_backend(se_cmd: &sys::se_cmd, names: &[[u8; 7]]) -> bool {
+    // SAFETY: A prepared command holds its logical unit, and with it the device and its backend.
+    let name = unsafe { &(*(*se_cmd.se_dev).transport).name };
+    names.iter().any(|known| name.first_chunk() == Some(known))
 }
 
 /// Makes a buffer look like one that LIO allocates: as long as the CDB says, and without old data
@@ -417,11 +453,9 @@ unsafe fn fit_buffer(
         Direction::Out if moves_blocks => {}
         Direction::Out => lent.zero(len, len),
         Direction::In => {
-            // SAFETY: A prepared command holds its logical unit, and with it the device.
-            let flags = unsafe { (*se_cmd.se_dev).transport_flags };
-            let passthrough = u32::from(flags) & sys::TRANSPORT_FLAG_PASSTHROUGH != 0;
-            // LIO's own backends fill all of a READ or fail it.
-            if passthrough || !moves_blocks || !READS.contains(&opcode) {
+            // SAFETY: By the caller's promise.
+            let fills = unsafe { has_backend(se_cmd, &FILLING_BACKENDS) };
+            if !(fills && moves_blocks && READS.contains(&opcode)) {
                 lent.zero(0, len);
             }
         }

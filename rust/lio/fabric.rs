@@ -5,7 +5,7 @@
 use crate::{
     command::{self, Command, Payload},
     files::{File, Place, Table},
-    session,
+    session, Claim,
 };
 use core::{marker::PhantomData, mem::offset_of};
 use kernel::{
@@ -14,7 +14,6 @@ use kernel::{
     types::Opaque,
 };
 use support::{
-    exclusion::Exclusion,
     text::Text,
     wait_group::{Member, WaitGroup},
 };
@@ -24,8 +23,6 @@ pub type WwnName = Text<64>;
 
 /// What a fabric driver provides. All functions may sleep.
 pub trait Fabric: Sized + 'static {
-    /// The directory under `target/`.
-    const NAME: &'static CStr;
     /// The SCSI protocol identifier.
     const PROTOCOL: u8;
 
@@ -180,7 +177,7 @@ place!(AclBase, ACL_FILES, Acl<F>, |item| {
 /// a BUG if the fabric's directory exists then, which the directory's hold on the module prevents.
 pub struct Registration<F: Fabric> {
     _tables: [Table; 5],
-    _exclusion: Exclusion,
+    claim: Claim,
     _fabric: PhantomData<fn(F) -> F>,
 }
 
@@ -190,11 +187,8 @@ unsafe impl<F: Fabric> Send for Registration<F> {}
 unsafe impl<F: Fabric> Sync for Registration<F> {}
 
 impl<F: Fabric> Registration<F> {
-    /// Registers the fabric.
-    ///
-    /// LIO takes a name twice and then confuses the two, so `exclusion` has to keep out the other
-    /// module that uses it.
-    pub fn new(module: &'static ThisModule, exclusion: Exclusion) -> Result<Self> {
+    /// Registers the fabric under the name in `claim`.
+    pub fn new(module: &'static ThisModule, claim: Claim) -> Result<Self> {
         let mut tables = [
             Table::new::<Top<F>>(module)?,
             Table::new::<Discovery<F>>(module)?,
@@ -205,7 +199,7 @@ impl<F: Fabric> Registration<F> {
         let [top, discovery, attrib, acl, acl_auth] = tables.each_mut().map(Table::as_raw);
         let mut operations = sys::target_core_fabric_ops {
             module: module.as_ptr().cast(),
-            fabric_name: F::NAME.as_char_ptr(),
+            fabric_name: claim.name.as_char_ptr(),
             tpg_get_wwn: Some(Self::get_wwn),
             tpg_get_tag: Some(Self::get_tag),
             fabric_make_wwn: Some(Self::make_wwn),
@@ -237,7 +231,7 @@ impl<F: Fabric> Registration<F> {
         to_result(unsafe { sys::target_register_template(&operations) })?;
         Ok(Self {
             _tables: tables,
-            _exclusion: exclusion,
+            claim,
             _fabric: PhantomData,
         })
     }
@@ -353,10 +347,10 @@ impl<F: Fabric> Registration<F> {
 impl<F: Fabric> Drop for Registration<F> {
     fn drop(&mut self) {
         let operations = sys::target_core_fabric_ops {
-            fabric_name: F::NAME.as_char_ptr(),
+            fabric_name: self.claim.name.as_char_ptr(),
             ..Default::default()
         };
-        // SAFETY: LIO finds the fabric by its name alone, and the exclusion makes that ours.
+        // SAFETY: LIO finds the fabric by its name alone, and the claim makes that ours.
         unsafe { sys::target_unregister_template(&operations) };
     }
 }

@@ -2,18 +2,20 @@
 
 //! A safe fabric for LIO, the kernel's SCSI target.
 //!
-//! A driver implements [`Fabric`] and holds a [`Registration`]. LIO then hands it each
+//! A driver implements [`Fabric`] and turns a [`Claim`] into a [`Registration`]. LIO then hands it each
 //! [`PortalGroup`] that an operator creates. For a login, the driver opens a [`Session`] in one,
 //! submits [`Command`]s, and collects them again when its waker is woken.
 //!
 //! A command is submitted with all of its data and comes back once, when LIO is done with it. LIO
 //! therefore never waits for the fabric, and no peer can hold up a reset or the removal of a LUN.
 
+mod claim;
 mod command;
 mod fabric;
 mod files;
 mod session;
 
+pub use claim::Claim;
 pub use command::{
     Attribute, Command, Direction, Function, Managed, Operation, Outcome, Payload, Residual, Task,
 };

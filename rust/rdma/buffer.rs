@@ -9,7 +9,8 @@ use crate::{
 use kernel::{
     page::{PAGE_SHIFT, PAGE_SIZE},
     prelude::*,
-    sizes::SZ_256K,
+    sizes::{SZ_1M, SZ_256K},
+    sync::atomic::{Atomic, Relaxed},
 };
 use support::{
     fifo::{self, Fifo, Item},
@@ -24,6 +25,31 @@ const CLASSES: usize = MAX_SIZE.ilog2() as usize - PAGE_SHIFT + 1;
 
 /// A larger chunk would not fit through a bounce buffer.
 const MAX_CHUNK_ORDER: u32 = (SZ_256K / PAGE_SIZE).ilog2();
+
+/// What a pool may hold however much the others do, so that they cannot starve it.
+const GUARANTEED: u64 = SZ_1M as u64;
+
+/// The bytes in all pools together.
+static POOLED: Atomic<u64> = Atomic::new(0);
+
+/// A buffer's part of [`POOLED`].
+#[derive(Default)]
+struct Charge(u64);
+
+impl Charge {
+    /// Charges `size`, and tells whether the pools still hold at most a quarter of all memory.
+    fn new(size: u64) -> (Self, bool) {
+        // SAFETY: The shim only reads a global.
+        let budget = unsafe { sys::totalram_pages() } as u64 / 4 * PAGE_SIZE as u64;
+        (Self(size), POOLED.fetch_add(size, Relaxed) + size <= budget)
+    }
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        POOLED.fetch_sub(self.0, Relaxed);
+    }
+}
 
 #[inline]
 fn class_of(len: u32) -> usize {
@@ -50,6 +76,7 @@ pub(crate) struct Pages {
     pub(crate) until: u32,
     /// While posted: what the completion reports.
     pub(crate) token: u32,
+    charge: Charge,
 }
 
 impl Pages {
@@ -122,6 +149,7 @@ impl Buffer {
             synced: 0,
             until: 0,
             token: 0,
+            charge: Charge::default(),
         })?))
     }
 
@@ -189,7 +217,8 @@ impl Buffer {
 
 /// Hands out buffers up to a total size, and keeps those that come back for reuse.
 ///
-/// A reused buffer holds what was last in it, so give each peer a pool of its own.
+/// A reused buffer holds what was last in it, so give each peer a pool of its own. Once all
+/// pools together hold a quarter of the host's memory, each is limited to 1 MiB.
 pub struct BufferPool {
     idle: [Fifo<Pages>; CLASSES],
     idle_bytes: u64,
@@ -246,7 +275,15 @@ impl BufferPool {
                 self.idle_bytes -= u64::from(pages.size);
             }
         }
-        let buffer = Buffer::new(&self.device, len)?;
+        let (charge, within_budget) = Charge::new(size);
+        if !within_budget {
+            (self.idle, self.idle_bytes) = Default::default();
+            if self.lent_bytes + size > GUARANTEED {
+                return Err(ENOMEM);
+            }
+        }
+        let mut buffer = Buffer::new(&self.device, len)?;
+        buffer.0.charge = charge;
         self.lent_bytes += size;
         Ok(buffer)
     }

@@ -118,6 +118,11 @@ impl Device {
         self.0.virtual_dma
     }
 
+    pub(crate) fn driver(&self) -> sys::rdma_driver_id {
+        // SAFETY: The device is alive.
+        unsafe { sys::ib_driver_id(self.as_raw()) }
+    }
+
     pub(crate) fn disconnects(&self) -> &Atomic<u32> {
         &self.0.disconnects
     }

@@ -69,9 +69,10 @@ impl Memory {
         Self::checked(start, len, Source::Exact)
     }
 
-    /// A zeroed compound page. More than one page is taken only if that needs no reclaim.
+    /// A zeroed compound page. It never calls for the OOM killer, nor for reclaim if `order > 0`.
     pub(crate) fn compound(order: u32) -> Result<Self> {
-        let mut gfp = sys::GFP_KERNEL | sys::__GFP_ZERO | sys::__GFP_NOWARN;
+        let mut gfp =
+            sys::GFP_KERNEL | sys::__GFP_ZERO | sys::__GFP_NOWARN | sys::__GFP_RETRY_MAYFAIL;
         if order > 0 {
             gfp = (gfp | sys::__GFP_COMP) & !sys::__GFP_DIRECT_RECLAIM;
         }

@@ -34,7 +34,7 @@ const FLUSH_POLLS: u32 = 1000;
 pub struct QpConfig<'a> {
     /// The load to size it for.
     pub demand: Demand,
-    /// The longest message for [`Slot::send_with`], at most a page.
+    /// The longest message for [`Slot::send_with`], less than a page.
     pub message_size: u32,
     /// Where to receive, if not in a queue of its own.
     pub shared_receives: Option<&'a SharedReceives>,

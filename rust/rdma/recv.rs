@@ -76,11 +76,15 @@ impl Receive {
 pub struct RecvBuf(pub(crate) Item<Receive>);
 
 impl RecvBuf {
-    /// Allocates room for a message of `capacity` bytes.
+    /// Allocates room for a message of `capacity` bytes, which must not be 0.
     ///
     /// With a `payload_offset`, the message is placed so that the bytes from that offset on start
     /// a page, and [`Self::payload`] can lend them out.
     pub fn new(device: &Device, capacity: u32, payload_offset: Option<u16>) -> Result<Self> {
+        // mlx5 takes a length of 0 to mean 2 GiB.
+        if capacity == 0 {
+            return Err(EINVAL);
+        }
         let offset = payload_offset.map_or(0, u32::from);
         let head = offset.next_multiple_of(PAGE_SIZE as u32);
         let start = head - offset;

@@ -42,6 +42,9 @@ struct Inner {
 }
 
 /// A handle to a receive queue that many connections draw on.
+///
+/// It shrinks by each buffer that is received and not posted again. rxe also never completes the
+/// buffer of a message whose connection ends halfway through it. Only a new queue makes up for that.
 #[derive(Clone)]
 pub struct SharedReceives(Arc<Inner>);
 
@@ -98,8 +101,12 @@ impl SharedReceives {
         self.0.pd.as_raw() == pd.as_raw()
     }
 
-    /// Posts `buffer`, which must be for our device. A buffer that cannot be posted is freed.
-    pub(crate) fn post(&self, RecvBuf(mut buffer): RecvBuf) -> Result {
+    /// Returns a buffer to the queue. One that is for another device, or one too many, is freed.
+    pub fn post(&self, buffer: RecvBuf) -> Result {
+        if !buffer.is_for(self.0.pd.device()) {
+            return Err(EINVAL);
+        }
+        let RecvBuf(mut buffer) = buffer;
         // Declared after `buffer`, so a buffer that is refused is freed without the lock.
         let mut table = self.0.table.lock();
         let index = *table.vacant.last().ok_or(ENOSPC)?;

@@ -93,8 +93,12 @@ pub(crate) struct Channel {
     waiting: Fifo<Command>,
     /// Commands whose data or descriptor table is being read, in the order of the READs.
     fetching: Fifo<Command>,
-    /// Whether later commands must wait until `fetching` is empty.
-    barrier: bool,
+    /// Whether the last READ is for a table. Its command returns to the front of `waiting`.
+    fetching_table: bool,
+    /// The SCSI commands that LIO has.
+    running: u32,
+    /// Whether the last command to start, other than at the head of the queue, was ordered.
+    after_ordered: bool,
     /// Commands that are done but for their data and response.
     replies: Fifo<Command>,
     /// Task-management replies that would overtake something.
@@ -131,7 +135,9 @@ impl Channel {
             session,
             waiting: Fifo::new(),
             fetching: Fifo::new(),
-            barrier: false,
+            fetching_table: false,
+            running: 0,
+            after_ordered: false,
             replies: Fifo::new(),
             held: Fifo::new(),
             fences: Fifo::new(),

@@ -79,7 +79,6 @@ macro_rules! setting {
 }
 
 impl lio::Fabric for Srpt {
-    const NAME: &'static CStr = c"srpt";
     const PROTOCOL: u8 = 4;
 
     const FILES: &'static [File<()>] = &[File {

@@ -22,7 +22,7 @@ mod registry;
 mod status;
 
 use kernel::{prelude::*, sync::Arc};
-use support::{exclusion::Exclusion, log};
+use support::log;
 
 module! {
     type: Target,
@@ -52,7 +52,7 @@ struct Target {
 
 impl kernel::Module for Target {
     fn init(module: &'static ThisModule) -> Result<Self> {
-        let exclusion = Exclusion::new(module, c"ib_srpt", || {
+        let claim = lio::Claim::srpt(module, || {
             support::log_limited!(
                 pr_warn,
                 "ib_srpt was not loaded because srpt_rs is serving; \
@@ -72,7 +72,7 @@ impl kernel::Module for Target {
         let running = Running;
         let devices = rdma::Watch::new(Arc::new(adapter::Hotplug, GFP_KERNEL)?)?;
         Ok(Self {
-            _fabric: lio::Registration::new(module, exclusion)?,
+            _fabric: lio::Registration::new(module, claim)?,
             _listener: listen::Guard,
             _devices: devices,
             _running: running,

@@ -35,6 +35,11 @@ unsigned long cmx_shim_jiffies(void)
 	return jiffies;
 }
 
+unsigned long cmx_shim_totalram_pages(void)
+{
+	return totalram_pages();
+}
+
 void *cmx_shim_kmalloc(size_t size, gfp_t gfp)
 {
 	return kmalloc(size, gfp);

@@ -3,9 +3,9 @@
 #include <rdma/ib_verbs.h>
 #include <rdma/rdma_cm.h>
 
-const char *cmx_shim_ib_device_name(struct ib_device *dev)
+enum rdma_driver_id cmx_shim_ib_driver_id(const struct ib_device *dev)
 {
-	return dev->name;
+	return dev->ops.driver_id;
 }
 
 bool cmx_shim_rdma_is_port_valid(const struct ib_device *dev, u32 port)

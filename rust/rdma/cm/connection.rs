@@ -127,6 +127,8 @@ impl Connection {
     }
 
     /// The negotiated read depths, once accepted or established.
+    ///
+    /// iWARP adapters may have settled on less without saying so.
     pub fn depths(&self) -> Depths {
         self.0.depths
     }
@@ -242,9 +244,12 @@ impl Connection {
 
     fn confirm(&mut self, asked: Depths) {
         let mut replied = self.0.id.events().depths();
-        if self.0.port.transport() == Transport::Iwarp {
-            // This event reports the pair the other way round on iWARP.
+        if self.0.port.device().driver() == sys::RDMA_DRIVER_SIW {
             core::mem::swap(&mut replied.initiator, &mut replied.responder);
+        } else if self.0.port.transport() == Transport::Iwarp {
+            // Each iWARP driver reports the pair in its own order, or not at all. The adapter
+            // keeps to what it has negotiated.
+            replied = asked;
         }
         match depth::confirm(asked, replied) {
             Ok(settled) => self.open(settled, Phase::Open),

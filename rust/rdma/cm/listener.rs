@@ -7,7 +7,7 @@ use super::{
     id::{self, Id, Raw},
     request::{Contents, Origin, Pending, Request},
 };
-use crate::{settings, stats, Device};
+use crate::{settings, stats, Device, Transport};
 use core::{
     net::{Ipv4Addr, Ipv6Addr, SocketAddr},
     ptr,
@@ -169,14 +169,21 @@ impl Socket {
         // SAFETY: By the caller's promise. The handler has the id to itself.
         unsafe {
             let (local, peer) = id::addresses(id).ok_or(EAFNOSUPPORT)?;
+            let port = Device::find((*id).device)?.port((*id).port_num)?;
             let contents = Contents {
-                port: Device::find((*id).device)?.port((*id).port_num)?,
                 origin: Origin::Ip { local, peer },
                 data: PrivateData::copy(param.private_data, param.private_data_len),
-                offer: Depths {
-                    initiator: param.initiator_depth,
-                    responder: param.responder_resources,
+                offer: match port.device().driver() {
+                    // On iWARP, irdma does not pass the offer on, and negotiates by itself.
+                    sys::RDMA_DRIVER_IRDMA if port.transport() == Transport::Iwarp => {
+                        port.read_capacity(u32::MAX)
+                    }
+                    _ => Depths {
+                        initiator: param.initiator_depth,
+                        responder: param.responder_resources,
+                    },
                 },
+                port,
             };
             self.backlog.admit(Raw::Rdma(id), contents, |events| {
                 (*id).context = events.cast_mut().cast();

@@ -25,7 +25,8 @@ impl Messages {
     /// At least `count` buffers of `size` bytes.
     pub(super) fn new(device: &Device, count: u32, size: u32) -> Result<Self> {
         let size = size as usize;
-        if size > PAGE_SIZE {
+        // siw lends a whole page to TCP, which would still be sending it when its turn comes again.
+        if size >= PAGE_SIZE {
             return Err(EINVAL);
         }
         let stride = size.next_power_of_two().max(64);

@@ -76,8 +76,9 @@ pub(super) struct SendQueue {
     pub(super) total_mrs: u32,
     pub(super) quiet_bytes: u32,
     quiet_limit: u32,
-    /// Signalled requests that have not completed, even with an error.
+    /// Signalled requests that are posted and have not completed, even with an error.
     pub(super) awaited: u32,
+    staged_signals: u32,
     pub(super) max_sges: u32,
     pub(super) max_inline: u32,
     pub(super) can_read: bool,
@@ -112,6 +113,7 @@ impl SendQueue {
             quiet_bytes: 0,
             quiet_limit: 0,
             awaited: 0,
+            staged_signals: 0,
             max_sges: 0,
             max_inline: 0,
             can_read: false,
@@ -225,7 +227,6 @@ impl SendQueue {
     /// Counts the lane's last request as signalled, and returns the id that it must carry.
     #[inline]
     pub(super) fn await_last(&mut self, direction: Direction) -> WrId {
-        self.awaited += 1;
         let lane = self.lane(direction);
         lane.signalled = lane.issued;
         match direction {
@@ -242,6 +243,7 @@ impl SendQueue {
     pub(super) fn signal(&mut self, direction: Direction) {
         if let Some(index) = self.lane(direction).last_staged.take() {
             let id = self.await_last(direction);
+            self.staged_signals += 1;
             if let Some(request) = self.requests.get_mut(index) {
                 request.wr.__bindgen_anon_1.wr_id = id.into();
                 request.wr.send_flags |= sys::IB_SEND_SIGNALED as c_int;
@@ -285,6 +287,10 @@ impl SendQueue {
             // SAFETY: The chain and its SGEs are valid, and each request has a slot. If only a
             // part is posted, all memory stays here until the queue pair is destroyed.
             self.failed = unsafe { sys::ib_post_send(self.qp, self.requests.as_ptr().cast()) } != 0;
+        }
+        let signals = core::mem::take(&mut self.staged_signals);
+        if !self.failed {
+            self.awaited += signals;
         }
         self.requests.clear();
         self.sges.clear();

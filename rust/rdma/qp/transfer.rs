@@ -282,6 +282,7 @@ impl SendQueue {
             (*last).__bindgen_anon_1.wr_id = id;
             sys::ib_post_send(self.qp, first)
         })?;
+        self.awaited += 1;
         Ok(len)
     }
 }

@@ -112,7 +112,16 @@ impl Channel {
             return self.enqueue_reply(command);
         }
         self.queued += 1;
-        self.waiting.push(command);
+        match command.attribute {
+            Attribute::HeadOfQueue => self.waiting.push_front(command),
+            _ => self.waiting.push(command),
+        }
+    }
+
+    #[inline]
+    fn run_in_lio(&mut self, command: Item<Command>) {
+        self.running += 1;
+        self.session.submit(command);
     }
 
     /// Starts waiting commands, in order, for as long as there is room.
@@ -126,10 +135,13 @@ impl Channel {
             };
             let fetches =
                 len > 0 && (next.table.is_some() || next.direction == Some(Direction::Out));
-            // LIO orders commands as it gets them, so an ordered one neither passes a fetch nor
-            // is passed during its own. A command whose table arrives returns to the front.
-            let ordered = next.attribute == Attribute::Ordered;
-            if (!self.fetching.is_empty() && (self.barrier || ordered))
+            let (ordered, must_be_alone) = match next.attribute {
+                Attribute::Ordered => (true, true),
+                Attribute::HeadOfQueue => (self.after_ordered, false),
+                _ => (false, self.after_ordered),
+            };
+            if (must_be_alone && (self.running > 0 || !self.fetching.is_empty()))
+                || self.fetching_table
                 || (len > 0 && !self.pool.has_room(len))
                 || (fetches && self.connection.reserve().is_none())
             {
@@ -139,18 +151,18 @@ impl Channel {
                 break;
             };
             self.queued -= 1;
+            self.after_ordered = ordered;
             if len == 0 {
-                self.session.submit(command);
+                self.run_in_lio(command);
                 continue;
             }
             match self.pool.take(len) {
                 Ok(buffer) if fetches => {
-                    self.barrier = ordered || command.table.is_some();
                     self.fetch(command, buffer, len)?;
                 }
                 Ok(buffer) => {
                     command.data = Data::Pooled(buffer);
-                    self.session.submit(command);
+                    self.run_in_lio(command);
                 }
                 Err(_) => {
                     command.verdict = Some(Verdict::Busy);
@@ -174,7 +186,10 @@ impl Channel {
             .ok_or(EIO)?
             .read(buffer, len, from, 0)
         {
-            Ok(()) => self.fetching.push(command),
+            Ok(()) => {
+                self.fetching_table = command.table.is_some();
+                self.fetching.push(command);
+            }
             // The initiator serves no READs, which the login has reported.
             Err((_, buffer)) => {
                 self.pool.put(buffer);
@@ -189,9 +204,10 @@ impl Channel {
     #[inline]
     pub(super) fn fetched(&mut self, buffer: Buffer) -> Result {
         let mut command = self.fetching.pop().ok_or(EINVAL)?;
+        self.fetching_table &= command.table.is_none();
         if command.verdict.is_none() && command.table.is_none() {
             command.data = Data::Pooled(buffer);
-            self.session.submit(command);
+            self.run_in_lio(command);
             return Ok(());
         }
         if command.verdict.is_none() && self.take_table(&mut command, &buffer).is_err() {

@@ -63,7 +63,10 @@ impl Channel {
         let mut finished = self.session.finished();
         while let Some(command) = finished.pop() {
             match command.management {
-                None => self.enqueue_reply(command),
+                None => {
+                    self.running -= 1;
+                    self.enqueue_reply(command);
+                }
                 Some(_) => self.hold(command),
             }
         }

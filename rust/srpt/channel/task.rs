@@ -143,9 +143,9 @@ impl lio::Payload for Task {
         };
         let operation = lio::Operation::Scsi {
             attribute: match self.attribute {
-                Attribute::Simple => lio::Attribute::Simple,
+                // The channel runs an ordered command by itself.
+                Attribute::Simple | Attribute::Ordered => lio::Attribute::Simple,
                 Attribute::HeadOfQueue => lio::Attribute::HeadOfQueue,
-                Attribute::Ordered => lio::Attribute::Ordered,
                 Attribute::Aca => lio::Attribute::Aca,
             },
             cdb: if self.long_cdb.is_empty() {
