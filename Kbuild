@@ -1,5 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0
 
+# Outside a kernel tree, Kconfig has no say: build all that the kernel can take.
+ifdef KBUILD_EXTMOD
+CONFIG_RDMA_CMX := m
+CONFIG_RDMA_CMX_SRPT := $(if $(CONFIG_TARGET_CORE),m)
+CONFIG_RDMA_CMX_LOAD := m
+endif
+
 cmx-src := $(src)
 cmx-obj := $(obj)
 include $(src)/rust/crates.mk
@@ -8,10 +15,10 @@ include $(src)/rust/crates.mk
 cmx-libs := rust/logic/logic.o rust/bindings/sys.o rust/bindings/shims.o \
 	    rust/support/support.o rust/rdma/rdma.o
 
-obj-m += rdma_cmx.o
+obj-$(CONFIG_RDMA_CMX) += rdma_cmx.o
 rdma_cmx-y := $(cmx-libs) rust/cmx/cmx.o rust/bindings/exports.o
 
-obj-m += srpt_rs.o
+obj-$(CONFIG_RDMA_CMX_SRPT) += srpt_rs.o
 srpt_rs-y := rust/srp/srp.o rust/lio/lio.o rust/srpt/srpt.o rust/bindings/same_build.o
 
 $(call cmx-crate,rust/logic/logic.o)

@@ -17,8 +17,8 @@ quiet_cmd_cmx_bindgen = BINDGEN $@
       cmd_cmx_bindgen = mkdir -p $(dir $@); \
 	$(BINDGEN) $< $(shell grep -v '^$(pound)' $(src)/rust/bindings/bindgen_parameters) \
 		-o $@ -- $(cmx-bindgen-cflags); \
-	sed -Ei -e 's/pub fn cmx_shim_([a-z0-9_]*)/$(pound)[link_name = "cmx_shim_\1"] pub fn \1/' \
-		-e 's/pub const CMX_CONST_/pub const /' $@
+	sed -Ei -e 's/pub fn cmx_shim_([a-z0-9_]*)/$(pound)[link_name = "cmx_shim_\1"] pub fn \1/g' \
+		-e 's/pub const CMX_CONST_/pub const /g' $@
 
 $(obj)/rust/bindings/sys_generated.rs: $(src)/rust/bindings/bindings.h FORCE
 	$(call if_changed_dep,cmx_bindgen)
