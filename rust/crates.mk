@@ -8,12 +8,14 @@ cmx-object-of = $(cmx-obj)/rust/$(if $(filter sys,$(1)),bindings,$(1))/$(1).o
 
 rustflags-y += -L $(cmx-obj)/rust
 
+include $(cmx-src)/rust/compat/compat.mk
+
 # $(call cmx-crate,OBJECT,CRATES) builds OBJECT as a crate that imports CRATES.
 cmx-crate = $(eval $(call cmx-crate-rules,$(1),$(2)))
 define cmx-crate-rules
-RUSTFLAGS_$(1) += $(addprefix --extern ,$(2)) \
+RUSTFLAGS_$(1) += $(addprefix --extern ,$(2)) $(cmx-compat-flags) \
 	--emit=metadata=$(cmx-obj)/rust/lib$(basename $(notdir $(1))).rmeta
-$(obj)/$(1): $(foreach crate,$(2),$(call cmx-object-of,$(crate)))
+$(obj)/$(1): $(foreach crate,$(2),$(call cmx-object-of,$(crate))) $(cmx-compat-objects)
 clean-files += rust/lib$(basename $(notdir $(1))).rmeta
 endef
 
