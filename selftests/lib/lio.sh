@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck shell=bash
 # shellcheck disable=SC2034 # The variables are for the tests.
+# shellcheck disable=SC2120 # Most arguments are optional.
 #
 # The target's side: its module, and LIO's objects in configfs. Source core.sh
 # first. Everything made here is undone by `defer`, unless it has already gone.
@@ -11,6 +12,11 @@
 LIO=/sys/kernel/config/target
 SRPT=$LIO/srpt
 NULLB=/sys/kernel/config/nullb
+
+# Configuring LIO takes dozens of these, and under emulation a fork is slow.
+for name in mkdir rmdir ln unlink sleep; do
+	[[ ! -e /usr/lib/bash/$name ]] || enable -f "/usr/lib/bash/$name" "$name"
+done
 
 # put FILE VALUE
 put() { echo "$2" >"$1"; }
@@ -111,6 +117,16 @@ backstore_file() {
 	backstore_add fileio_7000 "$1" "fd_dev_name=$BACKING,fd_dev_size=$(($2 << 20))"
 }
 
+# Registering a reservation key fails unless LIO can write its state to a file.
+reservations_directory() {
+	local dir
+	dir=$(<$LIO/dbroot)/pr
+
+	mkdir -p "$dir"
+	mount -t tmpfs reservations "$dir"
+	defer umount "$dir"
+}
+
 # Names
 
 # port_gid [DEVICE]: 32 hexadecimal digits.
@@ -176,7 +192,7 @@ unlink_luns() {
 	local dir link
 	for dir; do
 		[[ -d $dir ]] || continue
-		for link in "$dir"/*; do [[ ! -L $link ]] || rm "$link" || return 1; done
+		for link in "$dir"/*; do [[ ! -L $link ]] || unlink "$link" || return 1; done
 		rmdir "$dir" || return 1
 	done
 }

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck shell=bash
 # shellcheck disable=SC2034 # The variables are for the tests.
+# shellcheck disable=SC2120 # Most arguments are optional.
 #
 # The kernel's ib_srp initiator, and I/O through it. Source core.sh and net.sh
 # first. The shortest way to a disk:
@@ -60,16 +61,17 @@ initiator_load() {
 # SCSI host's number. Options go to ib_srp's add_target, except for
 #   initiator=NUMBER  who logs in, see initiator_id; by default 0
 #   device=NAME       from where; by default RDMA_DEV
+#   netns=NAME        in which network namespace; by default the caller's
 #   address=ADDRESS   to where; by default ADDR4, or ADDR6 where ib_srpt needs it
 # There is one channel, unless ch_count asks for more.
 srp_connect() {
-	local device=$RDMA_DEV address=$ADDR4 initiator=0 options=ch_count=1
-	local option guid known host
+	local device=$RDMA_DEV address=$ADDR4 initiator=0 netns='' options=ch_count=1
+	local option guid known host file
 
 	[[ $TARGET != ib_srpt || $device != siw* ]] || address=$ADDR6
 	for option; do
 		case $option in
-		initiator=* | device=* | address=*) local "$option" ;;
+		initiator=* | device=* | netns=* | address=*) local "$option" ;;
 		*) options+=,$option ;;
 		esac
 	done
@@ -80,7 +82,12 @@ srp_connect() {
 
 	need_modules ib_srp sd_mod sg || return 1
 	known=(/sys/class/srp_host/*)
-	put "/sys/class/infiniband_srp/srp-$device-1/add_target" "$options" || return 1
+	file=/sys/class/infiniband_srp/srp-$device-1/add_target
+	if [[ $netns ]]; then
+		nsenter --net="/run/netns/$netns" printf %s "$options" >"$file" || return 1
+	else
+		put "$file" "$options" || return 1
+	fi
 	for host in /sys/class/srp_host/host*; do
 		[[ -e $host && " ${known[*]} " != *" $host "* ]] || continue
 		SRP_HOST=${host##*/host}
@@ -150,8 +157,10 @@ srp_undisturbed() {
 
 # I/O
 
+# Every block holds a fresh seed, so that data from an earlier pass does not verify.
 FIO=(fio --thread --max-jobs=8 --eta=never --ioengine=libaio --direct=1 --iodepth=64
-	--verify=crc32c --verify_fatal=1 --verify_state_save=0 --clocksource=clock_gettime)
+	--clocksource=clock_gettime --rw=randwrite --verify=crc32c --verify_fatal=1
+	--verify_state_save=0 --randrepeat=0)
 
 # fio_verify DISK [FIO_OPTION...]: writes at depth 64, reads back and compares. By
 # default 2 MiB in blocks of 512 B to 64 KiB; options with --name define other jobs.
@@ -160,9 +169,49 @@ fio_verify() {
 
 	[[ $* == *--bs* ]] || jobs=(--bsrange=512-64k "${jobs[@]}")
 	[[ $* == *--name=* ]] || jobs=(--name=verify --size=2m "${jobs[@]}")
-	# The seed is in every block, so that data from an earlier run cannot pass.
-	"${FIO[@]}" --filename="$1" --rw=randwrite --randseed=$SRANDOM "${jobs[@]}" \
-		>"$report" 2>&1 && return 0
+	"${FIO[@]}" --filename="$1" "${jobs[@]}" >"$report" 2>&1 && return 0
+	log "$(head -n 30 "$report")"
+	return 1
+}
+
+# fio_verify_whole BYTES COUNT: fio_verify on DISK, each block in a single command.
+fio_verify_whole() {
+	local before
+	before=$(disk_stat writes)
+
+	disk_unlimit
+	fio_verify "$DISK" "--bs=$1" "--size=$(($1 * $2))" --iodepth="$2"
+	assert_eq $(($(disk_stat writes) - before)) "$2" "commands for $2 blocks of $1 bytes"
+}
+
+# load_start DISK [FIO_OPTION...]: writes and verifies until load_finish, and
+# returns once that is under way. Sets LOAD.
+load_start() {
+	spawn "${FIO[@]}" --filename="$1" --name=load --bsrange=512-16k --size=512k \
+		--loops=100000000 "${@:2}" >"$TMP/load.${1##*/}" 2>&1
+	LOAD=$!
+	load_advances "$1"
+}
+
+has_reached() { (($(disk_stat "$1" "$3") >= $2)); }
+
+# load_advances DISK: waits until new data has been written and then read.
+load_advances() {
+	local stat
+	for stat in writes reads; do
+		wait_for 120 has_reached $stat $(($(disk_stat $stat "$1") + 16)) "$1" && continue
+		log "$(head -n 30 "$TMP/load.${1##*/}")"
+		return 1
+	done
+}
+
+# load_finish DISK PID: the load must still be advancing, and have met no error.
+load_finish() {
+	local report=$TMP/load.${1##*/}
+
+	load_advances "$1" || return 1
+	stop "$2"
+	[[ $(<"$report") == *'err= 0'* && ! $(<"$report") =~ err=\ ?[1-9]|verify: ]] && return 0
 	log "$(head -n 30 "$report")"
 	return 1
 }
@@ -184,3 +233,15 @@ disk_holds() {
 	[[ ! -b $1 ]] || flags=(iflag=direct)
 	dd if="$1" bs="$(stat -c %s "$2")" count=1 "${flags[@]}" status=none | cmp - "$2"
 }
+
+# Single commands
+
+# scsi SG_RAW_ARGUMENT...: prints what sg_raw makes of the answer, on one line.
+scsi() {
+	local answer
+	answer=$(sg_raw "$@" 2>&1) || true
+	echo "${answer//$'\n'/ }"
+}
+
+# scsi_ready [SG]: takes any pending unit attentions.
+scsi_ready() { wait_for 30 sg_turs "${1:-$SG}" >/dev/null 2>&1; }
