@@ -13,7 +13,7 @@
 # shellcheck source=selftests/lib/lio.sh
 source "$SELFTESTS/lib/lio.sh"
 
-# Login options under which one command can carry 8 MiB of scattered pages.
+# Login options under which one command can carry 8 MiB of scattered pages on rxe.
 SRP_LARGE=(max_sect=16384 sg_tablesize=2048)
 
 # unload_tree MODULE: first unloads whatever uses it.
@@ -101,6 +101,21 @@ srp_connect() {
 # srp_login [OPTION=VALUE...]: srp_connect, then srp_disk for LUN 0.
 srp_login() { srp_connect "$@" && srp_disk 0; }
 
+# srp_login_large [OPTION=VALUE...]: for commands of 8 MiB on RDMA_DEV. siw cannot
+# register more than 256 pieces of memory for one command, so there ib_srp is
+# reloaded to send a descriptor for each piece instead.
+srp_login_large() {
+	local table=()
+
+	if [[ $RDMA_DEV == siw* ]]; then
+		file_is /sys/module/ib_srp/parameters/never_register Y ||
+			initiator_load never_register=1
+		table=(allow_ext_sg=1)
+	fi
+	srp_login "${SRP_LARGE[@]}" "${table[@]}" "$@"
+	disk_unlimit
+}
+
 # srp_refused [OPTION=VALUE...]: the login must fail.
 srp_refused() { not srp_connect "$@" 2>/dev/null || fail "the login was accepted: $*"; }
 
@@ -179,7 +194,6 @@ fio_verify_whole() {
 	local before
 	before=$(disk_stat writes)
 
-	disk_unlimit
 	fio_verify "$DISK" "--bs=$1" "--size=$(($1 * $2))" --iodepth="$2"
 	assert_eq $(($(disk_stat writes) - before)) "$2" "commands for $2 blocks of $1 bytes"
 }
