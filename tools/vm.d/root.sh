@@ -95,7 +95,8 @@ root_bootstrap() {
 
 	rm -rf --one-file-system "$ROOT"
 	step "creating a Debian $SUITE root in $ROOT" "$CACHE/bootstrap.log" \
-		mmdebstrap --mode=unshare --variant=apt --include=ca-certificates "$SUITE" "$ROOT" \
+		mmdebstrap --mode=unshare --variant=apt --include=ca-certificates \
+		--dpkgopt=force-unsafe-io --dpkgopt='path-exclude=/usr/share/doc/*' "$SUITE" "$ROOT" \
 		"deb $mirror $SUITE main" "deb $mirror $SUITE-backports main"
 	touch "$ROOT/.bootstrapped"
 }
