@@ -34,7 +34,10 @@ guest_machine() {
 	elif [[ ${CMX_ACCEL-} == kvm ]] || { [[ ! ${CMX_ACCEL-} ]] && kvm_works; }; then
 		MACHINE=(-accel kvm -cpu host -smp "$CPUS")
 	else
-		MACHINE=(-accel tcg -cpu Westmere -smp "$CPUS")
+		# Emulated CPUs that wait for a host core spin on each other, so they share a thread.
+		local threads=multi
+		(($(nproc) >= 2 * CPUS)) || threads=single
+		MACHINE=(-accel "tcg,thread=${CMX_THREADS:-$threads}" -cpu Westmere -smp "$CPUS")
 	fi
 }
 
