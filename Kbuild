@@ -17,6 +17,7 @@ cmx-libs := rust/logic/logic.o rust/bindings/sys.o rust/bindings/shims.o \
 
 obj-$(CONFIG_RDMA_CMX) += rdma_cmx.o
 rdma_cmx-y := $(cmx-libs) rust/cmx/cmx.o rust/bindings/exports.o
+rdma_cmx-y += rust/capi/capi.o rust/capi/exports.o
 
 obj-$(CONFIG_RDMA_CMX_SRPT) += srpt_rs.o
 srpt_rs-y := rust/srp/srp.o rust/lio/lio.o rust/srpt/srpt.o rust/bindings/same_build.o
@@ -25,6 +26,7 @@ $(call cmx-crate,rust/logic/logic.o)
 $(call cmx-crate,rust/bindings/sys.o)
 $(call cmx-crate,rust/support/support.o,sys)
 $(call cmx-crate,rust/rdma/rdma.o,logic sys support)
+$(call cmx-crate,rust/capi/capi.o,logic sys support rdma)
 $(call cmx-crate,rust/cmx/cmx.o,logic support rdma)
 $(call cmx-crate,rust/srp/srp.o)
 $(call cmx-crate,rust/lio/lio.o,sys support)

@@ -13,6 +13,7 @@
 #include <target/target_core_backend.h>
 #include <target/target_core_fabric.h>
 
+#include "../../include/rdma_cmx.h"
 #include "shims.c"
 
 /* Macros that bindgen cannot evaluate. The prefix is removed. */
