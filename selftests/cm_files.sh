@@ -163,8 +163,18 @@ the_number_of_rules_is_limited() {
 	rule_add more enable=1
 }
 
+iwarp_is_said_to_be_unaffected() {
+	rig_loop siw
+	load_module rdma_cmx
+	rule_add other device=absent0 max_cm_retries=1 enable=1
+	not klog_has iWARP
+	rule_add this "device=$RDMA_DEV" max_cm_retries=1 enable=1
+	write_file "$KNOBS/max_cm_retries" 1
+	assert_eq "$(klog_count "$RDMA_DEV is unaffected: iWARP has no CM timers")" 2 "log lines"
+}
+
 run_tests load_parameters_take_effect bad_parameter_fails_the_load loading_changes_nothing \
 	every_view_shows_the_same_values bad_numbers_are_refused_with_their_range \
 	a_bad_pair_changes_neither_value the_probe_is_armed_only_when_needed \
 	rules_take_ordinary_spellings malformed_rules_are_refused_with_the_cause \
-	the_number_of_rules_is_limited
+	the_number_of_rules_is_limited iwarp_is_said_to_be_unaffected

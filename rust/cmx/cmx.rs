@@ -8,6 +8,7 @@
 #![forbid(unsafe_code)]
 
 mod files;
+mod iwarp;
 mod knobs;
 mod rules;
 mod statistics;

@@ -2,7 +2,10 @@
 
 //! The host-wide settings: `/sys/kernel/config/rdma_cmx/` and the module's parameters.
 
-use crate::files::{files, Refusal};
+use crate::{
+    files::{files, Refusal},
+    iwarp,
+};
 use core::fmt::Write;
 use kernel::{configfs::Subsystem, configfs_attrs, prelude::*};
 use logic::{
@@ -53,9 +56,9 @@ pub(crate) fn register() -> impl PinInit<Subsystem<Knobs>, Error> {
 
 files! {
     Knobs;
-    0 => { show: |_| host().timeout, store: |_, text| set_timeout(text) }
-    1 => { show: |_| host().retries, store: |_, text| set_retries(text) }
-    2 => { show: |_| host(), store: |_, text| set_timers(text) }
+    0 => { show: |_| host().timeout, store: |_, text| set_timeout(text).map(remind) }
+    1 => { show: |_| host().retries, store: |_, text| set_retries(text).map(remind) }
+    2 => { show: |_| host(), store: |_, text| set_timers(text).map(remind) }
     3 => { show: |_| host().wait_per_try_ms() }
     4 => { show: |_| host().give_up_ms() }
     5 => {
@@ -85,6 +88,13 @@ fn set_retries(text: &[u8]) -> Result {
 fn set_timers(text: &[u8]) -> Result {
     let both = Timers::parse(text).map_err(|e| e.report("cm_timers", text))?;
     update_host(|timers| *timers = both)
+}
+
+/// Not for the parameters, which can be set before the module knows any device.
+fn remind((): ()) {
+    if host() != Timers::KERNEL {
+        iwarp::remind(None);
+    }
 }
 
 fn set(setting: &Setting, file: &str, text: &[u8]) -> Result {

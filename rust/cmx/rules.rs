@@ -2,7 +2,10 @@
 
 //! The rules: `/sys/kernel/config/rdma_cmx_rules/NAME/`.
 
-use crate::files::{files, Refusal};
+use crate::{
+    files::{files, Refusal},
+    iwarp,
+};
 use core::fmt::{self, Display};
 use kernel::{
     configfs::{Group, GroupOperations, Subsystem},
@@ -134,6 +137,7 @@ impl Editor {
         let draft = self.draft.lock();
         if enable {
             self.slot.enable(*draft)?;
+            iwarp::remind(draft.device);
         } else {
             self.slot.disable();
         }
