@@ -5,6 +5,14 @@
 //! To connect, resolve an [`Address`] and then a [`Route`]. To accept, give a [`Listener`] an
 //! [`Acceptor`], which gets each [`Request`]. Either way, creating the queue pair yields a
 //! [`Connection`], which takes [`RecvBuf`]s and hands out send [`Slot`]s.
+//!
+//! # Examples
+//!
+//! A whole server and client. The selftests compile this very file into a module, and run it.
+//!
+//! ```ignore
+#![doc = include_str!("examples/echo.rs")]
+//! ```
 
 mod buffer;
 mod cm;

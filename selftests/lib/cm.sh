@@ -10,6 +10,11 @@ RULES=/sys/kernel/config/rdma_cmx_rules
 PARAMETERS=/sys/module/rdma_cmx/parameters
 STATISTICS=/sys/module/rdma_cmx/statistics
 
+# Under emulation a fork is slow, so what is polled here avoids them.
+for name in mkdir rmdir sleep; do
+	[[ ! -e /usr/lib/bash/$name ]] || enable -f "/usr/lib/bash/$name" "$name"
+done
+
 # assert_file FILE TEXT
 assert_file() {
 	local text
@@ -65,7 +70,12 @@ probe_armed() {
 }
 
 # has_lines FILE COUNT TEXT: at least COUNT lines are TEXT.
-has_lines() { (($(count_lines "$1" "$3") >= $2)); }
+has_lines() {
+	local found
+	if (($2 > 1)); then found=$(count_lines "$1" "$3") && ((found >= $2)); return; fi
+	[[ $'\n'$(<"$1")$'\n' == *$'\n'"$3"$'\n'* ]]
+}
+
 count_lines() { grep -cxF -- "$2" "$1" || true; }
 
 # sniff [NETDEV]: records CM messages until the case ends, for `wire`.
@@ -87,22 +97,32 @@ wire() {
 		}' "$WIRE"
 }
 
-wire_count() { wire type "$@" | wc -l; }
+wire_count() {
+	local found
+	mapfile found < <(wire type "$@")
+	echo ${#found[@]}
+}
+
+# wire_distinct NAME=VALUE...: the count without resends.
+wire_distinct() { wire id "$@" | sort -u | wc -l; }
 
 # wire_has COUNT NAME=VALUE...: a condition for wait_for.
 wire_has() { (($(wire_count "${@:2}") >= $1)); }
 
 # assert_sent COUNT NAME=VALUE...: exactly that many, from a sender that has finished.
 assert_sent() {
-	wait_for 60 wire_has "$@"
+	wait_for 60 wire_has "$@" || log "$(<"$WIRE")"
 	assert_eq "$(wire_count "${@:2}")" "$1" "messages with ${*:2}"
 }
 
 # assert_wire "FIELD..." "VALUE..." NAME=VALUE...: in every such message, and there is one.
 assert_wire() {
-	wait_for 60 wire_has 1 "${@:3}"
-	assert_eq "$(wire "$1" "${@:3}" | sort -u)" "$2" "$1 of ${*:3}"
+	local value
+	wait_for 60 wire_values "$1" "${@:3}"
+	while read -r value; do assert_eq "$value" "$2" "$1 of ${*:3}"; done <<<"$VALUES"
 }
+
+wire_values() { VALUES=$(wire "$@") && [[ $VALUES ]]; }
 
 # assert_interval MS NAME=VALUE...: such messages are sent every MS milliseconds.
 # Load only stretches an interval, so this judges the shortest, and has only to
@@ -143,3 +163,16 @@ peer_start() {
 	$start cm_peer "$@" >>"$log"
 	wait_for 300 test -s "$log"
 }
+
+# api COMMAND...: has modules/rust/api_user.rs do something.
+API=/sys/module/api_user/parameters/command
+api() { echo "$*" >$API; }
+
+# api_fails MESSAGE COMMAND...: with the errno that has this message.
+api_fails() { assert_match "$(LC_ALL=C api "${@:2}" 2>&1 || true)" "$1" "outcome of '${*:2}'"; }
+
+# api_holds COUNT: that many connections.
+api_holds() { [[ $(<$API) == "$1 "* ]]; }
+
+# statistic_reaches NAME COUNT
+statistic_reaches() { (($(<"$STATISTICS/$1") >= $2)); }

@@ -30,6 +30,25 @@ static void check(int failed, const char *what)
 		err(1, "%s", what);
 }
 
+/* Offers the other end some memory to read, in which each word holds its own offset. */
+static void expose_memory(struct ibv_pd *pd)
+{
+	static uint32_t words[4096];
+	static struct {
+		uint64_t address;
+		uint32_t key, len;
+	} description = { .len = sizeof(words) };
+	struct ibv_mr *mr = ibv_reg_mr(pd, words, sizeof(words), IBV_ACCESS_REMOTE_READ);
+
+	check(!mr, "registering memory");
+	for (size_t offset = 0; offset < sizeof(words); offset += sizeof(*words))
+		words[offset / sizeof(*words)] = offset;
+	description.address = (uintptr_t)words;
+	description.key = mr->rkey;
+	offer.private_data = &description;
+	offer.private_data_len = sizeof(description);
+}
+
 static void create_qp(struct rdma_cm_id *id)
 {
 	static struct ibv_cq *cq;
@@ -43,6 +62,8 @@ static void create_qp(struct rdma_cm_id *id)
 	attr.send_cq = cq;
 	attr.recv_cq = cq;
 	check(!cq || rdma_create_qp(id, NULL, &attr), "creating a queue pair");
+	if (!offer.private_data)
+		expose_memory(id->pd);
 }
 
 static struct rdma_cm_event next_event(void)
@@ -75,17 +96,6 @@ static void destroy(struct rdma_cm_id *id)
 	rdma_destroy_id(id);
 }
 
-static void accept_request(struct rdma_cm_event *event)
-{
-	struct rdma_conn_param reply = offer;
-
-	/* The event has the request's depths as this side must see them. */
-	if (reply.initiator_depth > event->param.conn.initiator_depth)
-		reply.initiator_depth = event->param.conn.initiator_depth;
-	create_qp(event->id);
-	check(rdma_accept(event->id, &reply), "accepting");
-}
-
 /* Handles events until @count connections have ended, or for ever if it is negative. */
 static void serve(long count)
 {
@@ -95,7 +105,8 @@ static void serve(long count)
 		puts(rdma_event_str(event.event) + strlen("RDMA_CM_EVENT_"));
 		switch (event.event) {
 		case RDMA_CM_EVENT_CONNECT_REQUEST:
-			accept_request(&event);
+			create_qp(event.id);
+			check(rdma_accept(event.id, &offer), "accepting");
 			break;
 		case RDMA_CM_EVENT_ESTABLISHED:
 			break;

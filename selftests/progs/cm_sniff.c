@@ -2,7 +2,7 @@
 /*
  * Captures the connection management messages on a network device and prints
  * each as it passes, as one line of NAME=VALUE words: those of the IB CM over
- * RoCE v2, and iWARP's MPA request and reply.
+ * RoCE v2, and iWARP's MPA request and reply. RoCE's READ requests are shown too.
  */
 #include <arpa/inet.h>
 #include <err.h>
@@ -21,6 +21,7 @@
 #define ROCE_PORT	4791
 #define UDP_LEN		8
 #define BTH_DETH_LEN	20
+#define OPCODE_RC_READ	0x0c
 #define MAD_HEADER_LEN	24
 #define MAD_LEN		256
 #define CLASS_CM	7
@@ -50,14 +51,19 @@ static void begin_line(const struct packet *packet, const char *type)
 
 static void print_udp(const struct packet *packet, const uint8_t *udp, long len)
 {
-	const uint8_t *mad = udp + UDP_LEN + BTH_DETH_LEN;
+	const uint8_t *bth = udp + UDP_LEN;
+	const uint8_t *mad = bth + BTH_DETH_LEN;
 	const uint8_t *cm = mad + MAD_HEADER_LEN;
 	unsigned int type;
 
-	if (len < UDP_LEN + BTH_DETH_LEN + MAD_LEN || be16(udp + 2) != ROCE_PORT)
+	if (mad > udp + len || be16(udp + 2) != ROCE_PORT)
 		return;
+	if (bth[0] == OPCODE_RC_READ) {
+		begin_line(packet, "READ");
+		printf(" id=%02x%04x\n", bth[9], be16(bth + 10));
+	}
 	/* Management datagrams go to queue pair 1. */
-	if (memcmp(udp + UDP_LEN + 5, "\0\0\1", 3) || mad[1] != CLASS_CM)
+	if (mad + MAD_LEN > udp + len || memcmp(bth + 5, "\0\0\1", 3) || mad[1] != CLASS_CM)
 		return;
 	type = be16(mad + 16);
 	if (type < REQ || type > SIDR_REP)
