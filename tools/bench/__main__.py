@@ -7,6 +7,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -66,19 +67,29 @@ def summarise(args: argparse.Namespace) -> None:
     print(f"\nWrote results.json and chart.svg in {args.output}.")
 
 
+def vm(*words: str) -> None:
+    if subprocess.run(["tools/vm", *words], check=False).returncode:
+        raise BenchError(f"tools/vm {shlex.join(words)} failed")
+
+
+def boot(name: str) -> None:
+    machine = ["--icount"] if GUESTS[name].icount else ["--cpus", "2"]
+    inside = ["python3", "-m", "tools.bench", "guest", name, *sys.argv[2:]]
+    vm("run", "--no-build", "--timeout", "7200", *machine, *inside)
+
+
 def guests(args: argparse.Namespace) -> None:
     names = [name for name in args.suites if plan(name, GUESTS[name], args).measures]
     if not names:
         raise BenchError("none of these suites takes any of these measures")
     shutil.rmtree(args.output / "raw", ignore_errors=True)
+    vm("build", "--no-cargo")
+    # Other load changes wall time, but no count of instructions.
+    with ThreadPoolExecutor(args.jobs) as pool:
+        list(pool.map(boot, (name for name in names if GUESTS[name].icount)))
     for name in names:
-        machine = ["--icount"] if GUESTS[name].icount else ["--cpus", "2"]
-        runner = ["tools/vm", "run", "--no-cargo", "--timeout", "7200", *machine]
-        inside = shlex.join(
-            ["python3", "-m", "tools.bench", "guest", name, *sys.argv[2:]]
-        )
-        if subprocess.run([*runner, inside], check=False).returncode:
-            raise BenchError(f"the suite {name} failed")
+        if not GUESTS[name].icount:
+            boot(name)
     summarise(args)
 
 
@@ -158,6 +169,10 @@ def parser() -> argparse.ArgumentParser:
 
     in_guests = argparse.ArgumentParser(add_help=False, parents=[common])
     in_guests.add_argument("--suites", nargs="+", choices=GUESTS, default=list(GUESTS))
+
+    in_guests.add_argument(
+        "--jobs", type=count, default=2, metavar="N", help="guests at once"
+    )
 
     top = argparse.ArgumentParser(
         prog="python3 -m tools.bench", description="Compare targets."

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from statistics import mean, median
+from statistics import median
 from typing import Any
 
 from . import layers, perf
@@ -113,6 +113,24 @@ def _profiles(directory: Path, turns: list[Any]) -> dict[str, list[Samples]]:
     return profiles
 
 
+def _sample_worth(
+    profiled: dict[str, list[Samples]], metrics: dict[str, Metric]
+) -> float | None:
+    """The CPU time that one sample stands for.
+
+    Part of each period goes to the sampler itself, so this comes from the same I/O
+    run without it. It is one figure for both targets, and cancels in a ratio.
+    """
+    estimates = [
+        cost / samples.per_operation
+        for measure, profiles in profiled.items()
+        if measure != "login"
+        for cost in chain(*metrics[f"{measure}/cpu_ns"].rounds)
+        for samples in profiles
+    ]
+    return median(estimates) if estimates else None
+
+
 def analyse(directory: Path) -> Suite:
     saved = json.loads((directory / "turns.json").read_text())
     plan, environment = saved["plan"], saved["environment"]
@@ -126,11 +144,9 @@ def analyse(directory: Path) -> Suite:
         add(turn["side"], turn["values"] | growth(turn["values"]))
 
     functions = {}
-    for measure, profiles in _profiles(directory, saved["turns"]).items():
-        # Part of each period goes to the sampler itself, so a sample's worth comes from
-        # the unprofiled runs. It is the same for both targets, and cancels in a ratio.
-        unprofiled = mean(chain(*metrics[f"{measure}/cpu_ns"].rounds))
-        sample_ns = unprofiled / mean(samples.per_operation for samples in profiles)
+    profiled = _profiles(directory, saved["turns"])
+    sample_ns = _sample_worth(profiled, metrics) or plan["period"]
+    for measure, profiles in profiled.items():
         sides: list[dict[str, float]] = [defaultdict(float), defaultdict(float)]
         for samples in profiles:
             costs, by_function = split(

@@ -157,9 +157,7 @@ class Runner:
             return sessions
 
         self._wait_for_release()
-        meter = CpuMeter()
-        rate = LOGINS / cycle().login_seconds
-        self._note("login", per_s=rate, cpu_ns=meter.read()[1] / LOGINS * 1e9)
+        self._note("login", per_s=LOGINS / cycle().login_seconds)
         if self.plan.period:
             with self._profile("login", LOGINS) as window, window():
                 cycle()

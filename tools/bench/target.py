@@ -1,16 +1,19 @@
 # SPDX-License-Identifier: GPL-2.0
 """Loads one of the targets on this host and exports a null_blk disk through it."""
 
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from shlex import quote
 
 from .link import Link
 from .shell import LOCAL, BenchError
 
 TARGETS = ("ib_srpt", "srpt_rs")
 SERVICE_PORT = 5555
+BUILD_DIR = Path(os.environ.get("BUILD_DIR", "build/modules"))
 CONFIGFS = Path("/sys/kernel/config")
 FABRIC = CONFIGFS / "target/srpt"
 BACKSTORE = CONFIGFS / "target/core/iblock_4791/bench"
@@ -26,6 +29,23 @@ def _link(undo: ExitStack, directory: Path, to: Path) -> None:
     link = _mkdir(undo, directory) / "bench"
     link.symlink_to(to)
     undo.callback(link.unlink)
+
+
+def _load(undo: ExitStack, module: str) -> None:
+    """Prefers this checkout's build of a module to an installed one."""
+    built = BUILD_DIR / f"{module}.ko"
+    if built.exists():
+        for needed in LOCAL.run(f"modinfo -F depends {quote(str(built))}").split(","):
+            if not needed or Path("/sys/module", needed).exists():
+                continue
+            if needed == "rdma_cmx":
+                _load(undo, needed)
+            else:
+                LOCAL.run(f"modprobe {needed}")
+        LOCAL.run(f"insmod {quote(str(built))}")
+    else:
+        LOCAL.run(f"modprobe {module}")
+    undo.callback(LOCAL.run, f"rmmod {module}")
 
 
 def loaded_targets() -> list[str]:
@@ -66,8 +86,7 @@ class Portal:
 def serve(module: str, link: Link, initiators: Iterable[str]) -> Iterator[Portal]:
     """Serves the backstore with `module`'s default settings."""
     with ExitStack() as undo:
-        LOCAL.run(f"modprobe {module}")
-        undo.callback(LOCAL.run, f"rmmod {module}")
+        _load(undo, module)
         _mkdir(undo, FABRIC)
         if loaded_targets() != [module]:
             raise BenchError(f"{module} is not the only target that is loaded")

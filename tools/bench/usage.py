@@ -23,7 +23,6 @@ class CpuMeter:
 
     @staticmethod
     def _idle_seconds() -> float:
-        # A tickless kernel times idling, but only samples the busy columns.
         idle, iowait = Path("/proc/stat").read_text().split(maxsplit=6)[4:6]
         return (int(idle) + int(iowait)) / os.sysconf("SC_CLK_TCK")
 
