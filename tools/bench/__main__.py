@@ -28,9 +28,10 @@ class Preset:
     period: int = 0
 
 
-# The periods are prime, so that sampling cannot fall in step with the work.
+# The periods are prime, so that sampling cannot fall in step with the work. Shorter ones
+# overcharge deep stacks, whose unwinding eats into the next period.
 GUESTS = {
-    "rxe": Preset("rxe", True, ["read*", "write*", "login", "memory"], 3, 0.3, 40009),
+    "rxe": Preset("rxe", True, ["read*", "write*", "login", "memory"], 3, 0.3, 100003),
     "sessions": Preset("rxe", True, ["growth", "sharing"], 3, 0.3),
     "siw": Preset("siw", True, ["read*", "write*", "login"], 3, 0.2),
     "wall": Preset("rxe", False, ["read*", "write*", "login"], 5, 1),

@@ -16,7 +16,8 @@ class Workload:
     direction: str
     size: str
     depth: int
-    profiled: bool = False
+    profiled: int = 0
+    """The length of its profile, in timed runs."""
 
     @property
     def name(self) -> str:
@@ -26,10 +27,10 @@ class Workload:
 WORKLOADS = [
     Workload(direction, size, depth, profiled)
     for size, depth, profiled in (
-        ("4k", 1, False),
-        ("4k", 32, True),
-        ("256k", 8, True),
-        ("1m", 4, False),
+        ("4k", 1, 0),
+        ("4k", 32, 4),
+        ("256k", 8, 2),
+        ("1m", 4, 0),
     )
     for direction in ("read", "write")
 ]

@@ -135,19 +135,24 @@ class Runner:
             retransmissions=(retries - retries_before) / outcome.ios,
         )
         if work.profiled and self.plan.period:
-            # Sampling slows everything, so it gets a run of its own.
-            with (
-                self._profile(work.name) as window,
-                fio.running(shell, [(work, disk)], 2.1 * seconds) as job,
-            ):
-                with window():
-                    # An I/O of a profiled size is one command.
-                    before = target.commands_served()
-                    time.sleep(2 * seconds)
-                    self.turn.profiles[work.name].operations = (
-                        target.commands_served() - before
-                    )
-                fio.parse(job.output())
+            self._profile_io(work, disk)
+
+    def _profile_io(self, work: fio.Workload, disk: str) -> None:
+        """Sampling slows everything, so it gets a run of its own."""
+        seconds = work.profiled * self.plan.seconds
+        first = target.commands_served()
+        with (
+            self._profile(work.name) as window,
+            fio.running(self.initiator.shell, [(work, disk)], 1.05 * seconds) as job,
+        ):
+            with window():
+                before = target.commands_served()
+                time.sleep(seconds)
+                commands = target.commands_served() - before
+            [outcome] = fio.parse(job.output())
+        # The initiator splits a large I/O into several commands.
+        share = commands / (target.commands_served() - first)
+        self.turn.profiles[work.name].operations = round(share * outcome.ios)
 
     def _login(self, portal: target.Portal) -> None:
         def cycle() -> Sessions:
