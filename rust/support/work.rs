@@ -53,13 +53,12 @@ impl Drop for RawQueue {
 }
 
 impl Queue {
-    /// A queue for I/O: it runs on the waking CPU, at high priority, and when memory is short.
+    /// A queue for I/O, which runs even when memory is short.
+    ///
+    /// It is unbound, so the scheduler can move a job off the CPU that takes its interrupts. It has
+    /// normal priority, since a job that runs ahead of its producers gets smaller batches.
     pub fn for_io(name: &CStr) -> Result<Self> {
-        Self::new(
-            name,
-            sys::WQ_PERCPU | sys::WQ_HIGHPRI | sys::WQ_MEM_RECLAIM,
-            0,
-        )
+        Self::new(name, sys::WQ_UNBOUND | sys::WQ_MEM_RECLAIM, 0)
     }
 
     /// A queue for work that sleeps, running at most `concurrency` items at once.
