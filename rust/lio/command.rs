@@ -157,7 +157,7 @@ pub(crate) struct Mailbox<T> {
     pub(crate) waker: Waker,
 }
 
-/// The part of a command that is cleared for each use.
+/// The part of a command that is cleared for each use. LIO writes sense data only with its length.
 #[repr(C)]
 struct Raw {
     se_cmd: sys::se_cmd,
@@ -254,7 +254,10 @@ impl<T: Payload> Command<T> {
         // the release, and nothing else reaches the payload before that.
         unsafe {
             let raw = Opaque::cast_into(&raw const (*this).raw);
-            raw.write_bytes(0, 1);
+            if (*raw).se_cmd.scsi_sense_length != 0 {
+                (*raw).sense = [0; SENSE_LEN];
+            }
+            (&raw mut (*raw).se_cmd).write_bytes(0, 1);
             (*this).verdict = Verdict::Aborted;
             (*this).mailbox = mailbox;
             let started = (*this)
@@ -347,7 +350,7 @@ pub(crate) extern "C" fn aborted_task(_se_cmd: *mut sys::se_cmd) {}
 ///
 /// `raw` must be cleared and `session` running. Both, and the task's buffer, must stay valid until
 /// the release.
-#[inline]
+#[inline(always)]
 unsafe fn start(raw: *mut Raw, session: *mut sys::se_session, task: Task<'_>) -> Result {
     // SAFETY: By the caller's promise.
     let (se_cmd, sense) = unsafe {
@@ -386,9 +389,12 @@ unsafe fn start(raw: *mut Raw, session: *mut sys::se_session, task: Task<'_>) ->
     // failed preparation or the submission may have dropped that.
     unsafe {
         let (attribute, direction) = (attribute as c_int, direction as c_int);
-        to_result(sys::target_init_cmd(
-            se_cmd, session, sense, task.lun, len, attribute, direction, 0,
-        ))?;
+        let lun = task.lun;
+        let status =
+            sys::target_init_cmd(se_cmd, session, sense, lun, len, attribute, direction, 0);
+        if status < 0 {
+            return Err(Error::from_errno(status));
+        }
         let (cdb, none) = (cdb.as_ptr().cast_mut(), core::ptr::null_mut());
         if sys::target_submit_prep(se_cmd, cdb, list, count, none, 0, none, 0, sys::GFP_KERNEL) != 0
         {
@@ -436,7 +442,7 @@ unsafe fn has_backend(se_cmd: &sys::se_cmd, names: &[[u8; 7]]) -> bool {
 /// # Safety
 ///
 /// `se_cmd` must be prepared with `lent` and not yet submitted.
-#[inline]
+#[inline(always)]
 unsafe fn fit_buffer(
     se_cmd: &mut sys::se_cmd,
     opcode: u8,

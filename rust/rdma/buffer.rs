@@ -53,10 +53,7 @@ impl Drop for Charge {
 
 #[inline]
 fn class_of(len: u32) -> usize {
-    (len as usize)
-        .div_ceil(PAGE_SIZE)
-        .next_power_of_two()
-        .ilog2() as usize
+    (len.saturating_sub(1) | (PAGE_SIZE as u32 - 1)).ilog2() as usize + 1 - PAGE_SHIFT
 }
 
 /// # Invariants
@@ -67,6 +64,7 @@ pub(crate) struct Pages {
     list: PageList,
     pub(crate) chunks: KVVec<Mapped>,
     pub(crate) size: u32,
+    class: usize,
     /// Set once a software iWARP device has sent from here. TCP holds on to such pages until
     /// the peer has acknowledged them, which is after the completion.
     pub(crate) spliced: bool,
@@ -83,12 +81,17 @@ impl Pages {
     /// Whether the network stack is still sending from the pages.
     #[inline]
     pub(crate) fn is_busy(&mut self) -> bool {
-        self.spliced = self.spliced && self.chunks.iter().any(|c| c.memory().is_shared());
+        if self.spliced {
+            self.spliced = self.chunks.iter().any(|c| c.memory().is_shared());
+        }
         self.spliced
     }
 
-    #[inline]
+    #[inline(always)]
     fn each_chunk(&mut self, mut len: u32, visit: impl Fn(&mut Mapped, u32)) {
+        if let ([chunk], 1..) = (self.chunks.as_mut_slice(), len) {
+            return visit(chunk, len);
+        }
         for chunk in &mut self.chunks {
             if len == 0 {
                 break;
@@ -99,13 +102,13 @@ impl Pages {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn hand_over(&mut self, len: u32, flow: Flow) {
         self.synced = len;
         self.each_chunk(len, |chunk, part| chunk.hand_over(part, flow));
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn take_back(&mut self) {
         let len = core::mem::take(&mut self.synced);
         self.each_chunk(len, Mapped::take_back);
@@ -145,6 +148,7 @@ impl Buffer {
             list,
             chunks,
             size: (PAGE_SIZE << class) as u32,
+            class,
             spliced: false,
             synced: 0,
             until: 0,
@@ -249,7 +253,7 @@ impl BufferPool {
     }
 
     /// A buffer of at least `len` bytes. Fails with `ENOBUFS` at the limit. May sleep.
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self, len: u32) -> Result<Buffer> {
         let class = class_of(len);
         let size = (PAGE_SIZE as u64) << class;
@@ -289,11 +293,11 @@ impl BufferPool {
     }
 
     /// Takes back a buffer of this pool. One that is dropped instead counts against it for good.
-    #[inline]
+    #[inline(always)]
     pub fn put(&mut self, Buffer(pages): Buffer) {
         let size = u64::from(pages.size);
         self.lent_bytes = self.lent_bytes.saturating_sub(size);
-        if let Some(idle) = self.idle.get_mut(class_of(pages.size)) {
+        if let Some(idle) = self.idle.get_mut(pages.class) {
             self.idle_bytes += size;
             match pages.spliced {
                 // The longer it waits, the likelier TCP is done with it.

@@ -174,7 +174,7 @@ impl Mapped {
     }
 
     /// Starts the device's turn with the first `len` bytes, in which data moves as `flow` says.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn hand_over(&mut self, len: u32, flow: Flow) {
         warn_on!(self.with_device || (self.flow != Flow::Both && self.flow != flow));
         self.with_device = true;
@@ -182,7 +182,7 @@ impl Mapped {
     }
 
     /// Ends the device's turn, and makes what it wrote to the first `len` bytes visible.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn take_back(&mut self, len: u32) {
         warn_on!(!self.with_device);
         self.with_device = false;
@@ -196,7 +196,7 @@ impl Mapped {
         self.sync(sys::ib_dma_sync_single_for_device, offset, len);
     }
 
-    #[inline]
+    #[inline(always)]
     fn sync(
         &self,
         sync: unsafe extern "C" fn(*mut sys::ib_device, u64, usize, sys::dma_data_direction),

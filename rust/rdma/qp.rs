@@ -183,7 +183,7 @@ impl Qp {
         self.sends.has_failed() || self.queues.has_failed()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn post_recv(&mut self, buffer: RecvBuf) -> Result {
         if !buffer.is_for(self.pd.device()) {
             return Err(EINVAL);
@@ -229,7 +229,7 @@ impl Qp {
         self.queues.arm() || !self.unread.is_empty()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn next_completion(&mut self) -> Option<Completion> {
         loop {
             if let Some(finished) = self.sends.pop_finished() {
@@ -258,7 +258,7 @@ impl Qp {
     }
 
     /// The buffer of a receive completion, if it holds a message of `len` bytes.
-    #[inline]
+    #[inline(always)]
     fn received(&mut self, index: u32, len: Option<u32>) -> Option<RecvBuf> {
         let wanted = len.filter(|_| !self.sends.has_failed());
         let Some(shared) = &self.shared else {

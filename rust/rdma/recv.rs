@@ -34,7 +34,7 @@ impl Receive {
     /// Gives the memory to the device, and returns the work request to post.
     ///
     /// The request is valid while `self` stays in place.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn prepare(&mut self, lkey: u32, wr_id: u64) -> *mut sys::ib_recv_wr {
         self.len = 0;
         self.mapped
@@ -63,7 +63,7 @@ impl Receive {
     /// # Safety
     ///
     /// The device must be done with it, having written the first `len` bytes of the message.
-    #[inline]
+    #[inline(always)]
     pub(crate) unsafe fn complete(&mut self, len: u32) {
         self.len = len.min(self.capacity);
         self.mapped.take_back(self.start + self.len);

@@ -43,7 +43,7 @@ impl Lane {
         self.completed.wrapping_sub(count) <= u32::MAX / 2
     }
 
-    #[inline]
+    #[inline(always)]
     fn pop_finished(&mut self) -> Option<Buffer> {
         if !self.has_passed(self.buffers.front()?.until) {
             return None;
@@ -168,7 +168,7 @@ impl SendQueue {
     }
 
     /// Whether a request with as many SGEs as the queue allows can be staged without a flush.
-    #[inline]
+    #[inline(always)]
     pub(super) fn can_stage(&self) -> bool {
         self.requests.len() < self.requests.capacity()
             && self.sges.len() + self.max_sges as usize <= self.sges.capacity()
@@ -180,11 +180,13 @@ impl SendQueue {
         self.sges.len()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn stage_sge(&mut self, addr: u64, length: u32) {
         let lkey = self.lkey;
         let sge = sys::ib_sge { addr, length, lkey };
-        self.failed |= self.sges.push_within_capacity(sge).is_err();
+        if self.sges.push_within_capacity(sge).is_err() {
+            self.fail();
+        }
     }
 
     /// Takes a slot for a request with the SGEs from `first_sge` on.
@@ -193,7 +195,7 @@ impl SendQueue {
     ///
     /// A slot must be free. The memory of the SGEs must be mapped for our device, and stay with
     /// this queue until the request has completed.
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn stage(
         &mut self,
         opcode: sys::ib_wr_opcode,
@@ -202,19 +204,27 @@ impl SendQueue {
         (remote_addr, rkey): (u64, u32),
     ) {
         let index = self.requests.len();
-        let request = sys::ib_rdma_wr {
+        let next = self.requests.as_mut_ptr().wrapping_add(index + 1).cast();
+        let Some(place) = self.requests.spare_capacity_mut().first_mut() else {
+            return self.fail();
+        };
+        place.write(sys::ib_rdma_wr {
             wr: sys::ib_send_wr {
-                next: self.requests.as_mut_ptr().wrapping_add(index + 1).cast(),
+                next,
                 sg_list: self.sges.as_mut_ptr().wrapping_add(first_sge),
                 num_sge: (self.sges.len() - first_sge) as c_int,
                 opcode,
                 send_flags: flags as c_int,
-                ..Default::default()
+                __bindgen_anon_1: sys::ib_send_wr__bindgen_ty_1 {
+                    wr_id: WrId::Quiet.into(),
+                },
+                ex: sys::ib_send_wr__bindgen_ty_2 { imm_data: 0 },
             },
             remote_addr,
             rkey,
-        };
-        self.failed |= self.requests.push_within_capacity(request).is_err();
+        });
+        // SAFETY: The first spare element has just been initialised.
+        unsafe { self.requests.inc_len(1) };
         self.free -= 1;
         let lane = match opcode {
             sys::IB_WR_RDMA_READ => &mut self.input,
@@ -317,7 +327,7 @@ impl SendQueue {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn pop_finished(&mut self) -> Option<Completion> {
         if let Some(buffer) = self.output.pop_finished() {
             return Some(Completion::Sent(buffer));

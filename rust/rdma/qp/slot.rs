@@ -4,7 +4,7 @@
 
 use super::{
     send::SendQueue,
-    transfer::{flow_of, Transfer},
+    transfer::{flow_of, opcode_of, Transfer},
     Remotes,
 };
 use crate::{dma::Flow, Buffer};
@@ -32,7 +32,7 @@ impl<'a> Slot<'a> {
     }
 
     /// Makes room to stage a request, and returns where its SGEs start.
-    #[inline]
+    #[inline(always)]
     fn begin(&mut self) -> usize {
         if !self.0.can_stage() {
             self.0.flush();
@@ -41,7 +41,7 @@ impl<'a> Slot<'a> {
     }
 
     /// Sends the message that `fill` writes. It gets `message_size` bytes, and returns the length.
-    #[inline]
+    #[inline(always)]
     pub fn send_with(mut self, fill: impl FnOnce(&mut [u8]) -> usize) {
         let first_sge = self.begin();
         let sends = &mut *self.0;
@@ -97,7 +97,7 @@ impl<'a> Slot<'a> {
     ///
     /// A transfer that needs more slots than are free goes on as they come back. There is no
     /// further [`Slot`] until all of it is issued.
-    #[inline]
+    #[inline(always)]
     pub fn write(self, buffer: Buffer, len: u32, to: Remotes) -> Result<(), (Error, Buffer)> {
         self.transfer(Direction::Write, buffer, len, to, 0)
     }
@@ -122,14 +122,46 @@ impl<'a> Slot<'a> {
         self.transfer(Direction::Read, buffer, len, from, token)
     }
 
-    #[inline]
+    /// Most transfers are contiguous at both ends, and so one work request with one SGE.
+    #[inline(always)]
     fn transfer(
+        mut self,
+        direction: Direction,
+        mut buffer: Buffer,
+        len: u32,
+        remotes: Remotes,
+        token: u32,
+    ) -> Result<(), (Error, Buffer)> {
+        buffer.0.token = token;
+        let (&Remotes::One(remote), Some(chunk)) = (&remotes, buffer.0.chunks.first()) else {
+            return self.transfer_in_parts(direction, buffer, len, remotes);
+        };
+        if !(1..=remote.len.min(chunk.memory().len())).contains(&len)
+            || chunk.device() != self.0.port.device()
+            || self.0.limits.registration.is_required(direction)
+        {
+            return self.transfer_in_parts(direction, buffer, len, remotes);
+        }
+        let (address, first_sge) = (chunk.address(), self.begin());
+        let (sends, Buffer(mut pages)) = (&mut *self.0, buffer);
+        pages.spliced |= sends.splices && direction == Direction::Write;
+        pages.hand_over(len, flow_of(direction));
+        sends.stage_sge(address, len);
+        let target = (remote.address, remote.key);
+        // SAFETY: A slot is free, the SGE is inside a chunk that is mapped for our device, and
+        // the lane gets the pages right below.
+        unsafe { sends.stage(opcode_of(direction), 0, first_sge, target) };
+        sends.keep(direction, pages, false);
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn transfer_in_parts(
         self,
         direction: Direction,
         buffer: Buffer,
         len: u32,
         remotes: Remotes,
-        token: u32,
     ) -> Result<(), (Error, Buffer)> {
         let sends = &*self.0;
         let remote_len: u64 = remotes.as_slice().iter().map(|r| u64::from(r.len)).sum();
@@ -142,7 +174,6 @@ impl<'a> Slot<'a> {
             return Err((EOPNOTSUPP, buffer));
         }
         let Buffer(mut pages) = buffer;
-        pages.token = token;
         pages.spliced |= sends.splices && direction == Direction::Write;
         // `rdma_rw` makes a mapping of its own.
         if !registered {

@@ -145,6 +145,14 @@ pub(super) fn flow_of(direction: Direction) -> Flow {
     }
 }
 
+#[inline]
+pub(super) fn opcode_of(direction: Direction) -> sys::ib_wr_opcode {
+    match direction {
+        Direction::Read => sys::IB_WR_RDMA_READ,
+        Direction::Write => sys::IB_WR_RDMA_WRITE,
+    }
+}
+
 impl SendQueue {
     /// Issues more of the transfer that had to wait, if there is one.
     #[inline]
@@ -185,15 +193,21 @@ impl SendQueue {
             transfer.remote.advance(issued, remote.len);
             transfer.left -= issued;
         }
+        self.keep(direction, transfer.pages, registered);
+    }
+
+    /// Holds the pages of a transfer that is wholly issued, until its last request completes.
+    #[inline(always)]
+    pub(super) fn keep(&mut self, direction: Direction, mut pages: Item<Pages>, registered: bool) {
         if direction == Direction::Read {
             // Its command goes on as soon as this data is here, whatever follows in the batch.
             self.signal(direction);
         } else if !registered {
-            self.quiet_bytes = self.quiet_bytes.saturating_add(transfer.pages.size);
+            self.quiet_bytes = self.quiet_bytes.saturating_add(pages.size);
         }
         let lane = self.lane(direction);
-        transfer.pages.until = lane.issued;
-        lane.buffers.push(transfer.pages);
+        pages.until = lane.issued;
+        lane.buffers.push(pages);
     }
 
     /// Stages one work request on the buffer's own mapping. Returns the bytes that it covers.
@@ -210,12 +224,8 @@ impl SendQueue {
             self.stage_sge(part.address, part.len);
             len += part.len;
         }
-        let opcode = match transfer.direction {
-            Direction::Read => sys::IB_WR_RDMA_READ,
-            Direction::Write => sys::IB_WR_RDMA_WRITE,
-        };
         // SAFETY: `issue` saw a free slot, and keeps the pages in `current` or in the lane.
-        unsafe { self.stage(opcode, 0, first_sge, target) };
+        unsafe { self.stage(opcode_of(transfer.direction), 0, first_sge, target) };
         len
     }
 

@@ -114,7 +114,7 @@ pub(super) fn remote(Descriptor { address, key, len }: Descriptor) -> Remote {
 }
 
 impl lio::Payload for Task {
-    #[inline]
+    #[inline(always)]
     fn task(&mut self) -> Result<lio::Task<'_>> {
         let Ticket { tag, lun, .. } = self.ticket;
         if let Some(management) = &self.management {
