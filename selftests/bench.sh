@@ -11,7 +11,7 @@ cd "$(dirname "$0")/.." || exit
 bench_hosts() {
 	python3 -m tools.bench hosts --device "$RDMA_DEV" --address "$ADDR4" \
 		--initiator "nsenter --net=/run/netns/$PEER_NS" --initiator-device "$PEER_RDMA_DEV" \
-		--output "$TMP" --only read-4k-32 --rounds 1 --seconds 0.5 "$@"
+		--output "$TMP" --only read-4k-32 --rounds 1 --seconds 0.2 "$@"
 }
 
 # The smaller of the two targets' medians, rounded down.
@@ -27,10 +27,10 @@ attribution_and_verdicts() {
 
 two_hosts_are_measured_and_left_clean() {
 	rig_pair rxe
-	bench_hosts --targets ib_srpt ib_srpt >"$TMP/report"
+	bench_hosts >"$TMP/report"
 	assert_match "$(<"$TMP/report")" 'rdma_rxe\), MTU 4096'
 	assert_range "$(least packets)" 1 10 "packets that reach the target for each read"
-	assert_range "$(least samples)" 1 1000000 "samples"
+	assert_range "$(least driver_ns)" 1 1000000000000 "the driver's part of the profile"
 	grep -q '4 KiB read, depth 32' "$TMP/chart.svg"
 	not module_loaded ib_srpt
 	not module_loaded srpt_rs

@@ -32,9 +32,9 @@ class Preset:
 # overcharge deep stacks, whose unwinding eats into the next period.
 GUESTS = {
     "rxe": Preset("rxe", True, ["read*", "write*", "login", "memory"], 3, 0.3, 100003),
-    "sessions": Preset("rxe", True, ["growth", "sharing"], 3, 0.3),
+    "sessions": Preset("rxe", True, ["growth", "sharing"], 2, 0.3),
     "siw": Preset("siw", True, ["read*", "write*", "login"], 3, 0.2),
-    "wall": Preset("rxe", False, ["read*", "write*", "login"], 5, 1),
+    "wall": Preset("rxe", False, ["read*", "write*", "login"], 5, 0.5),
 }
 HOSTS = Preset("", False, ["*"], 5, 5, 250007)
 
@@ -69,7 +69,9 @@ def summarise(args: argparse.Namespace) -> None:
 
 
 def vm(*words: str) -> None:
-    if subprocess.run(["tools/vm", *words], check=False).returncode:
+    # An emulated guest's CPUs otherwise take turns on one thread.
+    environment = {**os.environ, "CMX_THREADS": "multi"}
+    if subprocess.run(["tools/vm", *words], env=environment, check=False).returncode:
         raise BenchError(f"tools/vm {shlex.join(words)} failed")
 
 
