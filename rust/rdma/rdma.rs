@@ -19,6 +19,7 @@ mod cm;
 pub mod device;
 mod dma;
 pub mod fit;
+pub mod mad;
 mod pd;
 mod qp;
 mod recv;

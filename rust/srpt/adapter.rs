@@ -3,6 +3,7 @@
 //! What the target holds on each RDMA device, for as long as the device is there.
 
 use crate::{
+    discovery::{self, Advertisement},
     login::Logins,
     parameters::{IB_CM_ON_ROCE, MAX_REQUEST_SIZE, SERVICE_GUID, SRQ_SIZE},
 };
@@ -15,6 +16,7 @@ use support::{global::Global, log, log_limited};
 
 /// Fields are dropped in order, and the domain waits for the channels on the device.
 struct Adapter {
+    _advertised: KVec<Advertisement>,
     _ib_cm: Option<Listener>,
     /// Made at the first login that wants it.
     shared: Option<SharedReceives>,
@@ -38,6 +40,7 @@ impl Adapter {
                 );
                 None
             }),
+            _advertised: discovery::advertise(device),
         })
     }
 

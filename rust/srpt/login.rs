@@ -31,7 +31,7 @@ use srp::{
 use support::{fifo::Inbox, log_limited};
 
 /// The most requests that a channel may have outstanding, as with `ib_srpt`.
-const MAX_CREDITS: u32 = 128;
+pub(crate) const MAX_CREDITS: u32 = 128;
 
 /// The transfer that queues are sized for. Buffers are mostly contiguous, so one that spans six
 /// pages asks for enough SGEs to move megabytes in a work request. Larger ones take more slots.

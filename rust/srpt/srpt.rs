@@ -13,6 +13,7 @@
 mod adapter;
 mod channel;
 mod config;
+mod discovery;
 mod fabric;
 mod listen;
 mod login;
