@@ -14,5 +14,6 @@ pub mod timers;
 
 pub mod credits;
 pub mod depth;
+pub mod kstrto;
 pub mod pace;
 pub mod sizing;

@@ -2,12 +2,13 @@
 
 //! The module's parameters, and numbers as `ib_srpt` reads them.
 
-use core::{fmt::Write, num::IntErrorKind, ops::RangeInclusive};
+use core::{fmt::Write, ops::RangeInclusive};
 use kernel::{
     prelude::*,
     str::kstrtobool_bytes,
     sync::atomic::{Atomic, AtomicFlag, Relaxed},
 };
+use logic::{kstrto, parse::Fault};
 use support::{log_limited, parameter, text::Escaped};
 
 pub(crate) static MAX_REQUEST_SIZE: Atomic<u32> = Atomic::new(8276);
@@ -18,21 +19,12 @@ pub(crate) static MAX_CHANNELS: Atomic<u32> = Atomic::new(4096);
 pub(crate) static MATCH_INITIATOR_ADDRESS: AtomicFlag = AtomicFlag::new(false);
 pub(crate) static IB_CM_ON_ROCE: AtomicFlag = AtomicFlag::new(false);
 
-/// Reads a number like `kstrtoull`, with the same errors. Without a `radix`, its prefix decides.
-fn parse(text: &[u8], radix: Option<u32>) -> Result<u64> {
-    let text = core::str::from_utf8(text).map_err(|_| EINVAL)?;
-    let text = text.strip_suffix('\n').unwrap_or(text);
-    let text = text.strip_prefix('+').unwrap_or(text);
-    let (digits, radix) = match text.strip_prefix("0x").or(text.strip_prefix("0X")) {
-        Some(digits) => (digits, 16),
-        None if text.starts_with('0') => (text, radix.unwrap_or(8)),
-        None => (text, radix.unwrap_or(10)),
-    };
-    match u64::from_str_radix(digits, radix) {
-        Ok(value) if !digits.starts_with('+') => Ok(value),
-        Err(error) if *error.kind() == IntErrorKind::PosOverflow => Err(ERANGE),
-        _ => Err(EINVAL),
-    }
+/// Reads a number like `kstrtoull`, with the same errors.
+fn parse(text: &[u8], hexadecimal: bool) -> Result<u64> {
+    kstrto::number(text, hexadecimal).map_err(|fault| match fault {
+        Fault::OutOfRange => ERANGE,
+        Fault::Empty | Fault::NotANumber => EINVAL,
+    })
 }
 
 /// Reads the value of the setting `name`. Fails with `outside` for a number that is not in `range`.
@@ -47,7 +39,7 @@ pub(crate) fn number(
             .ok()
             .filter(|value| range.contains(value))
     };
-    let value = parse(text, None).and_then(|value| within(value).ok_or(outside));
+    let value = parse(text, false).and_then(|value| within(value).ok_or(outside));
     value.inspect_err(|_| {
         let (text, min, max) = (Escaped(text.trim_ascii_end()), range.start(), range.end());
         log_limited!(
@@ -126,7 +118,7 @@ parameter! {
     mode: 0o444,
     description: "The id_ext, ioc_guid and service id, in hex (default: the first device's GUID)",
     set: |text| {
-        let guid = parse(text, Some(16)).inspect_err(|_| {
+        let guid = parse(text, true).inspect_err(|_| {
             let text = Escaped(text);
             log_limited!(pr_warn, "srpt_service_guid: \"{text}\" is refused; give up to 16 hex digits");
         })?;

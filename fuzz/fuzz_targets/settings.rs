@@ -1,0 +1,34 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The settings file and the durations of `cmxctl`. A file that is accepted must survive being
+//! saved and read again.
+
+#![no_main]
+#![forbid(unsafe_code)]
+
+// `cmxctl` is not a library, so its sources are built in here.
+#[allow(dead_code)]
+#[path = "../../tools/cmxctl/src"]
+mod cmxctl {
+    pub mod error;
+    pub mod output;
+    pub mod settings;
+    pub mod sysfs;
+    pub mod units;
+}
+
+use cmxctl::{error, output, settings, sysfs, units};
+use libfuzzer_sys::fuzz_target;
+use settings::file;
+
+fuzz_target!(|bytes: &[u8]| {
+    if let Ok(text) = std::str::from_utf8(bytes) {
+        let _ = units::duration(text).map(units::human);
+        let _ = units::timeout(text);
+    }
+    if let Ok(read) = file::parse("input", bytes) {
+        let saved = file::format(&read);
+        let again = file::parse("saved", saved.as_bytes()).expect("a saved file is valid");
+        assert_eq!(file::format(&again), saved);
+    }
+});
