@@ -1,0 +1,48 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+#
+# What takes an initiator too long for `make test`: every opcode with every kind of
+# buffer, and a thousand channels.
+. "$(dirname "$0")/../lib/core.sh"
+. "$(dirname "$0")/../lib/net.sh"
+. "$(dirname "$0")/../lib/srp.sh"
+. "$(dirname "$0")/../lib/peer.sh"
+
+setup() {
+	CMX_TARGET=srpt_rs srp_rig rxe
+	backstore_file file 1
+	lun_add 1
+	peer_identify
+	ulimit -n 8192
+}
+
+# The CDBs ask for one block or 256 bytes, wherever their length field is.
+every_opcode() {
+	local opcode rest buffer
+
+	for opcode in {0..255}; do
+		for rest in 00000001 0000000000000001 00000000000000000000000001; do
+			for buffer in "" in=8 out=8 "out=512 immediate=1"; do
+				printf 'command lun=1 cdb=%02x%s %s\n' "$opcode" $rest "$buffer"
+			done
+		done
+	done | cat <(echo "$LOGIN immediate=68") - | srp_peer "$ADDR4" "$SRP_PORT" >"$TMP/answers"
+	assert_eq "$(grep -c ^status= "$TMP/answers")" $((256 * 12)) answers
+	not grep -E 'excess|overrun' "$TMP/answers"
+}
+
+channels_of_one_initiator() {
+	defer put "$TPG/attrib/srp_sq_size" 4096
+	put "$TPG/attrib/srp_sq_size" 4
+	acl_add "$(initiator_id 1)"
+	peer_start ""
+	expect "" "$LOGIN multi=1 iu=64 receives=2 count=1024 quiet=1"
+	expect "rejected reason=0x10006" "$LOGIN multi=1"
+	klog_has "refused: it has 1024 channels"
+	peer_login "initiator=$(initiator_id 1)"
+	# A new login of the first initiator ends them all.
+	peer_login
+	wait_for 300 channels_are 2
+}
+
+run_tests every_opcode channels_of_one_initiator
