@@ -10,7 +10,8 @@
 enum { LOGIN_RSP = 0xc0, RSP = 0xc1, LOGIN_REJ = 0xc2 };
 enum { ABORT_TASK = 0x01, LUN_RESET = 0x08 };
 
-#define LOGIN_TAG 0x0123456789abcdef
+#define LOGIN_TAG	0x0123456789abcdef
+#define NO_REASON_GIVEN	0x10000
 
 static void retire(struct request **place)
 {
@@ -98,8 +99,11 @@ static bool is_answer(const struct rdma_conn_param *answer, uint8_t type, size_t
 {
 	const uint8_t *iu = answer->private_data;
 
-	return answer->private_data_len >= length && iu[0] == type &&
-	       get_be(iu + 8, 8) == LOGIN_TAG;
+	if (answer->private_data_len < length || iu[0] != type)
+		return false;
+	/* What is not a login has no tag to echo. */
+	return get_be(iu + 8, 8) == LOGIN_TAG ||
+	       (type == LOGIN_REJ && get_be(iu + 4, 4) == NO_REASON_GIVEN);
 }
 
 static bool await_answer(struct channel *channel, bool quiet)

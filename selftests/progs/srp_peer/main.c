@@ -109,6 +109,8 @@ static void mute(struct channel *channel)
 {
 	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_ERR };
 
+	while (channel->link.sends_posted && link_progress(&channel->link, patience_ms))
+		;
 	if (ibv_modify_qp(channel->link.id->qp, &attr, IBV_QP_STATE))
 		err(2, "ibv_modify_qp");
 }
