@@ -17,6 +17,7 @@ struct site {
 	struct kprobe probe;
 	struct list_head link;
 	long (*failure)(void);
+	bool reallocates;
 	char symbol[64];
 };
 
@@ -56,6 +57,9 @@ static int on_call(struct kprobe *probe, struct pt_regs *regs)
 {
 	struct site *site = container_of(probe, struct site, probe);
 
+	/* Rust frees by reallocating to a size of zero, which cannot fail. */
+	if (site->reallocates && !regs_get_kernel_argument(regs, 1))
+		return 0;
 	if (!called_by_victim(regs) || atomic_dec_if_positive(&countdown))
 		return 0;
 	WRITE_ONCE(failed, site->symbol);
@@ -78,6 +82,7 @@ static int add_site(const char *text, const struct kernel_param *kp)
 	if (sscanf(text, "%63s", site->symbol) != 1)
 		return -EINVAL;
 	site->failure = kp->arg;
+	site->reallocates = strstr(site->symbol, "realloc");
 	site->probe.symbol_name = site->symbol;
 	site->probe.pre_handler = on_call;
 	site->probe.post_handler = after_call;

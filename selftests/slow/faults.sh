@@ -11,7 +11,8 @@
 
 FAIL=/sys/module/fail_nth/parameters
 ACTION=/sys/module/ib_cm_initiator/parameters/action
-CONFIG=/sys/kernel/config
+RETRIES=/sys/kernel/config/rdma_cmx/max_cm_retries
+RULE=/sys/kernel/config/rdma_cmx_rules/swept
 
 RETURN_NULL=(rust_helper_krealloc_node_align rust_helper_kvrealloc_node_align __kmalloc_noprof
 	alloc_pages_exact_noprof alloc_pages_node_noprof alloc_workqueue_noprof)
@@ -89,14 +90,14 @@ hot_plug() {
 }
 
 add_rule() {
-	put $CONFIG/rdma_cmx/max_cm_retries 3 && mkdir $CONFIG/rdma_cmx_rules/swept &&
-		put $CONFIG/rdma_cmx_rules/swept/max_cm_retries 2 &&
-		put $CONFIG/rdma_cmx_rules/swept/enable 1
+	put "$RETRIES" 3 && mkdir "$RULE" &&
+		put "$RULE/max_cm_retries" 2 &&
+		put "$RULE/enable" 1
 }
 
 remove_rule() {
-	remove_dirs $CONFIG/rdma_cmx_rules/swept
-	put $CONFIG/rdma_cmx/max_cm_retries 15 2>/dev/null || put $CONFIG/rdma_cmx/max_cm_retries 15
+	remove_dirs "$RULE"
+	put "$RETRIES" 15 2>/dev/null || put "$RETRIES" 15
 }
 
 knobs_and_rules() {
@@ -164,8 +165,8 @@ session() {
 }
 
 ib_cm_conversation() {
-	put $ACTION "query 1 11 1" && put $ACTION "login $SERVICE_GUID $INITIATOR" &&
-		[[ $(<$ACTION) == accepted* ]] && put "$TPG/enable" 0 && put $ACTION closed
+	put "$ACTION" "query 1 11 1" && put "$ACTION" "login $SERVICE_GUID $INITIATOR" &&
+		[[ $(<"$ACTION") == accepted* ]] && put "$TPG/enable" 0 && put "$ACTION" closed
 }
 
 end_ib_cm_session() {
@@ -182,5 +183,5 @@ ib_cm_session() {
 	sweep 30 "quietly ib_cm_conversation" end_ib_cm_session
 }
 
-run_tests loading_rdma_cmx loading_srpt_rs hot_plug knobs_and_rules configuring \
-	"session rxe 0" "session rxe 1" "session siw 0" ib_cm_session
+run_tests "session rxe 0" ib_cm_session loading_srpt_rs loading_rdma_cmx configuring \
+	knobs_and_rules "session rxe 1" "session siw 0" hot_plug

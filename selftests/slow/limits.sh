@@ -23,7 +23,7 @@ every_opcode() {
 	for opcode in {0..255}; do
 		for rest in 00000001 0000000000000001 00000000000000000000000001; do
 			for buffer in "" in=8 out=8 "out=512 immediate=1"; do
-				printf 'command lun=1 cdb=%02x%s %s\n' "$opcode" $rest "$buffer"
+				printf 'command lun=1 cdb=%02x%s %s\n' "$opcode" "$rest" "$buffer"
 			done
 		done
 	done | cat <(echo "$LOGIN immediate=68") - | srp_peer "$ADDR4" "$SRP_PORT" >"$TMP/answers"
