@@ -13,5 +13,5 @@ quiet_cmd_cmx_rustdoc = RUSTDOC $<
 	-Zunstable-options --extern pin_init --extern kernel -L $(objtree)/rust \
 	--sysroot=/dev/null --output $(CMX_RUSTDOC) $< && touch $@
 
-$(obj)/%.doc: $(src)/%.rs $(obj)/%.o
+$(obj)/%.doc: $(obj)/%.rs $(obj)/%.o
 	$(call cmd,cmx_rustdoc)

@@ -4,12 +4,12 @@
 # Facts about the kernel in $KDIR.
 
 # config NAME: the value of CONFIG_NAME, without quotes.
-config() { sed -n "s/^CONFIG_$1=//p" "$KDIR/include/config/auto.conf" | tr -d '"'; }
+config() { sed -n "/^CONFIG_$1=/ { s///; s/\"//g; p; q }" "$KDIR/include/config/auto.conf"; }
 
 # As uname -r would print it.
 kernel_release() { cut -d '"' -f 2 "$KDIR/include/generated/utsrelease.h"; }
 
-kernel_series() { kernel_release | grep -oE '^[0-9]+\.[0-9]+'; }
+kernel_series() { [[ $(kernel_release) =~ ^[0-9]+\.[0-9]+ ]] && echo "${BASH_REMATCH[0]}"; }
 
 has_rust_metadata() { [[ -e $KDIR/rust/libkernel.rmeta ]]; }
 

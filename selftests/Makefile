@@ -6,12 +6,12 @@
 
 ifneq ($(wildcard ../lib.mk),)
 # In a kernel tree, where kselftest runs and installs the tests.
-TEST_PROGS := $(wildcard *.sh)
+TEST_PROGS ?= $(wildcard *.sh)
 TEST_FILES := lib ABI
 TEST_GEN_FILES := build
 include ../lib.mk
 
-KDIR ?= $(or $(abs_objtree),$(KBUILD_OUTPUT),$(abspath $(top_srcdir)))
+KDIR ?= $(or $(O),$(abspath $(top_srcdir)))
 BUILD_DIR := $(OUTPUT)/build
 $(BUILD_DIR): helpers ;
 endif

@@ -14,5 +14,8 @@ cmx-compat-flags := $(foreach crate,$(cmx-compat), \
 
 $(foreach crate,$(cmx-compat),$(eval RUSTFLAGS_rust/compat/compat_$(crate).o := \
 	--emit=metadata=$(cmx-obj)/rust/libcompat_$(crate).rmeta))
+
+ifeq ($(cmx-obj),$(obj))
 always-m += $(cmx-compat:%=rust/compat/compat_%.o)
 clean-files += $(cmx-compat:%=rust/libcompat_%.rmeta)
+endif

@@ -60,6 +60,9 @@ impl<A, B> Probe<A, B> {
         Ok(Self(registration))
     }
 
+    /// # Safety
+    ///
+    /// Only the kprobe core may call this, for a probe that `arm` registered.
     unsafe extern "C" fn entered(kprobe: *mut sys::kprobe, regs: *mut sys::pt_regs) -> c_int {
         // SAFETY: Only `arm` installs this function, in a kprobe that starts a registration.
         let handler = unsafe { (*kprobe.cast::<Registration<A, B>>()).handler };

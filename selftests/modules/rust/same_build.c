@@ -1,3 +1,3 @@
 // SPDX-License-Identifier: GPL-2.0
 
-#include "../../../rust/bindings/same_build.c"
+#include <rust/bindings/same_build.c>

@@ -1,0 +1,58 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+#
+# The check before a build names each thing that a kernel lacks.
+. "$(dirname "$0")/lib/core.sh"
+
+# check STATUS MESSAGE [SED_SCRIPT]: on headers with a configuration so edited.
+check() {
+	local output status=0 dir=$TMP/kernel
+
+	echo "#define UTS_RELEASE \"${RELEASE:-7.3.1-test}\"" >"$dir/include/generated/utsrelease.h"
+	sed "${3-}" "$TMP/config" >"$dir/include/config/auto.conf"
+	output=$("$SELFTESTS/../scripts/check-kernel" "${DIR:-$dir}" 2>&1) || status=$?
+	assert_match "$output" "$2" "message"
+	assert_eq $status "$1" "exit status"
+}
+
+setup() {
+	mkdir -p "$TMP"/kernel/{include/{config,generated},rust}
+	touch "$TMP"/kernel/{Module.symvers,rust/libkernel.rmeta}
+	{
+		printf 'CONFIG_%s=y\n' MODULES RUST INFINIBAND_ADDR_TRANS KPROBES
+		printf 'CONFIG_%s=m\n' CONFIGFS_FS TARGET_CORE
+		printf 'CONFIG_%s\n' 'RUSTC_VERSION_TEXT=rustc --version' \
+			'BINDGEN_VERSION_TEXT=bindgen --version'
+	} >"$TMP/config"
+	export RUSTC='/bin/echo rustc' BINDGEN='/bin/echo bindgen'
+}
+
+a_suitable_kernel_passes_silently() {
+	check 0 '^$'
+	RELEASE=7.2.0 check 0 '^$'
+}
+
+what_is_required_stops_the_build() {
+	DIR=/nonexistent check 1 'no kernel headers.*KDIR='
+	RELEASE=7.30.1 check 1 'is not supported; these are: 7.2 7.3'
+	check 1 'no Rust support.*CONFIG_RUST.*no RDMA connection manager' '/_RUST=/d; /INFINIBAND/d'
+	RUSTC=/nonexistent check 1 'very rustc.*Found: none'
+	check 1 'very rustc that built it: rustc 9' 's/rustc --version/rustc 9/'
+	BINDGEN=/nonexistent check 1 'built with bindgen.*Found: none'
+}
+
+what_is_optional_is_only_mentioned() {
+	check 0 'no LIO, so srpt_rs is left out' /TARGET_CORE/d
+	check 0 'no kprobes' /KPROBES/d
+}
+
+missing_metadata_needs_the_source_and_the_same_bindgen() {
+	rm "$TMP/kernel/rust/libkernel.rmeta"
+	defer touch "$TMP/kernel/rust/libkernel.rmeta"
+	check 1 'no Rust metadata.*KSRC='
+	KSRC=$TMP check 0 '^$'
+	KSRC=$TMP check 1 'built with bindgen 9' 's/bindgen --version/bindgen 9/'
+}
+
+run_tests a_suitable_kernel_passes_silently what_is_required_stops_the_build \
+	what_is_optional_is_only_mentioned missing_metadata_needs_the_source_and_the_same_bindgen
