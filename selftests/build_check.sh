@@ -12,7 +12,7 @@ check() {
 	sed "${3-}" "$TMP/config" >"$dir/include/config/auto.conf"
 	output=$("$SELFTESTS/../scripts/check-kernel" "${DIR:-$dir}" 2>&1) || status=$?
 	assert_match "$output" "$2" "message"
-	assert_eq $status "$1" "exit status"
+	assert_eq "$status" "$1" "exit status"
 }
 
 setup() {

@@ -34,7 +34,7 @@ session() {
 
 # With protection information, LIO goes by the CDB whatever buffer there is.
 protected_blocks_need_a_buffer() {
-	session $PROTECTED
+	session "$PROTECTED"
 	expect "status=02 sense=5/0e/03*" "command cdb=2a000000000000000100 lun=$PROTECTED"
 	expect "status=02 sense=5/*" "command cdb=2a600000000000000100 lun=$PROTECTED"
 	expect "status=02 sense=5/*" "command cdb=28600000000000000200 in=512 lun=$PROTECTED"
@@ -42,7 +42,7 @@ protected_blocks_need_a_buffer() {
 }
 
 unfilled_read_returns_zeros() {
-	session $NULLIO
+	session "$NULLIO"
 	expect "status=00" "$(write10 0 1) fill=165"
 	# Enough reads for their buffers to have come back for reuse.
 	expect "" "$(read10 0 1) count=40 quiet=1"
@@ -51,7 +51,7 @@ unfilled_read_returns_zeros() {
 }
 
 ordered_command_runs_after_an_abort() {
-	session $SLOW
+	session "$SLOW"
 	expect "*task code=*" "$(read10 0 1) lun=$SLOW tag=1000 quiet=1 wait=0" \
 		"task function=1 victim=1000 lun=$SLOW"
 	expect "status=00" "command cdb=00 lun=$SLOW attribute=$ORDERED"
@@ -62,7 +62,7 @@ ordered_command_runs_after_an_abort() {
 attributes_decide_the_order() {
 	local slow failing="command cdb=ff lun=$SLOW wait=0"
 
-	session $SLOW
+	session "$SLOW"
 	slow="$(write10 0 1) lun=$SLOW wait=0"
 	expect "status=02*; status=00" "$slow" "$failing" wait
 	expect "status=00; status=02*" "$slow" "$failing attribute=$ORDERED" wait

@@ -51,8 +51,9 @@ lint_shellcheck() {
 
 lint_checkpatch() {
 	kernel_ensure
+	# The functions that our C files export are defined in Rust.
 	sources '*.[ch]' | xargs -r "$KSRC/scripts/checkpatch.pl" --no-tree --terse --show-types \
-		--quiet --file
+		--quiet --no-summary --ignore EXPORT_SYMBOL --file
 }
 
 lint_python() {
