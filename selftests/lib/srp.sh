@@ -257,5 +257,5 @@ scsi() {
 	echo "${answer//$'\n'/ }"
 }
 
-# scsi_ready [SG]: takes any pending unit attentions.
-scsi_ready() { wait_for 30 sg_turs "${1:-$SG}" >/dev/null 2>&1; }
+# scsi_ready [SG]: takes all pending unit attentions. sg_turs would stop at the first.
+scsi_ready() { wait_for 30 sg_raw "${1:-$SG}" 0 0 0 0 0 0 >/dev/null 2>&1; }
