@@ -85,11 +85,12 @@ login_over_the_ib_cm() {
 	act_expect logout closed
 	wait_for 60 channels_are 0
 
-	# Over the IB CM, an ACL can also name the initiator's port GUID.
+	# Over the IB CM, an ACL can also name the initiator's port GUID: the low half
+	# of its GID, which here is ADDR6.
 	tpg_remove "$TPG"
 	tpg_add "$(port_guid "")"
 	lun_add 0
-	acl_add "$(port_guid "")"
+	acl_add 0000:0000:0000:0001
 	login 'accepted .*' 5
 	io
 	acl_remove "$ACL"

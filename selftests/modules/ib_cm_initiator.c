@@ -186,6 +186,8 @@ static int cm_event(struct ib_cm_id *id, const struct ib_cm_event *event)
 		else
 			report("rejected cm_reason=%d", event->param.rej_rcvd.reason);
 		complete(&answered);
+		/* So a target ends a connection whose RTU it has not seen yet. */
+		complete(&disconnected);
 		break;
 	case IB_CM_DREQ_RECEIVED:
 		ib_send_cm_drep(id, NULL, 0);
@@ -204,7 +206,8 @@ static void release_channel(void)
 	if (!IS_ERR_OR_NULL(cm_id))
 		ib_destroy_cm_id(cm_id);
 	if (!IS_ERR_OR_NULL(qp)) {
-		ib_drain_qp(qp);
+		if (established)
+			ib_drain_qp(qp);
 		ib_destroy_qp(qp);
 	}
 	cm_id = NULL;
