@@ -216,9 +216,10 @@ dies_with_commands_in_flight() {
 
 # Its adapter stops answering, and no disconnect is ever sent.
 vanishes() {
-	peer_login receives=4
+	# rxe takes the usual seven retries to mean for ever.
+	peer_login receives=4 retries=3
 	ask stall "$READ count=4 quiet=1" "$READ count=16 wait=0" "idle ms=200" mute
-	wait_for 180 channels_are 1
+	wait_for 60 channels_are 1
 }
 
 floods_the_log() {

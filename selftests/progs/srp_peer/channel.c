@@ -10,8 +10,7 @@
 enum { LOGIN_RSP = 0xc0, RSP = 0xc1, LOGIN_REJ = 0xc2 };
 enum { ABORT_TASK = 0x01, LUN_RESET = 0x08 };
 
-#define LOGIN_TAG	0x0123456789abcdef
-#define NO_REASON_GIVEN	0x10000
+#define LOGIN_TAG 0x0123456789abcdef
 
 static void retire(struct request **place)
 {
@@ -101,9 +100,8 @@ static bool is_answer(const struct rdma_conn_param *answer, uint8_t type, size_t
 
 	if (answer->private_data_len < length || iu[0] != type)
 		return false;
-	/* What is not a login has no tag to echo. */
-	return get_be(iu + 8, 8) == LOGIN_TAG ||
-	       (type == LOGIN_REJ && get_be(iu + 4, 4) == NO_REASON_GIVEN);
+	/* A spoiled login may have no tag to echo. */
+	return get_be(iu + 8, 8) == LOGIN_TAG || (type == LOGIN_REJ && !get_be(iu + 8, 8));
 }
 
 static bool await_answer(struct channel *channel, bool quiet)
@@ -139,7 +137,7 @@ bool channel_login(struct channel *channel, const char *host, const char *port)
 		.private_data = iu,
 		.private_data_len = arg_number("length", sizeof(iu)),
 		.responder_resources = arg_number("reads", 4),
-		.retry_count = 7,
+		.retry_count = arg_number("retries", 7),
 		.rnr_retry_count = 7,
 	};
 	bool quiet = arg_number("quiet", 0);
