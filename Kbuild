@@ -32,6 +32,10 @@ $(call cmx-crate,rust/srp/srp.o)
 $(call cmx-crate,rust/lio/lio.o,sys support)
 $(call cmx-crate,rust/srpt/srpt.o,logic support rdma srp lio)
 
+obj-$(CONFIG_RDMA_CMX_LOAD) += rdma_load.o
+rdma_load-y := rust/load/load.o rust/bindings/same_build.o
+$(call cmx-crate,rust/load/load.o,logic support rdma)
+
 include $(src)/rust/bindings/bindings.mk
 
 ifdef CMX_RUSTDOC

@@ -7,6 +7,7 @@
 
 #![forbid(unsafe_code)]
 
+mod devices;
 mod files;
 mod iwarp;
 mod knobs;
@@ -31,6 +32,7 @@ struct Cmx {
     #[pin]
     knobs: Subsystem<knobs::Knobs>,
     statistics: Directory,
+    devices: rdma::Watch,
     core: rdma::Core,
 }
 
@@ -38,6 +40,7 @@ impl kernel::InPlaceModule for Cmx {
     fn init(module: &'static ThisModule) -> impl PinInit<Self, Error> {
         try_pin_init!(Self {
             core: rdma::Core::start()?,
+            devices: devices::register(module)?,
             statistics: statistics::register(module)?,
             knobs <- knobs::register(),
             // Last, because the load must not fail once a rule can exist.

@@ -15,5 +15,6 @@ pub mod timers;
 pub mod credits;
 pub mod depth;
 pub mod kstrto;
+pub mod load;
 pub mod pace;
 pub mod sizing;

@@ -15,16 +15,10 @@
 mod advice;
 mod replay;
 
-pub use advice::{
-    advise,
-    Advice, //
-};
+pub use advice::{advise, Advice};
 pub use replay::Slot;
 
-use core::{
-    num::NonZeroU32,
-    time::Duration, //
-};
+use core::{num::NonZeroU32, time::Duration};
 
 /// Requests that one port lets wait for a reply: a quarter of `ib_core`'s `recv_queue_size`.
 pub const KERNEL_WINDOW: NonZeroU32 = NonZeroU32::new(128).unwrap();

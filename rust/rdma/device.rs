@@ -91,6 +91,12 @@ impl Device {
         Text::new(Escaped(name.split(|&byte| byte == 0).next().unwrap_or(&[])))
     }
 
+    /// The number that `rdma dev` shows, which outlasts a change of name.
+    pub fn index(&self) -> u32 {
+        // SAFETY: The device is alive, and its index never changes.
+        unsafe { (*self.as_raw()).index }
+    }
+
     /// The device's GUID.
     pub fn node_guid(&self) -> u64 {
         // SAFETY: The device is alive.
@@ -203,6 +209,19 @@ impl Port {
         to_result(unsafe { sys::rdma_query_gid(self.device.as_raw(), self.number, 0, &mut gid) })?;
         // SAFETY: Every member of the union is the same 16 bytes.
         Ok(unsafe { gid.raw })
+    }
+
+    /// The most bytes of payload in one packet.
+    pub fn mtu(&self) -> Result<u32> {
+        let mut attributes = sys::ib_port_attr::default();
+        // SAFETY: The device is alive, the port is valid, and the attributes are writable.
+        to_result(unsafe {
+            sys::ib_query_port(self.device.as_raw(), self.number, &mut attributes)
+        })?;
+        // SAFETY: The shim only maps numbers.
+        Ok(limit(unsafe {
+            sys::ib_mtu_enum_to_int(attributes.active_mtu)
+        }))
     }
 
     /// The limits that queues on this port are sized by.

@@ -5,22 +5,25 @@
 //! One owner posts and polls, so nothing here takes a lock. Work requests are staged, and go to
 //! the device together at the next flush.
 
+mod datagram;
 mod messages;
 mod queues;
+mod region;
 mod send;
 mod slot;
 mod transfer;
 
+pub use datagram::Datagrams;
 pub use slot::{Mark, Slot};
 pub use transfer::{Remote, Remotes};
 
-use crate::{cm::id::Id, fit, recv::Receive, Buffer, Pd, Port, RecvBuf, SharedReceives};
+use crate::{fit, recv::Receive, Buffer, Pd, Port, RecvBuf, SharedReceives};
 use kernel::{
     prelude::*,
     time::{delay::fsleep, Delta},
 };
 use logic::sizing::{Demand, Plan, Registration};
-use queues::Queues;
+use queues::{Creator, Queues};
 use send::SendQueue;
 use support::{fifo::Fifo, work::Waker};
 
@@ -117,8 +120,13 @@ impl Qp {
     ///
     /// # Safety
     ///
-    /// `id` must have no queue pair. If this succeeds, `id` must be dropped before the result.
-    pub(crate) unsafe fn new(id: &Id, port: &Port, pd: &Pd, config: &QpConfig<'_>) -> Result<Self> {
+    /// A CM id must have no queue pair. If this succeeds, it must be dropped before the result.
+    pub(crate) unsafe fn new(
+        id: &dyn Creator,
+        port: &Port,
+        pd: &Pd,
+        config: &QpConfig<'_>,
+    ) -> Result<Self> {
         let shared = config.shared_receives;
         if port.device() != pd.device() || shared.is_some_and(|shared| !shared.is_in(pd)) {
             return Err(EINVAL);

@@ -32,7 +32,7 @@ pub use buffer::{Buffer, BufferPool};
 pub use cm::{Acceptor, Address, Connection, Listener, Origin, PrivateData, Request, Route, State};
 pub use device::{Device, Port, Transport, Watch, Watcher};
 pub use pd::{Domain, Pd};
-pub use qp::{Completion, Mark, QpConfig, Remote, Remotes, Slot};
+pub use qp::{Completion, Datagrams, Mark, QpConfig, Remote, Remotes, Slot};
 pub use recv::RecvBuf;
 pub use srq::SharedReceives;
 

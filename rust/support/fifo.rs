@@ -39,6 +39,13 @@ pub fn item<T>(value: T) -> Result<Item<T>> {
     Ok(KBox::new(node(value), GFP_KERNEL)?)
 }
 
+impl<T> Node<T> {
+    /// Takes the value out.
+    pub fn into_value(self) -> T {
+        self.value
+    }
+}
+
 impl<T> Deref for Node<T> {
     type Target = T;
 

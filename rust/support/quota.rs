@@ -22,6 +22,11 @@ impl Quota {
         Ok(Self(Arc::new(Atomic::new(0), GFP_KERNEL)?))
     }
 
+    /// The units that are out.
+    pub fn taken(&self) -> u32 {
+        self.0.load(Relaxed)
+    }
+
     /// Takes a unit, unless `limit` of them are out already.
     pub fn take(&self, limit: u32) -> Option<Permit> {
         let mut taken = self.0.load(Relaxed);

@@ -2,6 +2,7 @@
 
 //! Safe kernel facilities that the `kernel` crate lacks.
 
+pub mod clock;
 pub mod exclusion;
 pub mod fifo;
 pub mod global;

@@ -116,3 +116,19 @@ void cmx_shim_ib_dma_sync_single_for_device(struct ib_device *dev, u64 addr, siz
 {
 	ib_dma_sync_single_for_device(dev, addr, size, dir);
 }
+
+/* Returns whether all of one stretch of DMA addresses fits in the MR. */
+bool cmx_shim_ib_map_mr_range(struct ib_mr *mr, u64 addr, u32 len)
+{
+	struct scatterlist sg;
+
+	sg_init_table(&sg, 1);
+	sg_dma_address(&sg) = addr;
+	sg_dma_len(&sg) = len;
+	return ib_map_mr_sg(mr, &sg, 1, NULL, PAGE_SIZE) == 1 && mr->length == len;
+}
+
+int cmx_shim_ib_mtu_enum_to_int(enum ib_mtu mtu)
+{
+	return ib_mtu_enum_to_int(mtu);
+}

@@ -2,21 +2,15 @@
 
 //! Settings that get a storm through.
 
-use super::{
-    predict,
-    Sender,
-    Slot,
-    Storm, //
-};
-use crate::timers::{
-    Retries,
-    Timeout,
-    Timers, //
-};
+use super::{predict, Sender, Slot, Storm};
+use crate::timers::{Retries, Timeout, Timers};
 use core::time::Duration;
 
 /// Retries beyond those that the model needs, for losses that it does not know about.
 const SPARE_RETRIES: u16 = 3;
+
+/// How many timeouts to try. The last is 32 times as long as the first.
+const CANDIDATES: usize = 6;
 
 /// The largest values of `disconnect_rate` and `disconnect_timeout_ms`.
 const MAX_RATE: u64 = 1_000_000;
@@ -35,9 +29,9 @@ pub struct Advice {
 
 /// Recommends settings for a storm in which each host closes `connections.len()` connections.
 ///
-/// The timeout is the lowest that exceeds the longest queueing delay by a quarter. It counts no
-/// packet lifetime, so it also holds when the accepting side closes. Where the knobs' ranges cannot
-/// meet a storm, this returns their limits, and [`predict`] shows what is lost.
+/// The timeout is the lowest that exceeds the longest queueing delay by a quarter and loses the
+/// fewest connections. It counts no packet lifetime, so it also holds when the accepting side
+/// closes. Where no setting meets a storm, [`predict`] shows what is lost.
 pub fn advise(storm: &Storm, connections: &mut [Slot]) -> Advice {
     let hosts = u64::from(storm.hosts.get());
     let rate = u64::from(storm.packet_rate.get());
@@ -50,20 +44,27 @@ pub fn advise(storm: &Storm, connections: &mut [Slot]) -> Advice {
         .saturating_add(storm.round_trip);
     let needed = delay.saturating_add(delay / 4);
 
-    let mut timers = Timers::KERNEL;
-    for timeout in (Timeout::FLOOR.get()..=Timeout::MAX).filter_map(Timeout::new) {
-        timers.timeout = timeout;
-        if Duration::from_millis(timeout.millis().into()) >= needed {
+    let wait = |timeout: Timeout| Duration::from_millis(timeout.millis().into());
+    let candidates = (Timeout::FLOOR.get()..=Timeout::MAX)
+        .filter_map(Timeout::new)
+        .filter(|&timeout| wait(timeout) >= needed || timeout.get() == Timeout::MAX);
+
+    // On a path that drops, a longer wait can spread the tries enough to get more through.
+    let (mut timers, mut fewest, mut used) = (Timers::KERNEL, u64::MAX, 0);
+    for timeout in candidates.take(CANDIDATES) {
+        let patient = Sender {
+            wait: wait(timeout),
+            retries: Retries::MAX,
+            pacer: None,
+        };
+        let outcome = predict(storm, &patient, connections);
+        if outcome.gave_up < fewest {
+            (timers.timeout, fewest, used) = (timeout, outcome.gave_up, outcome.most_tries);
+        }
+        if fewest == 0 {
             break;
         }
     }
-
-    let patient = Sender {
-        wait: Duration::from_millis(timers.timeout.millis().into()),
-        retries: Retries::MAX,
-        pacer: None,
-    };
-    let used = predict(storm, &patient, connections).most_tries;
     let retries = u8::try_from(used.saturating_sub(1) + SPARE_RETRIES);
     if let Some(retries) = retries.ok().and_then(Retries::new) {
         timers.retries = retries;

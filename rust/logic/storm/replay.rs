@@ -5,11 +5,7 @@
 //! Every try waits equally long and the path keeps order, so each kind of event occurs in the
 //! order in which it was scheduled. Plain queues therefore stand in for a priority queue.
 
-use super::{
-    Outcome,
-    Sender,
-    Storm, //
-};
+use super::{Outcome, Sender, Storm};
 use core::time::Duration;
 
 const SECOND: u64 = 1_000_000_000;

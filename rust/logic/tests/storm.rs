@@ -2,14 +2,8 @@
 
 //! Storms that are small or regular enough to work out by hand.
 
-use logic::{
-    storm::*,
-    timers::Timers, //
-};
-use std::{
-    num::NonZeroU32,
-    time::Duration, //
-};
+use logic::{storm::*, timers::Timers};
+use std::{num::NonZeroU32, time::Duration};
 
 fn count(value: u32) -> NonZeroU32 {
     NonZeroU32::new(value).unwrap()
@@ -143,4 +137,15 @@ fn extreme_inputs_do_not_overflow() {
         assert_eq!(run(&storm, &stock(0, 255), 0), Outcome::default());
         assert!(run(&storm, &stock(u32::MAX, 255), 300).requests >= 300);
     }
+}
+
+#[test]
+fn advice_for_a_path_that_drops_beats_the_kernels_timers() {
+    let storm = storm(64, 1000, 1024);
+    let timers = advise(&storm, &mut vec![Slot::default(); 10_000]).timers;
+    let gave_up = |timers: Timers| {
+        let sender = stock(timers.wait_per_try_ms(), timers.retries.get());
+        run(&storm, &sender, 10_000).gave_up
+    };
+    assert!(gave_up(timers) < gave_up(Timers::KERNEL));
 }

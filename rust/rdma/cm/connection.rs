@@ -9,7 +9,7 @@ use super::{
     request::Pending,
 };
 use crate::{
-    qp::Qp, stats, tuning, Completion, Mark, Pd, Port, QpConfig, RecvBuf, Slot, Transport,
+    qp::Qp, stats, tuning, Completion, Mark, Pd, Port, QpConfig, RecvBuf, Remote, Slot, Transport,
 };
 use core::mem::ManuallyDrop;
 use kernel::{error::to_result, prelude::*, sync::Arc};
@@ -143,6 +143,22 @@ impl Connection {
         self.0._permit = Some(permit);
     }
 
+    pub(crate) fn qp(&self) -> &Qp {
+        &self.0.qp
+    }
+
+    /// What the CM would give the queue pair on its way to `qp_state`.
+    pub(crate) fn attributes(&self, qp_state: sys::ib_qp_state) -> Result<sys::ib_qp_attr> {
+        let (id, mut mask) = (self.0.id.as_rdma_cm()?, 0);
+        let mut attributes = sys::ib_qp_attr {
+            qp_state,
+            ..Default::default()
+        };
+        // SAFETY: The id is alive, and has had a device since it got its queue pair.
+        to_result(unsafe { sys::rdma_init_qp_attr(id, &mut attributes, &mut mask) })?;
+        Ok(attributes)
+    }
+
     fn capacity(&self) -> Depths {
         self.0.port.read_capacity(self.granted().send_wr)
     }
@@ -267,6 +283,35 @@ impl Connection {
             State::Closed(error) => Err(error),
             _ => Ok(()),
         }
+    }
+
+    /// Asks the peer to disconnect at once, past the pacer, as stock consumers do.
+    ///
+    /// This is for measuring them. Anyone else just drops the connection.
+    pub fn disconnect_now(&mut self) -> Result {
+        match self.0.phase {
+            Phase::Open => self.0.id.disconnect(),
+            _ => Err(ENOTCONN),
+        }
+    }
+
+    /// How [`Self::disconnect_now`] ended, once it has: `ETIMEDOUT` if the peer never answered.
+    pub fn disconnect_answer(&self) -> Option<Result> {
+        let events = self.0.id.events();
+        events.has(flag::ENDED).then(|| match events.error() {
+            _ if events.has(flag::REMOVED) => Err(ENODEV),
+            _ if events.has(flag::UNANSWERED) => Err(ETIMEDOUT),
+            Some(error) if error != ECONNRESET => Err(error),
+            _ => Ok(()),
+        })
+    }
+
+    /// Gives the peer `len` zeroed bytes to READ and WRITE, for as long as the connection lasts.
+    ///
+    /// This takes a send slot, and can be done once. The key is valid by the time that a later SEND
+    /// arrives, on every connection of the protection domain.
+    pub fn expose(&mut self, len: u32) -> Result<Remote> {
+        self.0.qp.expose(len)
     }
 
     /// Stages a receive. With a shared receive queue, returns the buffer to that queue at once.

@@ -224,7 +224,7 @@ impl Id {
         };
     }
 
-    /// Sends a disconnect request, which the CM repeats until it is answered. Not for iWARP.
+    /// Sends a disconnect request, which the CM repeats until it is answered. iWARP closes TCP.
     pub(super) fn disconnect(&self) -> Result {
         // SAFETY: The id is alive, and so is its queue pair, which outlives it.
         to_result(unsafe {

@@ -18,6 +18,21 @@ use support::work::Waker;
 /// Enough for a response without sense data.
 const INLINE_BYTES: u32 = 48;
 
+/// Makes the C queue pair: a CM id, or a datagram queue pair's place.
+pub(crate) trait Creator {
+    /// # Safety
+    ///
+    /// As for [`Id::create_qp`].
+    unsafe fn create(&self, pd: &Pd, init: &mut sys::ib_qp_init_attr) -> Result<*mut sys::ib_qp>;
+}
+
+impl Creator for Id {
+    unsafe fn create(&self, pd: &Pd, init: &mut sys::ib_qp_init_attr) -> Result<*mut sys::ib_qp> {
+        // SAFETY: By the caller's promise.
+        unsafe { self.create_qp(pd, init) }
+    }
+}
+
 /// What the device's callbacks report to, in any context.
 struct Signals {
     waker: Waker,
@@ -120,7 +135,7 @@ impl Queues {
     /// `id` must have no queue pair. If this succeeds, `id` must be dropped before the result,
     /// and `pd` and the shared receive queue after it.
     pub(super) unsafe fn new(
-        id: &Id,
+        id: &dyn Creator,
         pd: &Pd,
         plan: &Plan,
         max_cqe: u32,
@@ -147,7 +162,7 @@ impl Queues {
             attributes.cap.max_inline_data = config.message_size.min(INLINE_BYTES);
         }
         // SAFETY: By the caller's promise. The completion queue and the signals are dropped last.
-        let qp = unsafe { id.create_qp(pd, &mut attributes) }?;
+        let qp = unsafe { id.create(pd, &mut attributes) }?;
         let mut capabilities = attributes.cap;
         if !inline {
             capabilities.max_inline_data = 0;

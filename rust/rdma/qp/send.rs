@@ -3,8 +3,10 @@
 //! The send queue: counting its slots, staging work requests, and choosing which to signal.
 
 use super::{
+    datagram::Destination,
     messages::Messages,
     queues::Queues,
+    region::Region,
     transfer::{Piece, Transfer},
     Completion, Mark, WrId,
 };
@@ -71,6 +73,9 @@ pub(super) struct SendQueue {
     /// A transfer that is only partly issued. Nothing may overtake it.
     pub(super) current: Option<Transfer>,
     pub(super) messages: Messages,
+    pub(super) region: Option<Region>,
+    /// Set on a datagram queue pair, before `open`.
+    pub(super) destination: Option<Destination>,
     pub(super) free: u32,
     pub(super) free_mrs: u32,
     pub(super) total_mrs: u32,
@@ -107,6 +112,8 @@ impl SendQueue {
             input: Lane::default(),
             current: None,
             messages: Messages::new(port.device(), largest.send_wr, message_size)?,
+            region: None,
+            destination: None,
             free: 0,
             free_mrs: 0,
             total_mrs: 0,
@@ -172,6 +179,11 @@ impl SendQueue {
     pub(super) fn can_stage(&self) -> bool {
         self.requests.len() < self.requests.capacity()
             && self.sges.len() + self.max_sges as usize <= self.sges.capacity()
+    }
+
+    /// The most requests in one post.
+    pub(super) fn batch(&self) -> usize {
+        self.requests.capacity()
     }
 
     /// The number of SGEs staged, which is where those of the next request start.
@@ -294,9 +306,13 @@ impl SendQueue {
         }
         self.output.last_staged = None;
         if !self.failed {
+            let chain = match &mut self.destination {
+                Some(destination) => destination.address(&self.requests),
+                None => self.requests.as_ptr().cast(),
+            };
             // SAFETY: The chain and its SGEs are valid, and each request has a slot. If only a
             // part is posted, all memory stays here until the queue pair is destroyed.
-            self.failed = unsafe { sys::ib_post_send(self.qp, self.requests.as_ptr().cast()) } != 0;
+            self.failed = unsafe { sys::ib_post_send(self.qp, chain) } != 0;
         }
         let signals = core::mem::take(&mut self.staged_signals);
         if !self.failed {

@@ -3,23 +3,12 @@
 //! The command line. Each command declares its own options.
 
 use crate::{
-    commands::{
-        devices,
-        generate,
-        persist,
-        plan,
-        rule,
-        set,
-        status, //
-    },
+    commands::{devices, generate, load, persist, plan, rule, set, status},
     error::Result,
     output::Output,
-    sysfs::Sysfs, //
+    sysfs::Sysfs,
 };
-use clap::{
-    Parser,
-    Subcommand, //
-};
+use clap::{Parser, Subcommand};
 use std::path::PathBuf;
 
 const AFTER_HELP: &str = "\
@@ -63,6 +52,7 @@ pub enum Command {
     Save(persist::Save),
     Restore(persist::Restore),
     Plan(plan::Plan),
+    Load(load::Load),
     Completions(generate::Completions),
     Manual(generate::Manual),
 }
@@ -77,6 +67,7 @@ impl Command {
             Self::Save(command) => command.run(sysfs, output),
             Self::Restore(command) => command.run(sysfs, output),
             Self::Plan(command) => command.run(output),
+            Self::Load(command) => command.run(sysfs, output),
             Self::Completions(command) => command.run(),
             Self::Manual(command) => command.run(),
         }

@@ -4,6 +4,7 @@
 
 pub mod devices;
 pub mod generate;
+pub mod load;
 pub mod persist;
 pub mod plan;
 pub mod rule;

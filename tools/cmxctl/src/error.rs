@@ -2,11 +2,7 @@
 
 //! Errors, each with the exit status that tells a script what went wrong.
 
-use std::{
-    fmt::Display,
-    io,
-    path::Path, //
-};
+use std::{fmt::Display, io, path::Path};
 
 pub type Result<T = ()> = std::result::Result<T, Error>;
 
@@ -17,6 +13,7 @@ pub enum Kind {
     Invalid = 2,
     Missing = 3,
     Permission = 4,
+    Losses = 5,
 }
 
 #[derive(Debug)]

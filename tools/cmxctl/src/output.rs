@@ -2,21 +2,12 @@
 
 //! Tables for people and JSON for scripts.
 
-use crate::error::{
-    Error,
-    Result, //
-};
-use serde_json::{
-    json,
-    Value, //
-};
+use crate::error::{Error, Result};
+use serde_json::{json, Value};
 use std::{
     fmt,
-    io::{
-        self,
-        Write, //
-    },
-    path::Path, //
+    io::{self, Write},
+    path::Path,
 };
 
 #[derive(Clone, Copy)]
@@ -34,14 +25,18 @@ impl Output {
         }
     }
 
+    /// Tells the user something that is not part of the result.
+    pub fn note(self, text: impl fmt::Display) {
+        let _ = writeln!(io::stderr(), "{text}");
+    }
+
     pub fn error(self, error: &Error) {
         let line = if self.json {
             json!({"error": error.message, "status": error.kind as u8}).to_string()
         } else {
             format!("cmxctl: {}", printable(&error.message))
         };
-        // There is nowhere left to report a failure to.
-        let _ = writeln!(io::stderr(), "{line}");
+        self.note(line);
     }
 }
 

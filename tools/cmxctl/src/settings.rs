@@ -7,22 +7,13 @@ pub mod field;
 pub mod file;
 
 use crate::{
-    error::{
-        Kind,
-        Result, //
-    },
-    sysfs::{
-        self,
-        Sysfs, //
-    }, //
+    error::{Kind, Result},
+    sysfs::{self, Sysfs},
 };
 use field::Field;
 use std::{
     collections::BTreeMap,
-    path::{
-        Path,
-        PathBuf, //
-    }, //
+    path::{Path, PathBuf},
 };
 
 /// A checked value, in the form in which the kernel reads it back.

@@ -3,28 +3,15 @@
 //! Where the kernel's files are, and what it means when they are absent.
 
 use crate::{
-    error::{
-        Error,
-        Kind,
-        Result, //
-    },
-    output::scalar, //
+    error::{Error, Kind, Result},
+    output::scalar,
 };
-use serde_json::{
-    Map,
-    Value, //
-};
+use serde_json::{Map, Value};
 use std::{
     fs,
-    io::{
-        self,
-        Write, //
-    },
-    path::{
-        Path,
-        PathBuf, //
-    },
-    process::Command, //
+    io::{self, Write},
+    path::{Path, PathBuf},
+    process::Command,
 };
 
 pub struct Sysfs {

@@ -7,10 +7,7 @@ use std::{
     fs,
     io::Write,
     path::PathBuf,
-    process::{
-        Command,
-        Stdio, //
-    }, //
+    process::{Command, Stdio},
 };
 
 const SAMPLE: &str = include_str!("settings.toml");

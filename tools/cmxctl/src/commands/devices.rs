@@ -3,29 +3,12 @@
 //! `cmxctl devices`.
 
 use crate::{
-    error::{
-        Kind,
-        Result, //
-    },
-    output::{
-        cell,
-        scalar,
-        Output,
-        Table, //
-    },
-    sysfs::{
-        self,
-        Sysfs, //
-    }, //
+    error::{Kind, Result},
+    output::{cell, scalar, Output, Table},
+    sysfs::{self, Sysfs},
 };
-use serde_json::{
-    json,
-    Value, //
-};
-use std::{
-    fs,
-    path::Path, //
-};
+use serde_json::{json, Map, Value};
+use std::{fs, path::Path};
 
 /// Show each adapter's type, firmware, netdev, MTU and limits
 ///
@@ -91,11 +74,22 @@ fn netdev(sysfs: &Sysfs, device: &Path, port: &str) -> Option<String> {
     optional(&device.join("ports").join(port).join("gid_attrs/ndevs/0")).or_else(ipoib)
 }
 
+/// Reads what `rdma_cmx` shows of the adapter called `name`.
+fn limits(sysfs: &Sysfs, name: &str) -> Result<Map<String, Value>> {
+    let dir = sysfs.module("rdma_cmx").join("devices");
+    for index in sysfs::list(&dir)? {
+        let mut limits = sysfs::attributes(&dir.join(index))?;
+        if limits.remove("name") == Some(scalar(name)) {
+            return Ok(limits);
+        }
+    }
+    Ok(Map::new())
+}
+
 /// Describes the adapter called `name`.
 pub fn describe(sysfs: &Sysfs, name: &str) -> Result<Value> {
     let dir = sysfs.class("infiniband").join(name);
-    let ours = sysfs.module("rdma_cmx").join("devices").join(name);
-    let mut limits = sysfs::attributes(&ours)?;
+    let mut limits = limits(sysfs, name)?;
     let mtus = limits.remove("active_mtu").map(|mtus| cell(&mtus));
     let mut mtus = mtus.iter().flat_map(|mtus| mtus.split(' '));
 

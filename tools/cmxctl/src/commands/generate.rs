@@ -4,17 +4,11 @@
 
 use crate::{
     cli::Cli,
-    error::{
-        Error,
-        Result, //
-    },
-    output, //
+    error::{Error, Result},
+    output,
 };
 use clap::CommandFactory;
-use std::{
-    fs,
-    path::PathBuf, //
-};
+use std::{fs, path::PathBuf};
 
 /// Print completions for a shell
 #[derive(clap::Args)]

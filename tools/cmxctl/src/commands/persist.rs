@@ -3,38 +3,17 @@
 //! `cmxctl save` and `cmxctl restore`.
 
 use crate::{
-    error::{
-        Error,
-        Kind,
-        Result, //
-    },
-    output::{
-        self,
-        Output, //
-    },
-    settings::{
-        change,
-        file,
-        Settings, //
-    },
-    sysfs::{
-        self,
-        Sysfs, //
-    }, //
+    error::{Error, Kind, Result},
+    output::{self, Output},
+    settings::{change, file, Settings},
+    sysfs::{self, Sysfs},
 };
 use serde_json::json;
 use std::{
     fs,
-    io::{
-        self,
-        Read,
-        Write, //
-    },
-    path::{
-        Path,
-        PathBuf, //
-    },
-    process, //
+    io::{self, Read, Write},
+    path::{Path, PathBuf},
+    process,
 };
 
 const DEFAULT_FILE: &str = "/etc/rdma-cmx/settings.toml";
@@ -103,6 +82,7 @@ fn replace(path: &Path, text: &str) -> io::Result<()> {
 /// The whole file is checked first. If the kernel then refuses a value, the earlier ones are taken
 /// back. Rules that the file does not name are removed; host-wide values that it leaves out stay as
 /// they are. It loads rdma_cmx, and srpt_rs if the file has a target table, so it can run at boot.
+/// If rdma_cmx cannot be loaded, the target table alone is applied, to the stock ib_srpt.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -131,11 +111,25 @@ impl Restore {
         }
 
         if let Err(absent) = sysfs.require_module("rdma_cmx") {
-            sysfs::modprobe(&["rdma_cmx"]).map_err(|error| absent.and(error.message))?;
+            if let Err(error) = sysfs::modprobe(&["rdma_cmx"]) {
+                return Err(keep_storage(sysfs, &settings, absent.and(error.message)));
+            }
         }
         sysfs.require_settings()?;
         change::atomically(sysfs, |change| change.restore(&settings))?;
         report(output, "Restored", &self.file, &settings)
+    }
+}
+
+/// Sets the stock target up in our place, as after a kernel update on which our modules did not
+/// build. Returns `cause` with what came of that.
+fn keep_storage(sysfs: &Sysfs, settings: &Settings, cause: Error) -> Error {
+    if settings.target.is_empty() {
+        return cause;
+    }
+    match change::atomically(sysfs, |change| change.target("ib_srpt", &settings.target)) {
+        Ok(()) => cause.and("only [target] was applied, to the stock ib_srpt"),
+        Err(error) => cause.and(format!("the stock ib_srpt failed too: {}", error.message)),
     }
 }
 

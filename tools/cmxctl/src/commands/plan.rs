@@ -4,39 +4,16 @@
 
 use crate::{
     error::Result,
-    output::{
-        Output,
-        Table, //
-    },
+    output::{Output, Table},
     settings::field,
-    units::{
-        self,
-        human, //
-    }, //
+    units::{self, human},
 };
 use logic::{
-    storm::{
-        self,
-        Outcome,
-        Pacer,
-        Sender,
-        Slot,
-        Storm, //
-    },
-    timers::{
-        Retries,
-        Timeout,
-        Timers, //
-    }, //
+    storm::{self, Outcome, Pacer, Sender, Slot, Storm},
+    timers::{Retries, Timeout, Timers},
 };
-use serde_json::{
-    json,
-    Value, //
-};
-use std::{
-    num::NonZeroU32,
-    time::Duration, //
-};
+use serde_json::{json, Value};
+use std::{num::NonZeroU32, time::Duration};
 
 /// Predict a disconnect storm, and recommend settings
 ///
@@ -203,9 +180,11 @@ impl Plan {
              The timers reach every RDMA CM user; the pace reaches only users of rdma_cmx's API.\n",
             self.hosts, self.packet_rate
         );
-        if unpaced.outcome.gave_up > 0 || paced.outcome.gave_up > 0 {
+        if paced.outcome.gave_up > 0 {
+            text += "Connections give up even so: the path needs a higher rate or more queue.\n";
+        } else if unpaced.outcome.dropped > 0 {
             text +=
-                "Connections give up even so: the path needs a higher rate or a longer queue.\n";
+                "The path's queue is shorter than the hosts' windows: only a pace avoids drops.\n";
         }
         let json = json!({
             "source": "model",

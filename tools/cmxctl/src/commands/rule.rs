@@ -4,20 +4,10 @@
 
 use super::status;
 use crate::{
-    error::{
-        Kind,
-        Result, //
-    },
+    error::{Kind, Result},
     output::Output,
-    settings::{
-        self,
-        change,
-        field, //
-    },
-    sysfs::{
-        self,
-        Sysfs, //
-    }, //
+    settings::{self, change, field},
+    sysfs::{self, Sysfs},
 };
 
 /// Choose timers by device, service port or destination

@@ -6,12 +6,8 @@ use super::status;
 use crate::{
     error::Result,
     output::Output,
-    settings::{
-        self,
-        change,
-        field, //
-    },
-    sysfs::Sysfs, //
+    settings::{self, change, field},
+    sysfs::Sysfs,
 };
 
 /// Change host-wide settings, all or none

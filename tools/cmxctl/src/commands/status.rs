@@ -3,35 +3,14 @@
 //! `cmxctl status`, and the parts of it that other commands show.
 
 use crate::{
-    error::{
-        Kind,
-        Result, //
-    },
-    output::{
-        cell,
-        scalar,
-        Output,
-        Table, //
-    },
-    settings::{
-        self,
-        field,
-        Values, //
-    },
-    sysfs::{
-        self,
-        Sysfs, //
-    },
-    units::human_ms, //
+    error::{Kind, Result},
+    output::{cell, scalar, Output, Table},
+    settings::{self, field, Values},
+    sysfs::{self, Sysfs},
+    units::human_ms,
 };
-use logic::{
-    rules::INHERIT,
-    timers::Timers, //
-};
-use serde_json::{
-    json,
-    Value, //
-};
+use logic::{rules::INHERIT, timers::Timers};
+use serde_json::{json, Value};
 
 /// A part of the status, for scripts and for people.
 type Part = (Value, String);

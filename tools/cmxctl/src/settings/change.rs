@@ -2,31 +2,14 @@
 
 //! Changes the kernel's settings, all or nothing.
 
-use super::{
-    field,
-    guid_file,
-    port_file,
-    Settings,
-    Value,
-    Values, //
-};
+use super::{field, guid_file, port_file, Settings, Value, Values};
 use crate::{
-    error::{
-        Error,
-        Kind,
-        Result, //
-    },
-    sysfs::{
-        self,
-        Sysfs, //
-    }, //
+    error::{Error, Kind, Result},
+    sysfs::{self, Sysfs},
 };
 use std::{
     fs,
-    path::{
-        Path,
-        PathBuf, //
-    }, //
+    path::{Path, PathBuf},
 };
 
 enum Undo {
@@ -150,17 +133,20 @@ impl Change<'_> {
         Ok(())
     }
 
-    fn target(&mut self, values: &Values) -> Result {
+    /// Sets what targetcli forgets, after loading `module` if no target is loaded.
+    pub fn target(&mut self, module: &'static str, values: &Values) -> Result {
         let guid = values.get(field::SERVICE_GUID);
         match self.sysfs.target_module() {
             _ if values.is_empty() => return Ok(()),
-            Some(module) => blame(guid, self.check_guid(module, guid))?,
+            Some(loaded) => blame(guid, self.check_guid(loaded, guid))?,
             None => {
                 let parameter = guid.map(|guid| format!("srpt_service_guid={}", guid.text));
-                let arguments = [Some("srpt_rs"), parameter.as_deref()];
+                // An install rule may send a request for ib_srpt on to srpt_rs.
+                let forced = (module == "ib_srpt").then_some("--ignore-install");
+                let arguments = [forced, Some(module), parameter.as_deref()];
                 let arguments: Vec<_> = arguments.into_iter().flatten().collect();
                 blame(guid.or(values.values().next()), sysfs::modprobe(&arguments))?;
-                self.undo.push(Undo::Unload("srpt_rs"));
+                self.undo.push(Undo::Unload(module));
             }
         }
         if let Some(port) = values.get(field::RDMA_CM_PORT) {
@@ -190,7 +176,7 @@ impl Change<'_> {
         for (name, rule) in &settings.rules {
             self.rule(name, rule)?;
         }
-        self.target(&settings.target)?;
+        self.target("srpt_rs", &settings.target)?;
         // Last, since no undoing brings back a rule's count of hits.
         let mut others = (before.rules.keys()).filter(|&name| !settings.rules.contains_key(name));
         others.try_for_each(|name| self.remove_rule(name))

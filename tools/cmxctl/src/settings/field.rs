@@ -5,18 +5,10 @@
 use crate::units;
 use logic::{
     parse,
-    rules::{
-        DeviceName,
-        Prefix,
-        ANY,
-        INHERIT, //
-    },
-    timers::Retries, //
+    rules::{DeviceName, Prefix, ANY, INHERIT},
+    timers::Retries,
 };
-use std::{
-    fmt::Display,
-    ops::RangeInclusive, //
-};
+use std::{fmt::Display, ops::RangeInclusive};
 
 type Checked = Result<String, String>;
 

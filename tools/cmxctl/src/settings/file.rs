@@ -3,29 +3,17 @@
 //! The settings file: versioned TOML that people may edit.
 
 use super::{
-    field::{
-        self,
-        Field, //
-    },
-    Settings,
-    Value,
-    Values, //
+    field::{self, Field},
+    Settings, Value, Values,
 };
 use crate::{
-    error::{
-        Error,
-        Kind,
-        Result, //
-    },
-    units, //
+    error::{Error, Kind, Result},
+    units,
 };
 use logic::timers::Timeout;
 use toml::{
-    de::{
-        DeTable,
-        DeValue, //
-    },
-    Spanned, //
+    de::{DeTable, DeValue},
+    Spanned,
 };
 
 const VERSION: u64 = 1;

@@ -1,0 +1,89 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Each adapter's limits, which the RDMA core shows nowhere: `/sys/module/rdma_cmx/devices/`.
+
+use core::fmt::{self, Write};
+use kernel::{
+    new_mutex,
+    prelude::*,
+    sync::{Arc, Mutex},
+};
+use rdma::{Device, Watch, Watcher};
+use support::{
+    sysfs::{Directory, File},
+    text::Writer,
+};
+
+macro_rules! limit {
+    ($field:ident) => {
+        File::new(
+            kernel::c_str!(stringify!($field)),
+            |device: &Device, out| writeln!(out, "{}", device.attributes().$field),
+        )
+    };
+}
+
+static FILES: [File<Device>; 13] = [
+    File::new(c"name", |device, out| writeln!(out, "{}", device.name())),
+    File::new(c"active_mtu", show_mtus),
+    limit!(max_qp),
+    limit!(max_qp_wr),
+    limit!(max_cqe),
+    limit!(max_send_sge),
+    limit!(max_recv_sge),
+    limit!(max_sge_rd),
+    limit!(max_qp_rd_atom),
+    limit!(max_qp_init_rd_atom),
+    limit!(max_srq_wr),
+    limit!(max_mr),
+    limit!(max_fast_reg_page_list_len),
+];
+
+fn show_mtus(device: &Device, out: &mut Writer<'_>) -> fmt::Result {
+    for port in device.ports() {
+        let gap = if port.number() > 1 { " " } else { "" };
+        write!(out, "{gap}{}", port.mtu().unwrap_or(0))?;
+    }
+    writeln!(out)
+}
+
+#[pin_data]
+struct Devices {
+    #[pin]
+    children: Mutex<KVec<(Device, Directory)>>,
+    parent: Directory,
+}
+
+impl Devices {
+    fn add(&self, device: &Device) -> Result {
+        // Not the name, which can change.
+        let index = support::text::Text::<12>::new(device.index());
+        let source = Arc::new(device.clone(), GFP_KERNEL)?;
+        let child = self.parent.child(index.as_c_str(), source, &FILES)?;
+        Ok(self
+            .children
+            .lock()
+            .push((device.clone(), child), GFP_KERNEL)?)
+    }
+}
+
+impl Watcher for Devices {
+    fn added(&self, device: &Device) {
+        if self.add(device).is_err() {
+            support::log!(pr_warn, "cannot show the limits of {}", device.name());
+        }
+    }
+
+    fn removed(&self, device: &Device) {
+        self.children.lock().retain(|(one, _)| one != device);
+    }
+}
+
+pub(crate) fn register(module: &'static ThisModule) -> Result<Watch> {
+    let parent = Directory::new(module, c"devices", Arc::new((), GFP_KERNEL)?, &[])?;
+    let devices = pin_init!(Devices {
+        children <- new_mutex!(KVec::new()),
+        parent,
+    });
+    Watch::new(Arc::pin_init(devices, GFP_KERNEL)?)
+}

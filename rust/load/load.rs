@@ -1,0 +1,44 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! `rdma_load.ko`: connection storms and message streams, to measure a fabric.
+//!
+//! A run is one write to `/dev/rdma_load`, and takes place in the writing thread. It therefore has
+//! that thread's network namespace, its CPU time can be told apart, and it cannot outlive its
+//! process. `Documentation/ABI/testing/dev-rdma_load` describes the file.
+
+#![forbid(unsafe_code)]
+
+mod bell;
+mod link;
+mod receiver;
+mod report;
+mod sender;
+mod server;
+mod session;
+mod storm;
+
+use kernel::{
+    miscdevice::{MiscDeviceOptions, MiscDeviceRegistration},
+    prelude::*,
+};
+
+module! {
+    type: Load,
+    name: "rdma_load",
+    description: "RDMA load generator",
+    license: "GPL v2",
+}
+
+#[pin_data]
+struct Load {
+    #[pin]
+    device: MiscDeviceRegistration<session::Session>,
+}
+
+impl kernel::InPlaceModule for Load {
+    fn init(_module: &'static ThisModule) -> impl PinInit<Self, Error> {
+        try_pin_init!(Self {
+            device <- MiscDeviceRegistration::register(MiscDeviceOptions { name: c"rdma_load" }),
+        })
+    }
+}

@@ -1,0 +1,248 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The server's side of a stream.
+
+use crate::{
+    link::{self, CONTROL_DEPTH, CREDIT_PARTS, PATIENCE_NS},
+    session::Session,
+};
+use kernel::prelude::*;
+use logic::{
+    credits::Credits,
+    depth::Wish,
+    load::{Hello, Message, Operation, Refusal, Sequence},
+};
+use rdma::{Completion, Connection, Datagrams, QpConfig, State};
+use support::clock::{cpu_ns, now_ns};
+
+/// How long to wait for datagrams that the client's last word may have overtaken.
+const LINGER_NS: u64 = 300_000_000;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    Accepted,
+    Running,
+    /// The client has sent this many messages.
+    Lingering(u32),
+    Finished,
+}
+
+/// The account of the data messages.
+struct Tally {
+    sequence: Sequence,
+    /// `None` if the client does not wait for credit.
+    credits: Option<Credits>,
+    /// Credits that are free and not yet sent.
+    owed: u32,
+}
+
+impl Tally {
+    /// Frees the credit of `count` messages. One that was lost never took its receive.
+    fn settle(&mut self, count: u32) -> Result {
+        if let Some(credits) = &mut self.credits {
+            for _ in 0..count {
+                credits.spend().map_err(|_| EPROTO)?;
+                credits.release();
+            }
+            self.owed += count;
+        }
+        Ok(())
+    }
+
+    fn arrived(&mut self, number: u32) -> Result {
+        let count = self.sequence.arrived(number);
+        self.settle(count)
+    }
+}
+
+pub(crate) struct Receiver {
+    datagrams: Option<Datagrams>,
+    connection: Connection,
+    operation: Operation,
+    size: u32,
+    receives: u32,
+    phase: Phase,
+    tally: Tally,
+    started_ns: u64,
+    started_cpu_ns: u64,
+    heard_ns: u64,
+}
+
+impl Receiver {
+    pub(crate) fn config(session: &Session, hello: Hello) -> QpConfig<'_> {
+        let receives = match hello {
+            Hello::Idle => return link::idle_config(session),
+            // One more for the client's last word, which takes no credit.
+            Hello::Stream {
+                operation: Operation::Send,
+                receives,
+                ..
+            } => receives + 1,
+            Hello::Stream { .. } => CONTROL_DEPTH,
+        };
+        let demand = link::messages_only(CONTROL_DEPTH, receives);
+        link::config(session, demand, Message::MAX_LEN)
+    }
+
+    /// Posts the receives, and accepts or rejects the request of `connection`.
+    pub(crate) fn accept(session: &Session, connection: Connection, hello: Hello) -> Result<Self> {
+        let Hello::Stream {
+            operation,
+            size,
+            receives,
+            credits,
+        } = hello
+        else {
+            return Err(EINVAL);
+        };
+        let mut this = Self {
+            datagrams: None,
+            connection,
+            operation,
+            size,
+            receives,
+            phase: Phase::Accepted,
+            tally: Tally {
+                sequence: Sequence::default(),
+                credits: None,
+                owed: 0,
+            },
+            started_ns: 0,
+            started_cpu_ns: 0,
+            heard_ns: now_ns(),
+        };
+        if let Err(error) = this.post_receives(session) {
+            this.connection.reject(&Refusal::Resources.to_bytes());
+            return Err(error);
+        }
+        this.tally.credits = credits.then(|| Credits::new(this.receives));
+        this.connection.accept(&[], Wish::default())?;
+        Ok(this)
+    }
+
+    fn post_receives(&mut self, session: &Session) -> Result {
+        let (granted, mut size) = (self.connection.granted().recv_wr, Message::MAX_LEN);
+        match self.operation {
+            Operation::Send => {
+                self.receives = granted.saturating_sub(1);
+                size = size.max(self.size);
+            }
+            Operation::Datagram => {
+                let config =
+                    link::config(session, link::messages_only(1, self.receives), self.size);
+                let datagrams = Datagrams::new(&self.connection, &config)?;
+                self.receives = datagrams.granted().recv_wr;
+                self.datagrams = Some(datagrams);
+            }
+            Operation::Read | Operation::Write => self.receives = 0,
+        }
+        link::fill(&mut self.connection, granted, size)
+    }
+
+    pub(crate) fn is_finished(&self) -> bool {
+        self.phase == Phase::Finished
+    }
+
+    /// Does one batch of work, and returns whether more is waiting. Any error ends the stream.
+    pub(crate) fn work(&mut self) -> Result<bool> {
+        if let State::Closed(error) = self.connection.state() {
+            return Err(error);
+        }
+        let (mut more, mut heard) = (false, false);
+        if let Some(datagrams) = &mut self.datagrams {
+            more = datagrams.poll(|bytes| match Message::parse(bytes) {
+                Some(Message::Data(number)) => {
+                    heard = true;
+                    self.tally.arrived(number)
+                }
+                // Anyone can send to a datagram queue pair.
+                _ => Ok(()),
+            })?;
+        }
+        more |= self.connection.poll();
+        while let Some(completion) = self.connection.next_completion() {
+            if let Completion::Received(buffer) = completion {
+                let message = Message::parse(buffer.bytes()).ok_or(EPROTO)?;
+                self.connection.post_recv(buffer)?;
+                self.hear(message)?;
+                heard = true;
+            }
+        }
+        let now = now_ns();
+        if heard {
+            self.heard_ns = now;
+        } else if now - self.heard_ns > PATIENCE_NS {
+            return Err(ETIMEDOUT);
+        }
+        self.speak(now);
+        self.connection.flush();
+        Ok(more || self.connection.arm() || self.datagrams.as_mut().is_some_and(Datagrams::arm))
+    }
+
+    fn hear(&mut self, message: Message) -> Result {
+        match (self.phase, message) {
+            (Phase::Accepted, Message::Start) => self.start(),
+            (Phase::Running, Message::Data(number)) => self.tally.arrived(number),
+            (Phase::Running, Message::Progress(count)) => {
+                let missed = self.tally.sequence.sent(count);
+                self.tally.settle(missed)
+            }
+            (Phase::Running, Message::Finish(count)) => {
+                self.phase = Phase::Lingering(count);
+                Ok(())
+            }
+            _ => Err(EPROTO),
+        }
+    }
+
+    fn start(&mut self) -> Result {
+        let (key, address) = match &self.datagrams {
+            Some(datagrams) => (datagrams.number(), 0),
+            None if self.operation == Operation::Send => (0, 0),
+            None => {
+                let region = self.connection.expose(self.size)?;
+                (region.key, region.address)
+            }
+        };
+        let ready = Message::Ready {
+            receives: self.receives,
+            key,
+            address,
+        };
+        (self.started_ns, self.started_cpu_ns) = (now_ns(), cpu_ns());
+        self.phase = Phase::Running;
+        link::say(&mut self.connection, ready)
+            .then_some(())
+            .ok_or(ENOSPC)
+    }
+
+    /// Stages what the client is owed. What finds no slot is tried again after a completion.
+    fn speak(&mut self, now: u64) {
+        let tally = &mut self.tally;
+        match (self.phase, &mut tally.credits) {
+            (Phase::Running, Some(credits)) => {
+                let due = tally.owed > 0 && tally.owed >= self.receives.div_ceil(CREDIT_PARTS);
+                if let Some(slot) = self.connection.reserve().filter(|_| due) {
+                    slot.send_with(|out| Message::Credit(credits.grant()).write(out));
+                    tally.owed = 0;
+                }
+            }
+            (Phase::Lingering(count), _) => {
+                let mut sequence = tally.sequence;
+                if sequence.sent(count) > 0 && now - self.heard_ns < LINGER_NS {
+                    return;
+                }
+                let summary = Message::Summary {
+                    missed: sequence.missed(),
+                    late: sequence.late(),
+                    elapsed_ns: self.heard_ns.saturating_sub(self.started_ns),
+                    cpu_ns: cpu_ns() - self.started_cpu_ns,
+                };
+                if link::say(&mut self.connection, summary) {
+                    self.phase = Phase::Finished;
+                }
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,140 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The listening side, which holds storms' connections and serves one stream at a time.
+
+use crate::{
+    link::{self, TICK_MS},
+    receiver::Receiver,
+    session::Session,
+};
+use kernel::{prelude::*, sync::Arc};
+use logic::{
+    depth::Wish,
+    load::{Hello, Refusal, Serve},
+};
+use rdma::{Acceptor, Connection, Domain, Listener, Request, State};
+use support::{
+    fifo::{self, Inbox},
+    net::Net,
+    work::Waker,
+};
+
+/// Passes requests on to the server's thread. The listener's backlog bounds their number.
+struct Door {
+    requests: Inbox<Request>,
+    waker: Waker,
+}
+
+impl Acceptor for Door {
+    fn request(&self, request: Request) {
+        if let Ok(request) = fifo::item(request) {
+            self.requests.push(request);
+            self.waker.wake();
+        }
+    }
+}
+
+struct Server<'a> {
+    session: &'a Session,
+    limit: usize,
+    idle: KVVec<Connection>,
+    stream: Option<KBox<Receiver>>,
+    // Dropped last, as it waits for the connections.
+    domain: Option<Domain>,
+}
+
+/// Serves until the run is cancelled.
+pub(crate) fn run(session: &Session, order: &Serve) -> Result {
+    let mut server = Server {
+        session,
+        limit: order.connections as usize,
+        idle: KVVec::with_capacity(order.connections as usize, GFP_KERNEL)?,
+        stream: None,
+        domain: None,
+    };
+    let door = Door {
+        requests: Inbox::new(),
+        waker: session.bell.waker().clone(),
+    };
+    let door = Arc::new(door, GFP_KERNEL)?;
+    let _listener = Listener::bind(&Net::current(), order.address, None, door.clone())?;
+    session.enter("listening");
+    loop {
+        // First, so that a stream that has just ended does not turn the next one away.
+        let busy = server.tend();
+        let mut requests = door.requests.take();
+        while let Some(request) = requests.pop() {
+            server.answer(KBox::into_inner(request).into_value());
+        }
+        server.release_device();
+        match (busy, &server.stream) {
+            (true, _) => session.bell.check()?,
+            (false, Some(_)) => session.bell.wait(TICK_MS)?,
+            (false, None) => session.bell.wait(u32::MAX)?,
+        }
+    }
+}
+
+impl Server<'_> {
+    fn open(&self) -> usize {
+        self.idle.len() + usize::from(self.stream.is_some())
+    }
+
+    /// Works on the stream and drops what has ended. Returns whether there is more to do now.
+    fn tend(&mut self) -> bool {
+        (self.idle).retain(|connection| !matches!(connection.state(), State::Closed(_)));
+        let Some(stream) = &mut self.stream else {
+            return false;
+        };
+        stream.work().unwrap_or_else(|_| {
+            self.session.report().streams += u64::from(self.stream.take().is_some());
+            false
+        })
+    }
+
+    /// Only connections learn of a device's removal, so nothing may hold it without one.
+    fn release_device(&mut self) {
+        self.session.report().open = self.open() as u64;
+        if self.open() == 0 {
+            self.domain = None;
+        }
+    }
+
+    fn answer(&mut self, request: Request) {
+        self.session.report().set_port(request.port());
+        let accepted = self.accept(request).is_ok();
+        let mut report = self.session.report();
+        report.accepted += u64::from(accepted);
+        report.refused += u64::from(!accepted);
+    }
+
+    fn accept(&mut self, request: Request) -> Result {
+        let refuse = |request: Request, refusal: Refusal| {
+            request.reject(&refusal.to_bytes());
+            ECONNREFUSED
+        };
+        let Some(hello) = Hello::parse(request.private_data()) else {
+            return Err(refuse(request, Refusal::Unknown));
+        };
+        if hello != Hello::Idle && self.stream.as_ref().is_some_and(|s| !s.is_finished()) {
+            return Err(refuse(request, Refusal::Busy));
+        }
+        if self.open() >= self.limit {
+            return Err(refuse(request, Refusal::Full));
+        }
+        let Ok(pd) = link::pd(&mut self.domain, request.port()) else {
+            return Err(refuse(request, Refusal::Resources));
+        };
+        let config = Receiver::config(self.session, hello);
+        let mut connection = (request.create_qp(pd, &config))
+            .map_err(|(_, request)| refuse(request, Refusal::Resources))?;
+        if hello == Hello::Idle {
+            connection.accept(&[], Wish::default())?;
+            return Ok(self.idle.push(connection, GFP_KERNEL)?);
+        }
+        let stream = Receiver::accept(self.session, connection, hello)?;
+        let finished = self.stream.replace(KBox::new(stream, GFP_KERNEL)?);
+        self.session.report().streams += u64::from(finished.is_some());
+        Ok(())
+    }
+}

@@ -1,0 +1,11 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The load generator's orders, its protocol, and its count of losses.
+
+mod order;
+mod sequence;
+mod wire;
+
+pub use order::{Operation, Order, OrderError, Serve, Storm, Stream};
+pub use sequence::Sequence;
+pub use wire::{Hello, Message, Refusal};

@@ -1,0 +1,78 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Scratch memory that a peer may READ and WRITE.
+
+use super::{Qp, Remote};
+use crate::dma::{Flow, Mapped, Memory};
+use kernel::{
+    error::{from_err_ptr, to_result},
+    page::PAGE_SIZE,
+    prelude::*,
+};
+use logic::sizing::Direction;
+
+/// # Invariants
+///
+/// We own `mr`, which maps nothing but `memory`. The CPU never touches that memory.
+pub(super) struct Region {
+    mr: *mut sys::ib_mr,
+    memory: Mapped,
+}
+
+impl Drop for Region {
+    fn drop(&mut self) {
+        // SAFETY: The MR is ours. It was never posted, or else its queue pair is gone. The device
+        // is done with the memory when this returns.
+        unsafe { sys::ib_dereg_mr_user(self.mr, core::ptr::null_mut()) };
+    }
+}
+
+impl Qp {
+    pub(crate) fn expose(&mut self, len: u32) -> Result<Remote> {
+        if self.sends.region.is_some() {
+            return Err(EEXIST);
+        }
+        if !self.sends.has_room() {
+            return Err(ENOSPC);
+        }
+        let memory = Memory::pages(len)?;
+        let size = memory.len();
+        // SAFETY: The memory is ours, and has that size.
+        unsafe { memory.start().write_bytes(0, size as usize) };
+        let mut memory = Mapped::new(self.pd.device(), memory, Flow::Both)?;
+        memory.hand_over(size, Flow::Both);
+        let pages = size / PAGE_SIZE as u32;
+        // SAFETY: The domain is alive, and outlives the send queue that gets the region.
+        let mr = unsafe { sys::ib_alloc_mr(self.pd.as_raw(), sys::IB_MR_TYPE_MEM_REG, pages) };
+        let region = Region {
+            mr: from_err_ptr(mr)?,
+            memory,
+        };
+        // SAFETY: The MR is ours, and the range is mapped for its device.
+        if !unsafe { sys::ib_map_mr_range(mr, region.memory.address(), size) } {
+            return Err(EMSGSIZE);
+        }
+        // SAFETY: The MR is ours.
+        let (key, address) = unsafe { ((*mr).rkey, (*mr).iova) };
+        let access =
+            sys::IB_ACCESS_LOCAL_WRITE | sys::IB_ACCESS_REMOTE_READ | sys::IB_ACCESS_REMOTE_WRITE;
+        let mut request = sys::ib_reg_wr {
+            mr,
+            key,
+            access: access as c_int,
+            ..Default::default()
+        };
+        request.wr.opcode = sys::IB_WR_REG_MR;
+
+        let sends = &mut self.sends;
+        sends.flush();
+        sends.region = Some(region);
+        sends.free -= 1;
+        let lane = sends.lane(Direction::Write);
+        lane.issued = lane.issued.wrapping_add(1);
+        // SAFETY: The request has its slot, and the region stays until the queue pair is gone.
+        to_result(unsafe { sys::ib_post_send(sends.qp, &request.wr) })
+            .inspect_err(|_| sends.fail())?;
+        Ok(Remote { address, key, len })
+    }
+}
