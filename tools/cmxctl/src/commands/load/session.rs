@@ -24,8 +24,9 @@ use std::{
 
 const DEVICE: &str = "/dev/rdma_load";
 
-/// How often the report is read during a run.
-const TICK: Duration = Duration::from_millis(250);
+/// The report is read often at first, and then seldom enough not to disturb the run.
+const FIRST_TICK: Duration = Duration::from_millis(100);
+const LAST_TICK: Duration = Duration::from_secs(1);
 
 /// The module's report: a word for each name.
 pub struct Report(BTreeMap<String, String>);
@@ -86,7 +87,7 @@ impl Session {
         let (start, mut progress) = (Instant::now(), Progress::default());
         let mut stopped = false;
         let outcome = loop {
-            match outcome.recv_timeout(TICK) {
+            match outcome.recv_timeout(start.elapsed().clamp(FIRST_TICK, LAST_TICK)) {
                 Err(RecvTimeoutError::Timeout) => progress.show(&watch(&self.report()?)?),
                 outcome => break outcome.unwrap_or_else(|error| Err(io::Error::other(error))),
             }
