@@ -159,8 +159,10 @@ session() {
 	IMMEDIATE=$((!$2))
 	rig_loop "$1"
 	serve
-	end_session
 	peer_start ""
+	# srp_peer opens the device at its first login, and keeps it open.
+	converse
+	end_session
 	sweep 40 converse end_session
 }
 
