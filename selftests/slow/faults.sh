@@ -16,7 +16,8 @@ RULE=/sys/kernel/config/rdma_cmx_rules/swept
 
 RETURN_NULL=(rust_helper_krealloc_node_align rust_helper_kvrealloc_node_align __kmalloc_noprof
 	alloc_pages_exact_noprof alloc_pages_node_noprof alloc_workqueue_noprof)
-RETURN_ERROR=(kobject_add sysfs_create_file_ns configfs_register_subsystem register_kprobe
+# Not configfs_register_subsystem: the kernel's own Rust wrapper oopses when that fails.
+RETURN_ERROR=(kobject_add sysfs_create_file_ns register_kprobe
 	register_module_notifier ib_register_client __ib_alloc_pd __ib_create_cq
 	ib_create_qp_kernel ib_create_srq_user ib_modify_qp ib_modify_port rdma_query_gid
 	rdma_rw_ctx_init ib_register_mad_agent ib_create_send_mad ib_create_ah_from_wc
@@ -136,7 +137,8 @@ serve() {
 converse() {
 	local seed=$((RANDOM + 1))
 
-	ask "$LOGIN immediate=68" "command cdb=00 quiet=1" "command cdb=00 quiet=1" \
+	# siw overlooks a message that arrives while it is still accepting.
+	ask "$LOGIN immediate=68" "idle ms=100" "command cdb=00 count=2 quiet=1" \
 		"$(write10 0 32) seed=$seed pieces=2 listed=0" "$(read10 0 32) seed=$seed pieces=2" \
 		"$(write10 32 1) immediate=$IMMEDIATE" \
 		"command cdb=7f00000000000018.000d.0000.0000000000000040.0000000000000000.00000001 out=512" \
@@ -185,5 +187,5 @@ ib_cm_session() {
 	sweep 30 "quietly ib_cm_conversation" end_ib_cm_session
 }
 
-run_tests "session rxe 0" ib_cm_session loading_srpt_rs loading_rdma_cmx configuring \
-	knobs_and_rules "session rxe 1" "session siw 0" hot_plug
+run_tests loading_rdma_cmx loading_srpt_rs configuring knobs_and_rules "session rxe 0" \
+	"session rxe 1" "session siw 0" ib_cm_session hot_plug
