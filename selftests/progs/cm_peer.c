@@ -57,8 +57,12 @@ static void create_qp(struct rdma_cm_id *id)
 		.qp_type = IBV_QPT_RC,
 	};
 
+	/*
+	 * siw takes a queue whose mapping starts at SIW_INVAL_UOBJ_KEY, page 144, for
+	 * invalid. A completion queue that spans that page keeps the others off it.
+	 */
 	if (!cq)
-		cq = ibv_create_cq(id->verbs, 1, NULL, NULL, 0);
+		cq = ibv_create_cq(id->verbs, 32767, NULL, NULL, 0);
 	attr.send_cq = cq;
 	attr.recv_cq = cq;
 	check(!cq || rdma_create_qp(id, NULL, &attr), "creating a queue pair");
