@@ -47,6 +47,14 @@ unsafe fn capacity(id: *mut sys::rdma_cm_id, send_wr: u32) -> Result<Depths> {
 
 /// # Safety
 ///
+/// `id` must be alive.
+unsafe fn events(id: *mut sys::rdma_cm_id) -> Result<depth::Events> {
+    // SAFETY: By the caller's promise. An id holds its device, and its port is valid.
+    unsafe { crate::port_of(id).map(|(device, port)| rdma::device::depth_events_of(device, port)) }
+}
+
+/// # Safety
+///
 /// `id` must be alive, `wish` null or readable, and `param` writable.
 #[no_mangle]
 pub(crate) unsafe extern "C" fn rdma_cmx_request_depths(
@@ -77,7 +85,7 @@ pub(crate) unsafe extern "C" fn rdma_cmx_reply_depths(
     from_result(|| {
         // SAFETY: By the caller's promise. `request` is done with before `param` is borrowed.
         let (capacity, wish, offer, param) = unsafe {
-            let offer = depths_of(&*request);
+            let offer = events(id)?.offer(depths_of(&*request), capacity(id, u32::MAX)?);
             (capacity(id, send_wr)?, wish.as_ref(), offer, &mut *param)
         };
         let settled = depth::reply(wish_of(wish)?, capacity, offer).map_err(|error| {
@@ -99,15 +107,8 @@ pub(crate) unsafe extern "C" fn rdma_cmx_confirm_depths(
 ) -> c_int {
     from_result(|| {
         // SAFETY: By the caller's promise. `reply` is done with before `param` is borrowed.
-        let (iwarp, mut replied, param) = unsafe {
-            let (device, port) = crate::port_of(id)?;
-            let iwarp = sys::rdma_protocol_iwarp(device, port);
-            (iwarp, depths_of(&*reply), &mut *param)
-        };
-        if iwarp {
-            // This event reports the pair the other way round on iWARP.
-            core::mem::swap(&mut replied.initiator, &mut replied.responder);
-        }
+        let (events, reported, param) = unsafe { (events(id)?, depths_of(&*reply), &mut *param) };
+        let replied = events.reply(reported, depths_of(param));
         let settled = depth::confirm(depths_of(param), replied).map_err(|error| {
             support::log_limited!(pr_warn, "a new connection is unusable: {error}");
             EPROTO

@@ -66,6 +66,41 @@ impl Wish {
     }
 }
 
+/// What a driver's CM events say about the depths. iWARP drivers disagree.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Events {
+    /// Both the request and the reply are reported in local terms.
+    Exact,
+    /// The reply is reported the other way round.
+    ReplySwapped,
+    /// Only the request can be relied on. The adapter keeps to what it negotiates.
+    RequestOnly,
+    /// Neither can.
+    Neither,
+}
+
+impl Events {
+    /// The offer in a request that was `reported` so, to a side that can do `capacity`.
+    pub fn offer(self, reported: Depths, capacity: Depths) -> Depths {
+        match self {
+            Self::Neither => capacity,
+            _ => reported,
+        }
+    }
+
+    /// The depths in a reply to `requested` that was `reported` so.
+    pub fn reply(self, reported: Depths, requested: Depths) -> Depths {
+        match self {
+            Self::Exact => reported,
+            Self::ReplySwapped => Depths {
+                initiator: reported.responder,
+                responder: reported.initiator,
+            },
+            Self::RequestOnly | Self::Neither => requested,
+        }
+    }
+}
+
 /// The outcome of one step of the negotiation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Settled {
@@ -177,6 +212,17 @@ mod tests {
             confirm(depths(4, 4), depths(8, 4)).unwrap().depths,
             depths(4, 4)
         );
+    }
+
+    #[test]
+    fn an_unreliable_event_is_not_believed() {
+        use Events::*;
+        let (reported, ours) = (depths(0, 4), depths(8, 8));
+        let kinds = [Exact, ReplySwapped, RequestOnly, Neither];
+        let replies = kinds.map(|kind| kind.reply(reported, ours));
+        assert_eq!(replies, [reported, depths(4, 0), ours, ours]);
+        let offers = kinds.map(|kind| kind.offer(reported, ours));
+        assert_eq!(offers, [reported, reported, reported, ours]);
     }
 
     fn side() -> impl Strategy<Value = (Wish, Depths)> {

@@ -15,7 +15,7 @@ use kernel::{
     types::Opaque,
 };
 use logic::{
-    depth::Depths,
+    depth::{self, Depths},
     sizing::{Limits, Registration},
 };
 use support::{
@@ -230,6 +230,11 @@ impl Port {
         unsafe { limits_of(self.device.as_raw(), self.number) }
     }
 
+    pub(crate) fn depth_events(&self) -> depth::Events {
+        // SAFETY: The device is alive, and the port is valid.
+        unsafe { depth_events_of(self.device.as_raw(), self.number) }
+    }
+
     /// The read depths that a queue pair with `send_wr` slots can have here.
     pub fn read_capacity(&self, send_wr: u32) -> Depths {
         read_capacity_of(self.device.attributes(), send_wr)
@@ -245,6 +250,26 @@ pub(crate) fn limit(value: impl TryInto<u32>) -> u32 {
 pub fn read_capacity_of(attributes: &sys::ib_device_attr, send_wr: u32) -> Depths {
     let (issue, serve) = (attributes.max_qp_init_rd_atom, attributes.max_qp_rd_atom);
     Depths::capacity(limit(issue), limit(serve), send_wr)
+}
+
+/// What the CM's events on a port say about read depths.
+///
+/// # Safety
+///
+/// As for [`limits_of`].
+pub unsafe fn depth_events_of(device: *mut sys::ib_device, port: u32) -> depth::Events {
+    // SAFETY: By the caller's promise.
+    match unsafe {
+        (
+            sys::rdma_protocol_iwarp(device, port),
+            sys::ib_driver_id(device),
+        )
+    } {
+        (false, _) => depth::Events::Exact,
+        (true, sys::RDMA_DRIVER_SIW) => depth::Events::ReplySwapped,
+        (true, sys::RDMA_DRIVER_IRDMA) => depth::Events::Neither,
+        (true, _) => depth::Events::RequestOnly,
+    }
 }
 
 /// [`Port::limits`] for a device that the caller holds by other means.

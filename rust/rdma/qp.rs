@@ -25,13 +25,19 @@ use kernel::{
 use logic::sizing::{Demand, Plan, Registration};
 use queues::{Creator, Queues};
 use send::SendQueue;
-use support::{fifo::Fifo, work::Waker};
+use support::{
+    fifo::Fifo,
+    work::{now_ms, Waker},
+};
 
 /// Completions taken from the device in one call.
 const POLL_BATCH: usize = 32;
 
 /// How often to look, a millisecond apart, for the end of a flush before going on without it.
 const FLUSH_POLLS: u32 = 1000;
+
+/// How long an accepted siw connection may be silent before we suspect that it is stuck.
+const ROUSE_MS: u64 = 2000;
 
 /// What a queue pair is to be like.
 pub struct QpConfig<'a> {
@@ -105,6 +111,9 @@ pub(crate) struct Qp {
     completions: KVec<sys::ib_wc>,
     unread: core::ops::Range<usize>,
     stopped: bool,
+    /// Whether the first failure was a flush, which only says that the connection has ended.
+    flushed: bool,
+    rouse_at_ms: Option<u64>,
     lkey: u32,
     wanted: Plan,
     granted: Plan,
@@ -160,6 +169,8 @@ impl Qp {
             completions,
             unread: 0..0,
             stopped: false,
+            flushed: false,
+            rouse_at_ms: None,
             lkey: pd.lkey(),
             wanted,
             granted,
@@ -232,8 +243,41 @@ impl Qp {
         self.unread.end == POLL_BATCH
     }
 
+    /// siw replies to a request before it listens for data. A message that arrives in between lies
+    /// in the socket until more follows, so after a silent start we make the peer send something.
+    pub(crate) fn accepted(&mut self) {
+        if self.pd.device().driver() == sys::RDMA_DRIVER_SIW {
+            self.rouse_at_ms = Some(now_ms() + ROUSE_MS);
+        }
+    }
+
+    #[cold]
+    fn rouse(&mut self, at_ms: u64) {
+        let (heard, left_ms) = (self.unread.end > 0, at_ms.saturating_sub(now_ms()));
+        if !heard && left_ms > 0 {
+            return self.queues.waker().wake_in(left_ms as u32);
+        }
+        self.rouse_at_ms = None;
+        if let Some(slot) = self.reserve().filter(|_| !heard) {
+            slot.read_nothing();
+            self.flush();
+        }
+    }
+
+    /// Why the queue pair has failed.
+    pub(crate) fn failure(&self) -> Error {
+        if self.flushed {
+            ECONNRESET
+        } else {
+            EIO
+        }
+    }
+
     #[inline]
     pub(crate) fn arm(&mut self) -> bool {
+        if let Some(at_ms) = self.rouse_at_ms {
+            self.rouse(at_ms);
+        }
         self.queues.arm() || !self.unread.is_empty()
     }
 
@@ -248,6 +292,7 @@ impl Qp {
             let id = WrId::from(unsafe { entry.__bindgen_anon_1.wr_id });
             let (succeeded, len) = (entry.status == sys::IB_WC_SUCCESS, entry.byte_len);
             if !succeeded {
+                self.flushed |= !self.has_failed() && entry.status == sys::IB_WC_WR_FLUSH_ERR;
                 self.sends.fail();
             }
             match id {

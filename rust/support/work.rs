@@ -100,6 +100,7 @@ impl Queue {
         Ok(Launcher {
             waker: Waker(task),
             member: self.jobs.join(),
+            launched: false,
         })
     }
 }
@@ -162,6 +163,13 @@ impl Task {
         }
     }
 
+    fn wake_in(&self, ms: u32) {
+        let expires = jiffies().wrapping_add(msecs_to_jiffies(ms));
+        // SAFETY: The timer is initialised. The job's exit shuts it down for good, or else the drop
+        // of its launcher, and both hold the task until then.
+        unsafe { sys::timer_reduce(self.timer.get(), expires) };
+    }
+
     /// # Safety
     ///
     /// `running` must be set, and the state must not be `IDLE`.
@@ -215,9 +223,7 @@ impl Context<'_> {
 
     /// Asks for a run in `ms` milliseconds, unless an earlier one has been asked for.
     pub fn wake_in(&self, ms: u32) {
-        let expires = jiffies().wrapping_add(msecs_to_jiffies(ms));
-        // SAFETY: The timer is initialised, and the job's exit shuts it down.
-        unsafe { sys::timer_reduce(self.0.timer.get(), expires) };
+        self.0.wake_in(ms);
     }
 }
 
@@ -231,12 +237,27 @@ impl Waker {
     pub fn wake(&self) {
         self.0.wake();
     }
+
+    /// Like [`Context::wake_in`]. The job has one timer, so ask again after an earlier run.
+    pub fn wake_in(&self, ms: u32) {
+        self.0.wake_in(ms);
+    }
 }
 
 /// The place of a job that has not been launched. Its [`Queue`] waits for it too.
 pub struct Launcher {
     waker: Waker,
     member: Member,
+    launched: bool,
+}
+
+impl Drop for Launcher {
+    fn drop(&mut self) {
+        if !self.launched {
+            // SAFETY: The timer is initialised.
+            unsafe { sys::timer_shutdown_sync(self.waker.0.timer.get()) };
+        }
+    }
 }
 
 impl Launcher {
@@ -246,12 +267,13 @@ impl Launcher {
     }
 
     /// Starts the job with a first run.
-    pub fn launch(self, job: KBox<dyn Job>) {
+    pub fn launch(mut self, job: KBox<dyn Job>) {
+        self.launched = true;
         let task = &self.waker.0;
         let running = Running {
             job,
             _task: self.waker.clone(),
-            _member: self.member,
+            _member: self.member.clone(),
         };
         // SAFETY: The work item has never been queued, and a task has one launcher.
         unsafe { *task.running.get() = Some(running) };

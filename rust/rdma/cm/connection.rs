@@ -212,6 +212,7 @@ impl Connection {
             return Err(error);
         }
         self.open(settled, Phase::Accepted);
+        self.0.qp.accepted();
         Ok(())
     }
 
@@ -251,7 +252,7 @@ impl Connection {
             Some(error) => State::Closed(error),
             // Before that, the CM is about to report the real reason.
             None if self.0.qp.has_failed() && !matches!(self.0.phase, Phase::Connecting(_)) => {
-                State::Closed(EIO)
+                State::Closed(self.0.qp.failure())
             }
             None if matches!(self.0.phase, Phase::Open) => State::Established,
             None => State::Connecting,
@@ -259,14 +260,11 @@ impl Connection {
     }
 
     fn confirm(&mut self, asked: Depths) {
-        let mut replied = self.0.id.events().depths();
-        if self.0.port.device().driver() == sys::RDMA_DRIVER_SIW {
-            core::mem::swap(&mut replied.initiator, &mut replied.responder);
-        } else if self.0.port.transport() == Transport::Iwarp {
-            // Each iWARP driver reports the pair in its own order, or not at all. The adapter
-            // keeps to what it has negotiated.
-            replied = asked;
-        }
+        let replied = self
+            .0
+            .port
+            .depth_events()
+            .reply(self.0.id.events().depths(), asked);
         match depth::confirm(asked, replied) {
             Ok(settled) => self.open(settled, Phase::Open),
             Err(error) => {

@@ -7,7 +7,7 @@ use super::{
     id::{self, Id, Raw},
     request::{Contents, Origin, Pending, Request},
 };
-use crate::{settings, stats, Device, Transport};
+use crate::{settings, stats, Device};
 use core::{
     net::{Ipv4Addr, Ipv6Addr, SocketAddr},
     ptr,
@@ -170,19 +170,16 @@ impl Socket {
         unsafe {
             let (local, peer) = id::addresses(id).ok_or(EAFNOSUPPORT)?;
             let port = Device::find((*id).device)?.port((*id).port_num)?;
+            let reported = Depths {
+                initiator: param.initiator_depth,
+                responder: param.responder_resources,
+            };
             let contents = Contents {
                 origin: Origin::Ip { local, peer },
                 data: PrivateData::copy(param.private_data, param.private_data_len),
-                offer: match port.device().driver() {
-                    // On iWARP, irdma does not pass the offer on, and negotiates by itself.
-                    sys::RDMA_DRIVER_IRDMA if port.transport() == Transport::Iwarp => {
-                        port.read_capacity(u32::MAX)
-                    }
-                    _ => Depths {
-                        initiator: param.initiator_depth,
-                        responder: param.responder_resources,
-                    },
-                },
+                offer: port
+                    .depth_events()
+                    .offer(reported, port.read_capacity(u32::MAX)),
                 port,
             };
             self.backlog.admit(Raw::Rdma(id), contents, |events| {
