@@ -20,8 +20,9 @@ has_sent_more_than() { (($(<"/sys/class/net/lo/statistics/tx_packets") > $1)); }
 
 a_silent_initiator_is_roused_and_stays() {
 	peer_start ""
-	expect "accepted *" "$LOGIN" "idle ms=500"
-	wait_for 30 has_sent_more_than "$(</sys/class/net/lo/statistics/tx_packets)"
+	expect "accepted *" "$LOGIN"
+	# A request and its answer; a delayed acknowledgement of the login is one packet.
+	wait_for 30 has_sent_more_than $(($(</sys/class/net/lo/statistics/tx_packets) + 1))
 	peer_ready 0
 	expect status=00 "$(write10 0 8)"
 }

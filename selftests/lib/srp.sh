@@ -165,21 +165,9 @@ srp_patient() {
 srp_aborts() { klog_count 'SRP abort called'; }
 
 # srp_undisturbed [HOST]: no command has timed out and no connection has broken.
-#
-# siw_accept sends its reply before it listens to the socket, and overlooks a
-# message that comes in between until the next one. So on siw, whose GIDs end in
-# zeros, the scan during a login may cost one abort whatever the target does.
 srp_undisturbed() {
-	local count
-
-	count=$(klog | awk -v host="host${1:-[0-9]+}: " '
-		$0 !~ host { next }
-		/SRP\.T10:/ { first_abort = 0 }
-		/SRP abort called/ { first_abort = 1 }
-		/SRP abort called|SRP reset|ib_srp: (failed|reconnect|received DREQ)/ { count++ }
-		/new target: .*:0000:0000:0000:0000 dest/ { count -= first_abort; first_abort = 0 }
-		END { print count + 0 }')
-	assert_eq "$count" 0 "recoveries by the initiator"
+	local trouble='SRP abort|SRP reset|ib_srp: (failed|reconnect|received DREQ)'
+	assert_eq "$(klog_count "host${1:-[0-9]+}: ($trouble)")" 0 "recoveries by the initiator"
 }
 
 # I/O
