@@ -8,7 +8,7 @@ CARGO_TARGET_DIR ?= build/cargo
 METADATA_DIR ?= $(BUILD_DIR)/kernel
 
 build := $(abspath $(BUILD_DIR))
-release = $(shell cut -d '"' -f 2 $(KDIR)/include/generated/utsrelease.h)
+release = $(shell cut -d '"' -f 2 $(KDIR)/include/generated/utsrelease.h 2>/dev/null || uname -r)
 # Headers that lack the Rust metadata get a stand-in that has it.
 stand_in := $(if $(wildcard $(KDIR)/rust/libkernel.rmeta),,$(abspath $(METADATA_DIR)))
 kdir := $(or $(stand_in),$(abspath $(KDIR)))
