@@ -15,7 +15,7 @@ use kernel::{
     },
 };
 use logic::load::Order;
-use support::text;
+use support::{hold::ModuleHold, text};
 
 const MAX_ORDER: usize = 256;
 const MAX_REPORT: usize = 2048;
@@ -27,6 +27,8 @@ pub(crate) struct Session {
     used: AtomicFlag,
     go: AtomicFlag,
     pub(crate) bell: Bell,
+    /// A run must not depend on the kernel making an open Rust misc device hold its module.
+    _module: ModuleHold,
 }
 
 impl Session {
@@ -73,6 +75,7 @@ impl MiscDevice for Session {
             used: AtomicFlag::new(false),
             go: AtomicFlag::new(false),
             bell: Bell::new()?,
+            _module: ModuleHold::new(kernel::module::this_module::<crate::LocalModule>())?,
         });
         KBox::try_pin_init(session, GFP_KERNEL)
     }

@@ -128,6 +128,10 @@ impl Run<'_> {
                     self.fail(error)?;
                 }
             }
+            // Only connections learn of a device's removal, so nothing may hold it without one.
+            if self.open.is_empty() {
+                self.domain = None;
+            }
             if !self.order.hold || self.session.may_go() {
                 return Ok(());
             }

@@ -2,12 +2,17 @@
 
 //! Protection domains.
 
-use crate::Device;
+use crate::{dma::Mapped, Device};
 use kernel::{error::from_err_ptr, prelude::*, sync::Arc};
 use support::{
+    fifo::{self, Inbox},
+    quota::{Permit, Quota},
     text::{Escaped, Text},
     wait_group::{Member, WaitGroup},
 };
+
+/// The most regions that a domain exposes in its life.
+const MAX_EXPOSED: u32 = 64;
 
 /// # Invariants
 ///
@@ -16,6 +21,8 @@ struct Inner {
     raw: *mut sys::ib_pd,
     /// The core keeps a pointer to this name.
     owner: KBox<Text<64>>,
+    exposed: Inbox<(Mapped, Permit)>,
+    exposures: Quota,
     device: Device,
     _member: Member,
 }
@@ -53,6 +60,15 @@ impl Pd {
         unsafe { (*self.as_raw()).local_dma_lkey }
     }
 
+    /// Keeps memory that peers get a key to until the domain is gone.
+    ///
+    /// siw finishes a transfer even after its MR is deregistered, on any queue pair of the domain.
+    pub(crate) fn keep_exposed(&self, memory: Mapped) -> Result {
+        let permit = self.0.exposures.take(MAX_EXPOSED).ok_or(ENOSPC)?;
+        self.0.exposed.push(fifo::item((memory, permit))?);
+        Ok(())
+    }
+
     /// A name for `rdma resource` that lasts as long as the domain.
     pub(crate) fn owner(&self) -> &CStr {
         self.0.owner.as_c_str()
@@ -71,7 +87,7 @@ pub struct Domain {
 impl Domain {
     /// Allocates a domain that `rdma resource` lists under `owner`.
     pub fn new(device: &Device, owner: &CStr) -> Result<Self> {
-        let users = WaitGroup::new()?;
+        let (users, exposures) = (WaitGroup::new()?, Quota::new()?);
         let owner = KBox::new(Text::new(Escaped(owner.to_bytes())), GFP_KERNEL)?;
         let name = owner.as_c_str().as_char_ptr();
         // SAFETY: The device is alive, and the boxed name outlives the domain.
@@ -79,6 +95,8 @@ impl Domain {
         let inner = Inner {
             raw,
             owner,
+            exposed: Inbox::new(),
+            exposures,
             device: device.clone(),
             _member: users.join(),
         };

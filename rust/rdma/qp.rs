@@ -43,7 +43,7 @@ const ROUSE_MS: u64 = 2000;
 pub struct QpConfig<'a> {
     /// The load to size it for.
     pub demand: Demand,
-    /// The longest message for [`Slot::send_with`], less than a page.
+    /// The longest message for [`Slot::send_with`], at most a page, and less on siw.
     pub message_size: u32,
     /// Where to receive, if not in a queue of its own.
     pub shared_receives: Option<&'a SharedReceives>,

@@ -6,6 +6,7 @@ pub mod clock;
 pub mod exclusion;
 pub mod fifo;
 pub mod global;
+pub mod hold;
 pub mod log;
 pub mod net;
 pub mod pages;

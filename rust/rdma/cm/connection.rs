@@ -307,7 +307,8 @@ impl Connection {
     /// Gives the peer `len` zeroed bytes to READ and WRITE, for as long as the connection lasts.
     ///
     /// This takes a send slot, and can be done once. The key is valid by the time that a later SEND
-    /// arrives, on every connection of the protection domain.
+    /// arrives, on every connection of the protection domain. The memory is freed only with that
+    /// domain, which fails with `ENOSPC` once it has exposed 64 regions.
     pub fn expose(&mut self, len: u32) -> Result<Remote> {
         self.0.qp.expose(len)
     }

@@ -13,16 +13,14 @@ use logic::sizing::Direction;
 
 /// # Invariants
 ///
-/// We own `mr`, which maps nothing but `memory`. The CPU never touches that memory.
+/// We own `mr`, which maps only memory that its domain keeps. The CPU never touches that memory.
 pub(super) struct Region {
     mr: *mut sys::ib_mr,
-    memory: Mapped,
 }
 
 impl Drop for Region {
     fn drop(&mut self) {
-        // SAFETY: The MR is ours. It was never posted, or else its queue pair is gone. The device
-        // is done with the memory when this returns.
+        // SAFETY: The MR is ours. It was never posted, or else its queue pair is gone.
         unsafe { sys::ib_dereg_mr_user(self.mr, core::ptr::null_mut()) };
     }
 }
@@ -32,7 +30,8 @@ impl Qp {
         if self.sends.region.is_some() {
             return Err(EEXIST);
         }
-        if !self.sends.has_room() {
+        // The second slot is for a signalled request, which is what frees the first.
+        if !self.sends.has_room() || self.sends.free < 2 {
             return Err(ENOSPC);
         }
         let memory = Memory::pages(len)?;
@@ -41,15 +40,16 @@ impl Qp {
         unsafe { memory.start().write_bytes(0, size as usize) };
         let mut memory = Mapped::new(self.pd.device(), memory, Flow::Both)?;
         memory.hand_over(size, Flow::Both);
+        let start = memory.address();
+        self.pd.keep_exposed(memory)?;
         let pages = size / PAGE_SIZE as u32;
         // SAFETY: The domain is alive, and outlives the send queue that gets the region.
         let mr = unsafe { sys::ib_alloc_mr(self.pd.as_raw(), sys::IB_MR_TYPE_MEM_REG, pages) };
         let region = Region {
             mr: from_err_ptr(mr)?,
-            memory,
         };
         // SAFETY: The MR is ours, and the range is mapped for its device.
-        if !unsafe { sys::ib_map_mr_range(mr, region.memory.address(), size) } {
+        if !unsafe { sys::ib_map_mr_range(mr, start, size) } {
             return Err(EMSGSIZE);
         }
         // SAFETY: The MR is ours.
