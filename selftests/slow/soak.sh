@@ -1,0 +1,162 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+#
+# Verified I/O goes on through a random series of faults and changes, and no
+# acknowledged write is lost. Not part of `make test`.
+#
+#   CMX_SECONDS  how long to go on (default 1800)
+#   CMX_SEED     repeats a series, though not its timing (default: random)
+#   CMX_EVENTS   the events to choose from (default: all)
+. "$(dirname "$0")/../lib/core.sh"
+. "$(dirname "$0")/../lib/net.sh"
+. "$(dirname "$0")/../lib/srp.sh"
+
+: "${CMX_SECONDS:=1800}" "${CMX_SEED:=$RANDOM}"
+KNOBS=/sys/kernel/config/rdma_cmx
+
+EVENTS=(loss delay_and_reorder link_flap device_removal lun_reset host_reset disabling
+	shared_receives send_queue_size adapter_size knobs visitor reload)
+[[ ! $CMX_EVENTS ]] || read -ra EVENTS <<<"$CMX_EVENTS"
+
+# pick VALUE...: sets PICK. A subshell would not move the seeded generator on.
+pick() {
+	local values=("$@")
+	PICK=${values[RANDOM % $#]}
+}
+
+serve() {
+	target_load "$CMX_TARGET" srpt_service_guid=50a4
+	tpg_add
+	lun_add 0 "$STORE"
+	acl_add "$(initiator_id 0 "$PEER_RDMA_DEV")"
+}
+
+# Only with both of these off does ib_srp wait for its target without end.
+log_in() {
+	local rport
+
+	srp_login "device=$PEER_RDMA_DEV" "netns=$PEER_NS" ch_count=2 queue_size=32
+	rport=/sys/class/srp_remote_ports/port-$SRP_HOST:1
+	put "$rport/reconnect_delay" 1
+	put "$rport/dev_loss_tmo" off
+	put "$rport/fast_io_fail_tmo" off
+	put "$SCSI_DEV/timeout" 10
+	put "$SCSI_DEV"/scsi_disk/*/max_retries -1
+}
+
+impaired() {
+	link_impair "$@"
+	load_advances "$DISK"
+	link_restore
+}
+
+loss() {
+	pick 0.5% 1% 3%
+	impaired loss "$PICK"
+}
+
+delay_and_reorder() {
+	pick 1% 10%
+	impaired delay 5ms 2ms reorder "$PICK"
+}
+
+# The longest outlasts the transport's retries.
+link_flap() {
+	pick 0.2 2 8
+	link_cut
+	sleep "$PICK"
+	link_restore
+}
+
+device_removal() {
+	rdma_del "$RDMA_DEV"
+	rdma_add "$RDMA_DEV" rxe "$NETDEV"
+}
+
+# Either fails if it meets a recovery that is under way.
+lun_reset() { sg_reset --device --no-esc "$SG" || true; }
+host_reset() { sg_reset --host "$SG" || true; }
+
+disabling() {
+	put "$TPG/enable" 0
+	put "$TPG/enable" 1
+}
+
+shared_receives() {
+	pick 0 1
+	put "$TPG/attrib/use_srq" "$PICK"
+}
+
+send_queue_size() {
+	pick 16 64 4096 65535
+	put "$TPG/attrib/srp_sq_size" "$PICK"
+	disabling
+}
+
+adapter_size() {
+	pick 16 40 1000000
+	adapter_limit "$PICK"
+	disabling
+}
+
+knobs() {
+	pick '16 15' '18 7' '20 15'
+	put "$KNOBS/cm_timers" "$PICK"
+	pick 0 10 1000
+	put "$KNOBS/disconnect_rate" "$PICK"
+}
+
+# Another initiator comes, and loses its LUN and its ACL while it is logged in.
+visitor() {
+	local ACL DISK SG SCSI_DEV SRP_HOST
+
+	acl_add "$(initiator_id 1 "$PEER_RDMA_DEV")"
+	lun_add 1 "$SPARE"
+	srp_connect "device=$PEER_RDMA_DEV" "netns=$PEER_NS" initiator=1
+	srp_disk 1
+	copy_verify "$DISK"
+	lun_remove "$TPG/lun/lun_1"
+	acl_remove "$ACL"
+	srp_logout
+}
+
+reload() {
+	target_unload
+	unload_module rdma_cmx
+	serve
+}
+
+setup() {
+	rig_pair rxe
+	initiator_load
+	load_module small_adapter
+	backstore_block spare 4
+	SPARE=$BACKSTORE
+	backstore_slow disk 16 1
+	STORE=$BACKSTORE
+}
+
+soak() {
+	local count=0 end
+
+	log "CMX_SEED=$CMX_SEED"
+	RANDOM=$CMX_SEED
+	serve
+	log_in
+	load_start "$DISK" --iodepth=16 --bsrange=512-128k --size=1m --offset_increment=1m \
+		--numjobs=2 --group_reporting --thinktime=1ms
+
+	for ((end = SECONDS + CMX_SECONDS; SECONDS < end; count++)); do
+		pick "${EVENTS[@]}"
+		log "$SECONDS s: $PICK"
+		"$PICK"
+		load_advances "$DISK"
+		klog_clean
+	done
+	load_finish "$DISK" "$LOAD"
+	log "$count events, $(disk_stat writes) writes, $(disk_stat reads) verified reads"
+	# A reload has put the target's undo steps after the initiator's.
+	srp_logout
+}
+
+run_tests soak
