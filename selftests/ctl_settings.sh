@@ -9,7 +9,7 @@
 KNOBS=/sys/kernel/config/rdma_cmx
 RULES=/sys/kernel/config/rdma_cmx_rules
 
-remove_rules() { find $RULES -mindepth 1 -maxdepth 1 -exec rmdir {} +; }
+remove_rules() { find "$RULES" -mindepth 1 -maxdepth 1 -exec rmdir {} +; }
 
 fresh() {
 	load_module rdma_cmx
@@ -35,15 +35,15 @@ durations_become_codes() {
 	fresh
 	ctl 0 set --timeout 500ms --retries 3 --disconnect-timeout 1min
 	says "timeout code 17 (512 ms) and 3 retries; the accepting side gets code 18"
-	assert_eq "$(<$KNOBS/cm_timers) $(<$KNOBS/disconnect_timeout_ms)" "17 3 60000"
+	assert_eq "$(<"$KNOBS"/cm_timers) $(<"$KNOBS"/disconnect_timeout_ms)" "17 3 60000"
 	ctl 0 rule set far --destination 192.0.2.9/24 --timeout 16s --json
-	has give_up_ms "$(<$RULES/far/give_up_ms)"
-	assert_eq "$(cd $RULES/far && cat destination cm_response_timeout enable | xargs)" \
+	has give_up_ms "$(<"$RULES"/far/give_up_ms)"
+	assert_eq "$(cd "$RULES"/far && cat destination cm_response_timeout enable | xargs)" \
 		"192.0.2.0/24 22 1"
 	ctl 0 rule disable far
 	ctl 0 status --json
 	has rules enable false
-	has settings wait_per_try_ms "$(<$KNOBS/wait_per_try_ms)"
+	has settings wait_per_try_ms "$(<"$KNOBS"/wait_per_try_ms)"
 	ctl 0 rule remove far
 	ctl 3 rule remove far
 }
@@ -52,14 +52,14 @@ a_saved_file_brings_everything_back() {
 	fresh
 	ctl 0 set --timeout 12 --backlog 7 --disconnect-rate 0
 	ctl 0 rule set 'a "b"' --device 7 --port 4420 --retries 2
-	mkdir $RULES/off
+	mkdir "$RULES"/off
 	ctl 0 save "$TMP/new/saved"
 	remove_rules
 	unload_module rdma_cmx
 	insert_module rdma_cmx
-	mkdir $RULES/stranger
+	mkdir "$RULES"/stranger
 	ctl 0 restore "$TMP/new/saved"
-	assert_eq "$(cat $KNOBS/{cm_timers,listen_backlog} $RULES/*/{port,enable} | xargs)" \
+	assert_eq "$(cat "$KNOBS"/{cm_timers,listen_backlog} "$RULES"/*/{port,enable} | xargs)" \
 		"12 15 7 4420 any 1 0"
 	ctl 0 save -
 	assert_eq "$OUT" "$(<"$TMP/new/saved")"

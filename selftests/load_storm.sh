@@ -20,7 +20,7 @@ hold() {
 	exec {GO}<>"$TMP/go"
 	cmxctl load storm --json --hold "$@" <"$TMP/go" >"$TMP/storm" 2>&1 &
 	STORM=$!
-	defer stop $STORM
+	defer stop "$STORM"
 	wait_for 60 grep -q Holding "$TMP/storm"
 }
 
@@ -29,9 +29,9 @@ release() {
 	local status=0
 
 	echo >&"$GO"
-	wait $STORM || status=$?
+	wait "$STORM" || status=$?
 	OUT=$(<"$TMP/storm")
-	assert_eq $status "$1" "status after $OUT"
+	assert_eq "$status" "$1" "status after $OUT"
 }
 
 each_step_and_message_is_counted() {
@@ -79,7 +79,7 @@ a_killed_run_leaves_nothing() {
 	hold "$ADDR4" --connections 5
 	qps_are 10
 	not rmmod rdma_load
-	stop $STORM KILL
+	stop "$STORM" KILL
 	wait_for 60 qps_are 0
 	stop "$SERVER" KILL
 	resources_check

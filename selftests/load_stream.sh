@@ -63,7 +63,7 @@ a_stream_excludes_others_until_its_time_limit() {
 	wait_for 60 qps_are 2
 	stream 1
 	says "busy with another stream"
-	stop $first
+	stop "$first"
 	wait_for 60 qps_are 0
 	stream 1 --depth 1 --time-limit 300ms
 	says "the time limit was reached"
