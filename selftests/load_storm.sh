@@ -60,7 +60,7 @@ a_cut_link_shows_as_retries_and_giving_up() {
 }
 
 the_server_listens_only_where_told() {
-	assert_eq "$(rdma resource show cm_id | grep -c LISTEN)" 0 "listeners"
+	assert_eq "$(rdma resource show cm_id | grep -c LISTEN || true)" 0 "listeners"
 	ctl 2 load serve 0.0.0.0
 	ctl 3 load serve 192.0.2.1
 	serve "" "$ADDR4" --connections 2
