@@ -84,7 +84,7 @@ strict_make() {
 
 lint_clippy() {
 	kernel_ensure
-	strict_make modules
+	strict_make selftests
 }
 
 lint_rustdoc() {

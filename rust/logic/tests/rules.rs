@@ -101,7 +101,11 @@ fn only_service_ids_of_the_rdma_cm_are_requests() {
         assert_eq!((request.port, request.destination), (7, None));
     }
     // IPoIB's connected mode, an SRP target's GUID, and a GUID that only ends like a service port.
-    for id in [1 << 60 | 0x48, 0x0002_c903_000e_8acc, 1 << 32 | TCP_4420] {
+    for id in [
+        (1 << 60) | 0x48,
+        0x0002_c903_000e_8acc,
+        (1 << 32) | TCP_4420,
+    ] {
         assert_eq!(Request::new(b"", id, &header("192.0.2.7")), None);
     }
 }
