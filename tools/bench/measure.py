@@ -7,7 +7,7 @@ import shutil
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from fnmatch import fnmatch
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from .shell import LOCAL, wait_for
 from .usage import CpuMeter, kernel_memory_kib
 
 FEW, MANY = 10, 100
-LOGINS = 20
+LOGINS = 10
 BUSY = fio.Workload("read", "4k", 32)
 QUIET = fio.Workload("read", "4k", 1)
 BURST = fio.Workload("read", "1m", 4)
@@ -249,9 +249,13 @@ def measure(plan: Plan, link: Link, initiator: Initiator, directory: Path) -> No
                 Runner(
                     plan, link, initiator, turns[-1], directory / f"{number}-{side}"
                 ).run()
-    saved = {
-        "plan": asdict(plan),
-        "environment": described,
-        "turns": list(map(asdict, turns)),
-    }
-    (directory / "turns.json").write_text(json.dumps(saved, indent=1))
+            # A run that is cut short can still be reported.
+            saved = {
+                "plan": asdict(replace(plan, rounds=number + 1)),
+                "environment": described,
+                "turns": list(map(asdict, turns)),
+            }
+            with open(directory / "turns.json", "w") as file:
+                json.dump(saved, file, indent=1)
+                file.flush()
+                os.fsync(file.fileno())
