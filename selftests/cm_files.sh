@@ -167,7 +167,7 @@ iwarp_is_said_to_be_unaffected() {
 	rig_loop siw
 	load_module rdma_cmx
 	rule_add other device=absent0 max_cm_retries=1 enable=1
-	not klog_has iWARP
+	not klog_has "has no CM timers"
 	rule_add this "device=$RDMA_DEV" max_cm_retries=1 enable=1
 	write_file "$KNOBS/max_cm_retries" 1
 	assert_eq "$(klog_count "$RDMA_DEV is unaffected: iWARP has no CM timers")" 2 "log lines"

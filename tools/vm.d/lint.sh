@@ -93,7 +93,8 @@ lint_rustdoc() {
 }
 
 lint_cargo() {
-	cargo clippy --quiet --locked --workspace --all-targets -- -D warnings
+	cargo clippy --quiet --locked --workspace --all-targets -- -D warnings &&
+		cargo clippy --quiet --locked --manifest-path fuzz/Cargo.toml -- -D warnings
 }
 
 lint_main() {

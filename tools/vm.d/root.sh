@@ -59,8 +59,11 @@ apt_install() {
 
 host_mirror() {
 	# shellcheck disable=SC2016 # apt expands it.
-	apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' 2>/dev/null |
-		grep -m 1 '^http' || echo http://deb.debian.org/debian
+	local uris=(apt-get indextargets --format '$(REPO_URI)')
+
+	# Before apt's first update there are no labels, only the configured sources.
+	"${uris[@]}" 'Origin: Debian' 'Label: Debian' 2>/dev/null | grep -m 1 '^http' ||
+		"${uris[@]}" --no-release-info 2>/dev/null | grep -m 1 '^http.*/debian/$' || true
 }
 
 # Installs what this host lacks or, for an ordinary user, says what root must do.
@@ -93,6 +96,7 @@ root_bootstrap() {
 	[[ -e $ROOT/.bootstrapped ]] && return
 	local mirror=${CMX_MIRROR:-$(host_mirror)}
 
+	[[ $mirror ]] || die "apt uses no Debian mirror here; name one in CMX_MIRROR"
 	rm -rf --one-file-system "$ROOT"
 	step "creating a Debian $SUITE root in $ROOT" "$CACHE/bootstrap.log" \
 		mmdebstrap --mode=unshare --variant=apt --include=ca-certificates \

@@ -4,6 +4,9 @@
 # Runs cargo's tests and the selftests, and adds up their results. Each run
 # leaves NAME.log in $RESULTS, and NAME.failed if the file as a whole failed.
 
+# These start first, so that no guest is left alone with one at the end.
+LONGEST=(srpt_reload api_backlog srpt_channels srpt_conformance srpt_targetcli api_disconnect bench)
+
 # Says what is wrong with a selftest's output, beyond its failed cases.
 ktap_defect() {
 	awk -v status="$2" '
@@ -85,10 +88,10 @@ test_main() {
 
 	shopt -s nullglob
 	if (($# == 0)); then
-		# Large files first, as a guess at which take longest.
-		mapfile -t names < <(find selftests -maxdepth 1 -name '*.sh' -printf '%s %f\n' |
-			sort -rn | cut -d ' ' -f 2)
-		: "${JOBS:=$(($(nproc) > 1 ? 2 : 1))}"
+		# A test is taken once, however often it is listed.
+		names=("${LONGEST[@]}" selftests/*.sh)
+		# Even two cores take three guests, since tests also sleep.
+		: "${JOBS:=$(($(nproc) > 1 ? 3 : 1))}"
 	fi
 	: "${JOBS:=1}"
 	names=("${names[@]##*/}")
