@@ -30,6 +30,10 @@ use support::{
 /// How many requests of one listener are worked on at once.
 const CONCURRENT_ACCEPTS: u8 = 32;
 
+/// The least that iWARP's own queue in front of our backlog holds. siw leaves a connection that
+/// overflows it unanswered, and takes that connection's close for the listener's.
+const MIN_KERNEL_BACKLOG: u32 = 1024;
+
 /// Answers a [`Listener`]'s requests.
 pub trait Acceptor: Send + Sync + 'static {
     /// Handles one request. It runs beside up to 31 others, outside the CM's handler, and may
@@ -121,13 +125,14 @@ impl Socket {
         // SAFETY: The socket is kept until the id is destroyed, here or by `Listening`.
         let id = unsafe { id::create(net, Self::handler, Arc::as_ptr(&socket).cast()) }?;
         let mut address = to_sockaddr(address);
+        let queued = backlog.limit().max(MIN_KERNEL_BACKLOG);
         let mut listen = || {
             // SAFETY: The id is ours until it is published, and the address outlives the call.
             unsafe {
                 // siw resets IPv4 connections to a dual-stack listener, so each family has its own.
                 to_result(sys::rdma_set_afonly(id, 1))?;
                 to_result(sys::rdma_bind_addr(id, (&raw mut address).cast()))?;
-                to_result(sys::rdma_listen(id, backlog.limit() as c_int))?;
+                to_result(sys::rdma_listen(id, queued as c_int))?;
             }
             socket
                 .id
