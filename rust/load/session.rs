@@ -27,7 +27,7 @@ pub(crate) struct Session {
     used: AtomicFlag,
     go: AtomicFlag,
     pub(crate) bell: Bell,
-    /// A run must not depend on the kernel making an open Rust misc device hold its module.
+    /// Covers a run even if the kernel does not make an open Rust misc device hold its module.
     _module: ModuleHold,
 }
 

@@ -253,12 +253,12 @@ impl Qp {
 
     #[cold]
     fn rouse(&mut self, at_ms: u64) {
-        let (heard, left_ms) = (self.unread.end > 0, at_ms.saturating_sub(now_ms()));
-        if !heard && left_ms > 0 {
+        let left_ms = at_ms.saturating_sub(now_ms());
+        if left_ms > 0 {
             return self.queues.waker().wake_in(left_ms as u32);
         }
         self.rouse_at_ms = None;
-        if let Some(slot) = self.reserve().filter(|_| !heard) {
+        if let Some(slot) = self.reserve() {
             slot.read_nothing();
             self.flush();
         }
@@ -297,6 +297,7 @@ impl Qp {
             }
             match id {
                 WrId::Receive(index) => {
+                    self.rouse_at_ms = None;
                     if let Some(buffer) = self.received(index, succeeded.then_some(len)) {
                         return Some(Completion::Received(buffer));
                     }
