@@ -66,8 +66,7 @@ commands_in_flight_are_counted() {
 	srp_connect
 	srp_disk 1
 	spawn sg_dd "if=$SG" of=/dev/null bs=512 count=1 2>/dev/null
-	# The scan for partitions may still be reading too.
-	wait_for 30 grep -qx '[12]' "$CHANNELS"/*/in_flight
+	wait_for 30 file_is "$CHANNELS"/*/in_flight 1
 	wait $!
 	wait_for 30 file_is "$CHANNELS"/*/in_flight 0
 }

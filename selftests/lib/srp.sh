@@ -123,14 +123,16 @@ find_disk() {
 	local block=("$SCSI_DEV"/block/*) generic=("$SCSI_DEV"/scsi_generic/*)
 
 	DISK=/dev/${block[0]##*/} SG=/dev/${generic[0]##*/}
-	# The link to the backing device info comes last when a disk is added.
+	# The link to the backing device info shows that the probe is nearly done.
 	[[ -b $DISK && -c $SG && -e ${block[0]}/bdi ]]
 }
 
 # srp_disk LUN [HOST]: waits for it. Sets DISK, SG and SCSI_DEV, its sysfs directory.
 srp_disk() {
 	SCSI_DEV=/sys/class/scsi_device/${2:-$SRP_HOST}:0:0:$1/device
-	wait_for 60 find_disk
+	wait_for 60 find_disk || return 1
+	# Binding again fails, but only once the probe has sent its last command.
+	{ echo "${2:-$SRP_HOST}:0:0:$1" >/sys/bus/scsi/drivers/sd/bind; } 2>/dev/null || true
 }
 
 # Lifts the block layer's own limit on the size of DISK's commands.
