@@ -15,7 +15,8 @@ setup() {
 	target_load
 	initiator_load
 	defer put "$IMMEDIATE" "$(<"$IMMEDIATE")"
-	backstore_slow slow 4 1500
+	# The block layer rounds a timeout of one second up to as much as two.
+	backstore_slow slow 4 2500
 	SLOW=$BACKSTORE
 	backstore_slow disk 4 2
 	for type in rxe siw; do
