@@ -12,7 +12,7 @@
 . "$(dirname "$0")/lib/peer.sh"
 
 INVALID='status=02 sense=5/*'
-SLOW_MS=2000
+SLOW_MS=$((2000 * PATIENCE))
 READ=$(read10 0 8)
 WRITE=$(write10 0 8)
 
@@ -38,7 +38,8 @@ survives() {
 	peer_start ""
 	"$@"
 	stop "$PEER" KILL
-	wait_for 60 channels_are 1
+	# The CM resends its reply to an abandoned login for 66 s.
+	wait_for 120 channels_are 1
 	bystander_check
 }
 
@@ -220,6 +221,8 @@ vanishes() {
 	peer_login receives=4 retries=3
 	ask stall "$READ count=4 quiet=1" "$READ count=16 wait=0" "idle ms=200" mute
 	wait_for 60 channels_are 1
+	# This case runs first, so the log's rate limit cannot hide the line.
+	[[ $RDMA_DEV == siw* ]] || klog_has 'connection failed'
 }
 
 floods_the_log() {
@@ -237,7 +240,7 @@ nothing_is_left() {
 	memory_check
 }
 
-run_tests "survives "{short_units,oversized_units,unknown_units,bad_logins,lying_descriptors} \
-	"survives "{lying_immediate_data,lying_cdb,wrong_keys,duplicate_tags,beyond_its_credits} \
-	"survives "{task_management_for_anything,stops_reading,stops_mid_login} \
-	"survives "{dies_with_commands_in_flight,vanishes,floods_the_log} nothing_is_left
+run_tests "survives "{vanishes,short_units,oversized_units,unknown_units,bad_logins} \
+	"survives "{lying_descriptors,lying_immediate_data,lying_cdb,wrong_keys,duplicate_tags} \
+	"survives "{beyond_its_credits,task_management_for_anything,stops_reading,stops_mid_login} \
+	"survives "{dies_with_commands_in_flight,floods_the_log} nothing_is_left

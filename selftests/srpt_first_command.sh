@@ -18,6 +18,11 @@ setup() {
 
 has_sent_more_than() { (($(<"/sys/class/net/lo/statistics/tx_packets") > $1)); }
 
+no_logout_was_a_failure() {
+	wait_for 60 channels_are 0
+	assert_eq "$(klog_count 'connection failed')" 0 "logouts that were taken for failures"
+}
+
 a_silent_initiator_is_roused_and_stays() {
 	peer_start ""
 	expect "accepted *" "$LOGIN"
@@ -32,7 +37,18 @@ every_first_command_is_answered() {
 	for _ in {1..20}; do
 		expect "accepted *; status=0*" "$LOGIN" "command cdb=00" disconnect
 	done
-	assert_eq "$(klog_count 'connection failed')" 0 "logouts that were taken for failures"
+	no_logout_was_a_failure
 }
 
-run_tests a_silent_initiator_is_roused_and_stays every_first_command_is_answered
+# siw then fails the send, and may tell the queue pair before the CM.
+hanging_up_during_a_send_is_no_failure() {
+	peer_start ""
+	for _ in {1..10}; do
+		peer_login
+		ask "$(read10 0 2048) count=16 wait=0" disconnect
+	done
+	no_logout_was_a_failure
+}
+
+run_tests a_silent_initiator_is_roused_and_stays every_first_command_is_answered \
+	hanging_up_during_a_send_is_no_failure

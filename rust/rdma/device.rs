@@ -124,9 +124,9 @@ impl Device {
         self.0.virtual_dma
     }
 
-    pub(crate) fn driver(&self) -> sys::rdma_driver_id {
+    pub(crate) fn is_siw(&self) -> bool {
         // SAFETY: The device is alive.
-        unsafe { sys::ib_driver_id(self.as_raw()) }
+        unsafe { sys::ib_driver_id(self.as_raw()) == sys::RDMA_DRIVER_SIW }
     }
 
     pub(crate) fn disconnects(&self) -> &Atomic<u32> {

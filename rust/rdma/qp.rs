@@ -111,8 +111,6 @@ pub(crate) struct Qp {
     completions: KVec<sys::ib_wc>,
     unread: core::ops::Range<usize>,
     stopped: bool,
-    /// Whether the first failure was a flush, which only says that the connection has ended.
-    flushed: bool,
     rouse_at_ms: Option<u64>,
     lkey: u32,
     wanted: Plan,
@@ -169,7 +167,6 @@ impl Qp {
             completions,
             unread: 0..0,
             stopped: false,
-            flushed: false,
             rouse_at_ms: None,
             lkey: pd.lkey(),
             wanted,
@@ -246,7 +243,7 @@ impl Qp {
     /// siw replies to a request before it listens for data. A message that arrives in between lies
     /// in the socket until more follows, so after a silent start we make the peer send something.
     pub(crate) fn accepted(&mut self) {
-        if self.pd.device().driver() == sys::RDMA_DRIVER_SIW {
+        if self.pd.device().is_siw() {
             self.rouse_at_ms = Some(now_ms() + ROUSE_MS);
         }
     }
@@ -265,11 +262,24 @@ impl Qp {
     }
 
     /// Why the queue pair has failed.
+    ///
+    /// When the peer hangs up, the queue pair may show it before the CM does, in several ways and
+    /// in any order. So that is taken to be the cause unless something points to a fault.
     pub(crate) fn failure(&self) -> Error {
-        if self.flushed {
-            ECONNRESET
-        } else {
+        if self.sends.has_fault() || self.queues.has_failed() {
             EIO
+        } else {
+            ECONNRESET
+        }
+    }
+
+    #[cold]
+    fn completed_with(&mut self, status: sys::ib_wc_status) {
+        match status {
+            sys::IB_WC_WR_FLUSH_ERR => self.sends.end(),
+            // siw's word for any failed send, most often to a socket that has closed.
+            sys::IB_WC_LOC_QP_OP_ERR if self.pd.device().is_siw() => self.sends.end(),
+            _ => self.sends.fail(),
         }
     }
 
@@ -292,8 +302,7 @@ impl Qp {
             let id = WrId::from(unsafe { entry.__bindgen_anon_1.wr_id });
             let (succeeded, len) = (entry.status == sys::IB_WC_SUCCESS, entry.byte_len);
             if !succeeded {
-                self.flushed |= !self.has_failed() && entry.status == sys::IB_WC_WR_FLUSH_ERR;
-                self.sends.fail();
+                self.completed_with(entry.status);
             }
             match id {
                 WrId::Receive(index) => {
@@ -340,7 +349,7 @@ impl Qp {
         if core::mem::replace(&mut self.stopped, true) {
             return;
         }
-        self.sends.fail();
+        self.sends.end();
         self.queues.move_to_error();
         for _ in 0..FLUSH_POLLS {
             // Read before polling: the event promises only that the completions are queued.

@@ -34,7 +34,7 @@ pub enum State {
     ///
     /// | Error | Cause |
     /// |---|---|
-    /// | `ECONNRESET` | The peer disconnected. |
+    /// | `ECONNRESET` | The peer disconnected. On siw, also a send that failed. |
     /// | `ECONNREFUSED` | The peer rejected the request or the reply. |
     /// | `ETIMEDOUT` | The peer never answered. |
     /// | `EPROTO` | The peer's reply named a read depth above the request's. |

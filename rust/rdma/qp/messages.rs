@@ -26,7 +26,7 @@ impl Messages {
     pub(super) fn new(device: &Device, count: u32, size: u32) -> Result<Self> {
         let size = size as usize;
         // siw lends a whole page to TCP, which would still be sending it when its turn comes again.
-        if size > PAGE_SIZE || (size == PAGE_SIZE && device.driver() == sys::RDMA_DRIVER_SIW) {
+        if size > PAGE_SIZE || (size == PAGE_SIZE && device.is_siw()) {
             return Err(EINVAL);
         }
         let stride = size.next_power_of_two().max(64);

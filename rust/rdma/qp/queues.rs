@@ -38,6 +38,7 @@ struct Signals {
     waker: Waker,
     failed: AtomicFlag,
     last_receive: AtomicFlag,
+    siw: bool,
 }
 
 impl Signals {
@@ -58,6 +59,8 @@ impl Signals {
         match kind {
             // Only a queue pair in error reports its last receive.
             sys::IB_EVENT_QP_LAST_WQE_REACHED => this.last_receive.store(true, Release),
+            // siw reports these for a hang-up too. A completion or the CM then says which it was.
+            sys::IB_EVENT_QP_FATAL | sys::IB_EVENT_QP_REQ_ERR if this.siw => return,
             sys::IB_EVENT_CQ_ERR
             | sys::IB_EVENT_QP_FATAL
             | sys::IB_EVENT_QP_REQ_ERR
@@ -85,6 +88,7 @@ impl Cq {
             waker: waker.clone(),
             failed: AtomicFlag::new(false),
             last_receive: AtomicFlag::new(false),
+            siw: pd.device().is_siw(),
         };
         let signals = Arc::new(signals, GFP_KERNEL)?;
         let device = pd.device().as_raw();

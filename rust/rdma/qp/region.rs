@@ -72,7 +72,7 @@ impl Qp {
         lane.issued = lane.issued.wrapping_add(1);
         // SAFETY: The request has its slot, and the region stays until the queue pair is gone.
         to_result(unsafe { sys::ib_post_send(sends.qp, &request.wr) })
-            .inspect_err(|_| sends.fail())?;
+            .inspect_err(|&error| sends.refused(error))?;
         Ok(Remote { address, key, len })
     }
 }

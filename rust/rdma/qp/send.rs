@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{buffer::Pages, Buffer, Pd, Port, Transport};
 use core::ptr;
-use kernel::{prelude::*, sizes::SZ_64K};
+use kernel::{error::to_result, prelude::*, sizes::SZ_64K};
 use logic::sizing::{Direction, Limits, Plan};
 use support::fifo::Fifo;
 
@@ -89,6 +89,7 @@ pub(super) struct SendQueue {
     pub(super) can_read: bool,
     pub(super) splices: bool,
     failed: bool,
+    fault: bool,
     pub(super) lkey: u32,
     pub(super) limits: Limits,
     pub(super) port: Port,
@@ -126,6 +127,7 @@ impl SendQueue {
             can_read: false,
             splices: port.transport() == Transport::Iwarp && port.device().has_virtual_dma(),
             failed: false,
+            fault: false,
             lkey: pd.lkey(),
             limits,
             port: port.clone(),
@@ -153,8 +155,36 @@ impl SendQueue {
         self.failed
     }
 
-    pub(super) fn fail(&mut self) {
+    pub(super) fn has_fault(&self) -> bool {
+        self.fault
+    }
+
+    /// Posts nothing more, because the connection is over.
+    pub(super) fn end(&mut self) {
         self.failed = true;
+    }
+
+    /// Posts nothing more, because something went wrong.
+    pub(super) fn fail(&mut self) {
+        (self.failed, self.fault) = (true, true);
+    }
+
+    /// Takes note of a post that the device refused, or of an error on the way to one.
+    #[cold]
+    pub(super) fn refused(&mut self, error: Error) {
+        // siw's answer while its connection closes.
+        if error == ENOTCONN {
+            self.end();
+        } else {
+            self.fail();
+        }
+    }
+
+    #[inline(always)]
+    fn posted(&mut self, status: c_int) {
+        if status != 0 {
+            self.refused(to_result(status).err().unwrap_or(EIO));
+        }
     }
 
     #[inline]
@@ -293,7 +323,7 @@ impl SendQueue {
     pub(super) fn flush(&mut self) {
         if let Some((first, _)) = self.receives.take().filter(|_| !self.failed) {
             // SAFETY: By the promise made to `stage_receive`.
-            self.failed = unsafe { sys::ib_post_recv(self.qp, first) } != 0;
+            self.posted(unsafe { sys::ib_post_recv(self.qp, first) });
         }
         let Some(last) = self.requests.last_mut() else {
             return;
@@ -312,7 +342,7 @@ impl SendQueue {
             };
             // SAFETY: The chain and its SGEs are valid, and each request has a slot. If only a
             // part is posted, all memory stays here until the queue pair is destroyed.
-            self.failed = unsafe { sys::ib_post_send(self.qp, chain) } != 0;
+            self.posted(unsafe { sys::ib_post_send(self.qp, chain) });
         }
         let signals = core::mem::take(&mut self.staged_signals);
         if !self.failed {

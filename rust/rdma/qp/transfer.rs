@@ -186,7 +186,7 @@ impl SendQueue {
                 0 => 0,
                 _ if registered => self
                     .issue_piece(&mut transfer, wanted, target)
-                    .inspect_err(|_| self.fail())
+                    .inspect_err(|&error| self.refused(error))
                     .unwrap_or(0),
                 _ => self.issue_direct(&mut transfer, wanted, target),
             };
@@ -271,7 +271,7 @@ impl SendQueue {
 
         self.flush();
         if self.has_failed() {
-            return Err(EIO);
+            return Err(ENOTCONN);
         }
         self.free = self.free.checked_sub(requests).ok_or(EOVERFLOW)?;
         self.free_mrs -= 1;
