@@ -114,7 +114,8 @@ impl<'a> Sender<'a> {
                 0 => Depth::Max,
                 count => Depth::Count(count),
             },
-            responder: Depth::Count(0),
+            // For the READ with which the server rouses siw.
+            responder: Depth::Count(1),
         };
         let receives = self.connection.granted().recv_wr;
         link::fill(&mut self.connection, receives, Message::MAX_LEN)?;
