@@ -2,7 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0
 #
 # What takes an initiator too long for `make test`: every opcode with every kind of
-# buffer, and a thousand channels.
+# buffer, a thousand channels, and a quarter of the memory.
 . "$(dirname "$0")/../lib/core.sh"
 . "$(dirname "$0")/../lib/net.sh"
 . "$(dirname "$0")/../lib/srp.sh"
@@ -45,4 +45,27 @@ channels_of_one_initiator() {
 	wait_for 300 channels_are 2
 }
 
-run_tests every_opcode channels_of_one_initiator
+inquiry() { echo "command cdb=120000002400 in=$1"; }
+has_staged() { (($(channel_sum read_bytes) == $1)); }
+
+# A buffer is held for as long as its data waits behind a response that is not taken.
+bytes_held_for_all_channels() {
+	local largest=$((32 << 20)) fitting i
+
+	fitting=$(awk '/^MemTotal:/ { print int($2 / 4 / 32768) }' /proc/meminfo)
+	peer_start ""
+	for ((i = 0; i < fitting; i++)); do
+		peer_login multi=1 receives=4
+		ask stall "command cdb=00 count=8 wait=0 quiet=1" "$(inquiry $largest) wait=0"
+	done
+	wait_for 120 has_staged $((fitting * 36))
+	peer_login multi=1
+	expect "status=08*" "$(inquiry $largest)"
+	expect "status=00 in_under=*" "$(inquiry $((1 << 20)))"
+
+	peer_login
+	wait_for 120 channels_are 1
+	expect "status=00 in_under=*" "$(inquiry $largest)"
+}
+
+run_tests every_opcode channels_of_one_initiator bytes_held_for_all_channels
