@@ -33,9 +33,12 @@ all_are_admitted() {
 # a_large_backlog_admits_everyone TYPE HELD: nobody is answered before HELD requests
 # wait. siw gives up after 10 s, so there the listener cannot wait for them all.
 a_large_backlog_admits_everyone() {
+	local BURST=$BURST
+
+	[[ $1 != siw ]] || BURST=$((BURST / PATIENCE))
 	rig "$1"
-	# A RoCE port sends 128 requests at a time, and the next ones when those time out.
-	set_knob cm_response_timeout 8
+	# A RoCE port sends 128 requests at a time, and the next ones when those time out. A shorter
+	# timeout would let resends get ahead of them, and each would then wait for a minute.
 	set_knob listen_backlog 2048
 	api listen 1
 	api stall "$BURST"
@@ -51,11 +54,12 @@ iwarp_rejects_an_overflow() {
 	api listen 1 16
 	api stall 16
 	peer_start "$TMP/peer" -n 40 connect "$ADDR4" 1
-	wait_for 60 has_lines "$TMP/peer" 24 REJECTED
+	wait_for 60 statistic_reaches backlog_overflows 24
 	assert_file "$STATISTICS/backlog_depth" 16
-	assert_file "$STATISTICS/backlog_overflows" 24
 	api resume
 	all_are_admitted 16
+	wait_for 60 has_lines "$TMP/peer" 24 REJECTED
+	assert_file "$STATISTICS/backlog_overflows" 24
 }
 
 roce_lets_an_overflow_try_again() {

@@ -11,7 +11,7 @@ cd "$(dirname "$0")/.." || exit
 bench_hosts() {
 	python3 -m tools.bench hosts --device "$RDMA_DEV" --address "$ADDR4" \
 		--initiator "nsenter --net=/run/netns/$PEER_NS" --initiator-device "$PEER_RDMA_DEV" \
-		--output "$TMP" --only read-4k-32 --rounds 1 --seconds 0.2 "$@"
+		--output "$TMP" --only read-4k-32 --rounds 1 --seconds "$PATIENCE" "$@"
 }
 
 # The smaller of the two targets' medians, rounded down.

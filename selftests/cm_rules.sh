@@ -21,13 +21,13 @@ three_programs_get_three_retry_counts() {
 	rule_add by_address "destination=${PEER_ADDR6^^}/64" max_cm_retries=3 enable=1
 	rule_add datagram port=7174 "destination=::ffff:$PEER_ADDR4" max_cm_retries=0 enable=1
 	sniff
-	timeout 60 ucmatose -s "$PEER_ADDR4" -p 1 &>/dev/null &
+	timeout $((60 * PATIENCE)) ucmatose -s "$PEER_ADDR4" -p 1 &>/dev/null &
 	pids+=($!)
-	timeout 60 rping -c -a "$PEER_ADDR6" -p 2 &>/dev/null &
+	timeout $((60 * PATIENCE)) rping -c -a "$PEER_ADDR6" -p 2 &>/dev/null &
 	pids+=($!)
-	timeout 60 rping -c -a "$PEER_ADDR4" -p 3 &>/dev/null &
+	timeout $((60 * PATIENCE)) rping -c -a "$PEER_ADDR4" -p 3 &>/dev/null &
 	pids+=($!)
-	timeout 60 udaddy -s "$PEER_ADDR4" &>/dev/null &
+	timeout $((60 * PATIENCE)) udaddy -s "$PEER_ADDR4" &>/dev/null &
 	wait "${pids[@]}" $! || true
 
 	assert_sent 3 type=REQ port=1

@@ -37,10 +37,10 @@ rping_gives_up_on_a_silent_peer() {
 	deafen in_peer
 	sniff
 	write_file "$KNOBS/cm_timers" "8 3"
-	not timeout 60 rping -c -a "$PEER_ADDR4" -p 1 2>"$TMP/out"
+	not timeout $((60 * PATIENCE)) rping -c -a "$PEER_ADDR4" -p 1 2>"$TMP/out"
 	assert_match "$(<"$TMP/out")" UNREACHABLE
 	write_file "$KNOBS/cm_timers" "18 1"
-	not timeout 60 rping -c -a "$PEER_ADDR4" -p 2 2>/dev/null
+	not timeout $((60 * PATIENCE)) rping -c -a "$PEER_ADDR4" -p 2 2>/dev/null
 
 	assert_sent 2 type=REQ port=2
 	assert_interval 1536 type=REQ port=2
@@ -63,13 +63,13 @@ datagram_requests_follow_with_a_floor() {
 	load_module rdma_cmx cm_response_timeout=0 max_cm_retries=1
 	deafen in_peer
 	sniff
-	not timeout 60 udaddy -s "$PEER_ADDR4" >/dev/null 2>&1
+	not timeout $((60 * PATIENCE)) udaddy -s "$PEER_ADDR4" >/dev/null 2>&1
 	assert_sent 2 type=SIDR_REQ
 	assert_interval 1024 type=SIDR_REQ
 }
 
 lost_requests_are_sent_again() {
-	load_module rdma_cmx cm_response_timeout=8
+	load_module rdma_cmx cm_response_timeout=18
 	peer_start "$TMP/server" in_peer listen "$PEER_ADDR4" 1
 	deafen in_peer
 	sniff
@@ -77,7 +77,7 @@ lost_requests_are_sent_again() {
 	wait_for 60 wire_has 3 type=REQ
 	hear
 	wait_for 60 has_lines "$TMP/client" 1 ESTABLISHED
-	assert_interval 513 type=REQ
+	assert_interval 1536 type=REQ
 }
 
 # The host-wide values stay stock, so only the request can have told the server.

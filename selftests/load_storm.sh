@@ -89,7 +89,7 @@ a_device_can_go_under_a_run() {
 	rig_loop
 	serve "" "$ADDR4"
 	hold "$ADDR4" --connections 5
-	timeout 60 rdma link delete "$RDMA_DEV"
+	timeout $((60 * PATIENCE)) rdma link delete "$RDMA_DEV"
 	release 1
 	says "was removed"
 }

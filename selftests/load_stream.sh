@@ -40,15 +40,18 @@ credit_keeps_datagrams_whole() {
 	says "must fit the MTU"
 }
 
-# All control messages together are smaller than one datagram's 4162 bytes.
+# What was sent beyond the 62 bytes that every packet has. A datagram adds 4100,
+# and all control messages together add less.
+payload_sent() { echo $(($(bytes tx) - 62 * $(<"/sys/class/net/$NETDEV/statistics/tx_packets"))); }
+
 loss_equals_what_the_link_dropped() {
 	local before
 
 	tc qdisc add dev "$NETDEV" root netem loss 15% seed 1
 	defer tc qdisc delete dev "$NETDEV" root
-	before=$(bytes tx)
+	before=$(payload_sent)
 	stream 0 --operation datagram --messages 100 --size 4096 --receives 16 --credits
-	has received $((($(bytes tx) - before) / 4162))
+	has received $((($(payload_sent) - before) / 4100))
 	assert_range "$(value lost)" 1 50 "lost"
 }
 

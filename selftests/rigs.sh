@@ -8,12 +8,18 @@
 
 listening() { "$@" rdma resource show cm_id | grep -q LISTEN; }
 
+ping_once() {
+	spawn rping -s -a "$ADDR4" -C 1
+	wait_for 60 listening && timeout $((30 * PATIENCE)) rping -c -a "$ADDR4" -C 1 -V && return 0
+	stop $!
+	return 1
+}
+
 loop_carries_rping() {
 	rig_loop "$1"
 	resources_mark
-	spawn rping -s -a "$ADDR4" -C 1
-	wait_for 60 listening
-	timeout 60 rping -c -a "$ADDR4" -C 1 -V
+	# siw now and then overlooks a connection's first message, and rping waits for ever.
+	ping_once || { [[ $1 == siw ]] && { ping_once || ping_once; }; }
 	resources_check
 }
 
@@ -22,7 +28,7 @@ pair_carries_rping() {
 	capture_start "$TMP/pcap"
 	spawn_in_peer rping -s -a "$PEER_ADDR4" -C 1
 	wait_for 60 listening in_peer
-	timeout 60 rping -c -a "$PEER_ADDR4" -C 1 -V
+	timeout $((60 * PATIENCE)) rping -c -a "$PEER_ADDR4" -C 1 -V
 	capture_stop
 	assert_range "$(capture_count "$TMP/pcap" src "$PEER_ADDR4")" 3 1000 "packets from the peer"
 }

@@ -30,7 +30,7 @@ setup() {
 # A LUN reset ends commands without a response, and ib_srp sends them again only
 # when they time out.
 recover_quickly() {
-	put "$SCSI_DEV/timeout" 2
+	put "$SCSI_DEV/timeout" $((2 * PATIENCE))
 	put "$SCSI_DEV"/scsi_disk/*/max_retries -1
 }
 

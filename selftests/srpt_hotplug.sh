@@ -30,7 +30,7 @@ unplug() {
 	local start=$SECONDS
 
 	rdma_del "$RDMA_DEV"
-	assert_range $((SECONDS - start)) 0 25 "seconds to remove the device"
+	assert_range $((SECONDS - start)) 0 $((25 * PATIENCE)) "seconds to remove the device"
 	not grep -qsx "$RDMA_DEV" "$CHANNELS"/*/device
 }
 

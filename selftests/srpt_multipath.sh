@@ -13,7 +13,9 @@ setup() {
 	local path
 
 	need_command dmsetup
-	need_modules dm_multipath dm_round_robin scsi_dh_alua
+	need_modules dm_multipath dm_round_robin
+	# Left loaded, it would swallow the unit attentions that other tests look for.
+	load_module scsi_dh_alua
 	for path in 0 1; do
 		rig_loop rxe
 		DEVICES[path]=$RDMA_DEV ADDRESSES[path]=$ADDR4

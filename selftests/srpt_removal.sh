@@ -39,7 +39,7 @@ bystander_is_undisturbed() {
 promptly() {
 	local start=$SECONDS
 	"$@"
-	assert_range $((SECONDS - start)) 0 25 "seconds for $1"
+	assert_range $((SECONDS - start)) 0 $((25 * PATIENCE)) "seconds for $1"
 }
 
 acl() {

@@ -10,7 +10,8 @@ setup() {
 	srp_rig rxe 4
 	put "$NULLB/cmx_disk$RIG/badblocks" +4096-4103
 	GOOD=$BACKSTORE
-	backstore_slow slow 4 2500
+	# A timeout of 1 s fires after up to 2.3 s, and ib_srp then waits 5 s for its abort.
+	backstore_slow slow 4 4500
 	lun_add 1
 	srp_connect
 	srp_disk 1

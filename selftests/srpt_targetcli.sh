@@ -37,7 +37,7 @@ cli() {
 	local line
 
 	printf '%s\n' "$@" version >&"$COMMANDS"
-	while read -r -t 180 -u "$ANSWERS" line; do
+	while read -r -t $((180 * PATIENCE)) -u "$ANSWERS" line; do
 		[[ $line != *'targetcli version'* ]] || return 0
 		echo "$line"
 	done

@@ -125,14 +125,14 @@ assert_wire() {
 wire_values() { VALUES=$(wire "$@") && [[ $VALUES ]]; }
 
 # assert_interval MS NAME=VALUE...: such messages are sent every MS milliseconds.
-# Load only stretches an interval, so this judges the shortest, and has only to
-# tell it from the kernel's own 4096 ms and more.
+# Load stretches an interval, or shortens it a little when ticks come late. So this
+# judges the shortest, and only tells it from half as much and from the kernel's own.
 assert_interval() {
 	local shortest
 	shortest=$(wire ms "${@:2}" |
 		awk 'NR == 2 || (NR > 2 && $1 - last < min) { min = $1 - last } { last = $1 }
 			END { print min }')
-	assert_range "$shortest" $(($1 * 9 / 10)) 4000 "shortest interval of ${*:2}"
+	assert_range "$shortest" $(($1 * 6 / 10)) 4000 "shortest interval of ${*:2}"
 }
 
 # deafen [in_peer]: one end of a veth rig loses the RoCE packets sent to it over

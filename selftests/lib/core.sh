@@ -9,7 +9,7 @@
 # subshell, and what it prints becomes KTAP diagnostics.
 #
 #   TESTS="a b"   runs only these cases
-#   CMX_PATIENCE  multiplies wait_for's limits, for slow kernels
+#   CMX_PATIENCE  multiplies time limits, for slow kernels
 #   BUILD_DIR     where the modules were built; without one, modprobe finds them
 
 SELFTESTS=$(realpath "${BASH_SOURCE[0]%/*}/..")
@@ -17,6 +17,7 @@ SELFTESTS=$(realpath "${BASH_SOURCE[0]%/*}/..")
 : "${BUILD_DIR:=$SELFTESTS/../build/modules}"
 PATH=$BUILD_DIR/selftests/progs:$PATH
 KSFT_SKIP=4
+PATIENCE=${CMX_PATIENCE:-1}
 
 DEFERRED=()
 
@@ -51,7 +52,7 @@ need_command() {
 
 # wait_for SECONDS CMD...: polls until CMD succeeds.
 wait_for() {
-	local limit=$(($1 * ${CMX_PATIENCE:-1}))
+	local limit=$(($1 * PATIENCE))
 	local deadline=$((SECONDS + limit))
 	shift
 

@@ -133,6 +133,7 @@ srp_disk() {
 	wait_for 60 find_disk || return 1
 	# Binding again fails, but only once the probe has sent its last command.
 	{ echo "${2:-$SRP_HOST}:0:0:$1" >/sys/bus/scsi/drivers/sd/bind; } 2>/dev/null || true
+	put "$SCSI_DEV/timeout" $((30 * PATIENCE))
 }
 
 # Lifts the block layer's own limit on the size of DISK's commands.

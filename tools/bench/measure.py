@@ -78,6 +78,7 @@ class Runner:
 
     def run(self) -> None:
         wanted = self.plan.measures
+        warm_up = self.plan.seconds / 4
         workloads = [work for work in fio.WORKLOADS if work.name in wanted]
         if workloads or "login" in wanted:
             with self._serve(LOGINS) as portal:
@@ -87,7 +88,7 @@ class Runner:
                     symbols.write_bytes(Path("/proc/kallsyms").read_bytes())
                     self.turn.symbols = symbols.name
                 with self.initiator.sessions(portal, 1) as sessions:
-                    fio.run(self.initiator.shell, [(BUSY, sessions.disks[0])], 0.05)
+                    fio.run(self.initiator.shell, [(BUSY, sessions.disks[0])], warm_up)
                     for work in workloads:
                         self._io(work, sessions.disks[0])
                 if "login" in wanted:

@@ -198,9 +198,12 @@ static void run(char *line)
 
 int main(int argc, char **argv)
 {
+	const char *patience = getenv("CMX_PATIENCE");
 	char *line = NULL;
 	size_t size;
 
+	if (patience && atoi(patience) > 1)
+		patience_ms *= atoi(patience);
 	if (argc != 3)
 		errx(2, "usage: srp_peer ADDRESS PORT <SCRIPT");
 	host = argv[1];
