@@ -208,7 +208,7 @@ impl<T: Payload> Command<T> {
     }
 
     /// What became of the command when it was last submitted.
-    #[inline]
+    #[inline(always)]
     pub fn outcome(&self) -> Outcome<'_> {
         // SAFETY: By the invariants, since safe code cannot reach a command that LIO has.
         let Raw { se_cmd, sense } = unsafe { &*self.raw.get() };
@@ -234,6 +234,20 @@ impl<T: Payload> Command<T> {
                 _ => Residual::None,
             },
             data_in,
+        }
+    }
+
+    /// The `data_in` of an outcome that is GOOD, with no sense data and no residual.
+    #[inline(always)]
+    pub fn success(&self) -> Option<u32> {
+        match self.outcome() {
+            Outcome::Done {
+                status: 0,
+                sense: [],
+                residual: Residual::None,
+                data_in,
+            } => Some(data_in),
+            _ => None,
         }
     }
 

@@ -105,7 +105,11 @@ impl Pages {
     #[inline(always)]
     pub(crate) fn hand_over(&mut self, len: u32, flow: Flow) {
         self.synced = len;
-        self.each_chunk(len, |chunk, part| chunk.hand_over(part, flow));
+        self.each_chunk(
+            len,
+            #[inline(always)]
+            |chunk, part| chunk.hand_over(part, flow),
+        );
     }
 
     #[inline(always)]

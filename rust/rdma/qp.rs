@@ -22,7 +22,7 @@ use kernel::{
     prelude::*,
     time::{delay::fsleep, Delta},
 };
-use logic::sizing::{Demand, Plan, Registration};
+use logic::sizing::{Demand, Direction, Plan, Registration};
 use queues::{Creator, Queues};
 use send::SendQueue;
 use support::{
@@ -294,8 +294,12 @@ impl Qp {
     #[inline(always)]
     pub(crate) fn next_completion(&mut self) -> Option<Completion> {
         loop {
-            if let Some(finished) = self.sends.pop_finished() {
-                return Some(finished);
+            if let Some(buffer) = self.sends.pop_finished(Direction::Write) {
+                return Some(Completion::Sent(buffer));
+            }
+            if let Some(buffer) = self.sends.pop_finished(Direction::Read) {
+                let token = buffer.0.token;
+                return Some(Completion::Fetched(buffer, token));
             }
             let entry = self.completions.get(self.unread.next()?)?;
             // SAFETY: Our work requests use this member of the union.

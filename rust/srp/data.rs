@@ -68,7 +68,7 @@ pub struct Descriptor {
 
 impl Descriptor {
     /// Parses the descriptor at the start of `bytes`.
-    #[inline]
+    #[inline(always)]
     pub fn parse(bytes: &[u8]) -> Result<Self, Invalid> {
         let (Some(address), Some(key), Some(len)) =
             (be64(bytes, 0), be32(bytes, 8), be32(bytes, 12))

@@ -52,6 +52,13 @@ pub enum Report<'a> {
 }
 
 impl Report<'_> {
+    /// GOOD, with all of the data moved.
+    pub const GOOD: Self = Self::Command {
+        status: 0,
+        residual: Residual::None,
+        sense: &[],
+    };
+
     /// BUSY, for a command that may work later.
     pub const BUSY: Self = Self::Command {
         status: 0x08,
@@ -71,7 +78,7 @@ impl Report<'_> {
     /// Writes the response for `tag` into `out`, granting `credits`, and returns its length.
     ///
     /// Sense data is cut to fit. With less room than [`MIN_LEN`], nothing is written.
-    #[inline]
+    #[inline(always)]
     pub fn write(&self, tag: u64, credits: u32, out: &mut [u8]) -> usize {
         let Some((head, tail @ [_, _, _, _, ..])) = out.split_first_chunk_mut::<HEAD_LEN>() else {
             return 0;

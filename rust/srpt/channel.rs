@@ -17,7 +17,11 @@ mod task;
 pub(crate) use manage::Fence;
 pub(crate) use task::Task;
 
-use crate::{fabric::Srpt, registry::Entry, status::Status};
+use crate::{
+    fabric::Srpt,
+    registry::Entry,
+    status::{Status, Traffic},
+};
 use core::fmt;
 use kernel::{
     prelude::*,
@@ -27,7 +31,6 @@ use kernel::{
 use lio::Session;
 use logic::credits::Credits;
 use rdma::{BufferPool, Completion, Connection, State};
-use srp::request::Malformed;
 use support::{
     fifo::{Fifo, Item},
     log_limited,
@@ -54,36 +57,8 @@ pub(crate) struct Terms {
     pub(crate) immediate_offset: Option<u16>,
 }
 
-/// Why a channel ends.
-enum End {
-    /// Someone asked for it, so there is nothing to report.
-    Wanted,
-    Malformed(Malformed),
-    Overrun,
-    Failed(Error),
-}
-
-impl From<Error> for End {
-    fn from(error: Error) -> Self {
-        Self::Failed(error)
-    }
-}
-
-impl fmt::Display for End {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Wanted => f.write_str("it was told to"),
-            Self::Malformed(what) => write!(f, "it sent {what}; the initiator is at fault"),
-            Self::Overrun => {
-                f.write_str("it sent more requests than its credits; the initiator is at fault")
-            }
-            Self::Failed(error) => write!(
-                f,
-                "its connection failed ({error:?}); check the link and the initiator's log"
-            ),
-        }
-    }
-}
+/// Ends a channel without a line in the log: someone asked for that, or the line is written.
+const CLOSE: Error = ECONNRESET;
 
 /// Fields are dropped in order: I/O stops, LIO gives back its commands, and the entry goes.
 pub(crate) struct Channel {
@@ -115,6 +90,7 @@ pub(crate) struct Channel {
     pool: BufferPool,
     /// When the pool last expired its buffers, in jiffies, if its timer is running.
     expired_at: Option<usize>,
+    traffic: Traffic,
     status: Arc<Status>,
     _entry: Entry,
     _permit: Arc<Permit>,
@@ -148,6 +124,7 @@ impl Channel {
             credits: Credits::new(terms.credits),
             immediate_offset: terms.immediate_offset,
             expired_at: None,
+            traffic: Traffic::default(),
             status,
             _entry: entry,
             _permit: permit,
@@ -155,7 +132,7 @@ impl Channel {
     }
 
     /// Handles one batch of completions and all that follows. Returns whether there is more to do.
-    fn round(&mut self, context: &Context<'_>) -> Result<bool, End> {
+    fn round(&mut self, context: &Context<'_>) -> Result<bool> {
         let more = self.connection.poll();
         let mut flushed_at = jiffies();
         while let Some(completion) = self.connection.next_completion() {
@@ -171,7 +148,7 @@ impl Channel {
             // A backend that works in this thread can be slow, and no response should wait for it.
             if jiffies() != flushed_at {
                 self.respond()?;
-                self.connection.flush();
+                self.flush();
                 flushed_at = jiffies();
             }
         }
@@ -180,18 +157,35 @@ impl Channel {
         context.clear_wakeups();
         self.respond()?;
         self.admit()?;
-        self.connection.flush();
+        self.flush();
         self.check()?;
         // Admitting may have failed a command, whose response nothing else would prompt.
         let can_reply = !self.replies.is_empty() && self.connection.reserve().is_some();
         Ok(more || can_reply || self.connection.arm())
     }
 
-    fn check(&mut self) -> Result<(), End> {
+    /// The counts go first, so that they include every response that the initiator has.
+    #[inline]
+    fn flush(&mut self) {
+        self.status.counts.publish(&self.traffic);
+        self.connection.flush();
+    }
+
+    #[cold]
+    fn blame(&self, what: &dyn fmt::Display) -> Error {
+        log_limited!(
+            pr_warn,
+            "{} is closed because it sent {what}; the initiator is at fault",
+            *self.status
+        );
+        CLOSE
+    }
+
+    fn check(&mut self) -> Result {
         match self.connection.state() {
-            State::Closed(error) if error == ECONNRESET || error == ENODEV => Err(End::Wanted),
-            State::Closed(error) => Err(End::Failed(error)),
-            _ if self.status.is_closing() || self.session.must_close() => Err(End::Wanted),
+            State::Closed(error) if error == ECONNRESET || error == ENODEV => Err(CLOSE),
+            State::Closed(error) => Err(error),
+            _ if self.status.is_closing() || self.session.must_close() => Err(CLOSE),
             state => {
                 self.status
                     .established
@@ -226,10 +220,15 @@ impl Job for Channel {
             match self.round(context) {
                 Ok(true) => continue,
                 Ok(false) => next = Next::Wait,
-                Err(end) => {
+                Err(error) => {
                     self.status.close();
-                    if !matches!(end, End::Wanted) {
-                        log_limited!(pr_warn, "{} is closed because {end}", *self.status);
+                    if error != CLOSE {
+                        log_limited!(
+                            pr_warn,
+                            "{} is closed because its connection failed ({error:?}); \
+                             check the link and the initiator's log",
+                            *self.status
+                        );
                     }
                     return Next::Exit;
                 }

@@ -7,7 +7,10 @@ use crate::{
     config::{GroupId, PortKey},
     registry,
 };
-use core::fmt::{self, Write};
+use core::{
+    fmt::{self, Write},
+    num::Wrapping,
+};
 use kernel::{
     prelude::*,
     sync::atomic::{Atomic, AtomicFlag, Relaxed},
@@ -60,11 +63,28 @@ pub(crate) struct Counts {
     pub(crate) read_depth: Count,
     pub(crate) in_flight: Count,
     pub(crate) waiting: Count,
-    pub(crate) commands: Count,
-    pub(crate) read_bytes: Count,
-    pub(crate) write_bytes: Count,
+    commands: Count,
+    read_bytes: Count,
+    write_bytes: Count,
     pub(crate) aborted: Count,
     pub(crate) errors: Count,
+}
+
+/// The counts that change with every command, which the job publishes once for each batch.
+#[derive(Default)]
+pub(crate) struct Traffic {
+    pub(crate) commands: Wrapping<u64>,
+    pub(crate) read_bytes: Wrapping<u64>,
+    pub(crate) write_bytes: Wrapping<u64>,
+}
+
+impl Counts {
+    #[inline]
+    pub(crate) fn publish(&self, traffic: &Traffic) {
+        self.commands.0.store(traffic.commands.0, Relaxed);
+        self.read_bytes.0.store(traffic.read_bytes.0, Relaxed);
+        self.write_bytes.0.store(traffic.write_bytes.0, Relaxed);
+    }
 }
 
 /// The initiator's address, or its GUID if it came through the IB CM.

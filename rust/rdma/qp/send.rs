@@ -8,7 +8,7 @@ use super::{
     queues::Queues,
     region::Region,
     transfer::{Piece, Transfer},
-    Completion, Mark, WrId,
+    Mark, WrId,
 };
 use crate::{buffer::Pages, Buffer, Pd, Port, Transport};
 use core::ptr;
@@ -225,10 +225,13 @@ impl SendQueue {
     #[inline(always)]
     pub(super) fn stage_sge(&mut self, addr: u64, length: u32) {
         let lkey = self.lkey;
-        let sge = sys::ib_sge { addr, length, lkey };
-        if self.sges.push_within_capacity(sge).is_err() {
-            self.fail();
-        }
+        // The kernel's `push_within_capacity` is not inlined.
+        let Some(place) = self.sges.spare_capacity_mut().first_mut() else {
+            return self.fail();
+        };
+        place.write(sys::ib_sge { addr, length, lkey });
+        // SAFETY: The first spare element has just been initialised.
+        unsafe { self.sges.inc_len(1) };
     }
 
     /// Takes a slot for a request with the SGEs from `first_sge` on.
@@ -374,13 +377,8 @@ impl SendQueue {
     }
 
     #[inline(always)]
-    pub(super) fn pop_finished(&mut self) -> Option<Completion> {
-        if let Some(buffer) = self.output.pop_finished() {
-            return Some(Completion::Sent(buffer));
-        }
-        let buffer = self.input.pop_finished()?;
-        let token = buffer.0.token;
-        Some(Completion::Fetched(buffer, token))
+    pub(super) fn pop_finished(&mut self, direction: Direction) -> Option<Buffer> {
+        self.lane(direction).pop_finished()
     }
 
     pub(super) fn has_registered_in_flight(&self) -> bool {

@@ -4,7 +4,7 @@
 
 use super::{
     task::{remote, Data, Task, Ticket, Verdict},
-    Channel, Command, End,
+    Channel, Command, CLOSE,
 };
 use kernel::prelude::*;
 use rdma::{Buffer, RecvBuf, Remotes};
@@ -14,8 +14,34 @@ use srp::{
 };
 use support::{fifo::Item, log_limited};
 
+/// What a command needs before it can start.
+#[derive(Clone, Copy)]
+struct Need {
+    /// The size of a buffer from the pool, or 0.
+    len: u32,
+    /// Whether a READ is to fill that buffer.
+    fetches: bool,
+    attribute: Attribute,
+}
+
+impl Need {
+    #[inline(always)]
+    fn of(task: &Task) -> Self {
+        let (len, fetches) = match (task.table, &task.remotes) {
+            (Some(table), _) => (table.len, true),
+            (None, Some(_)) => (task.len, task.direction == Some(Direction::Out)),
+            (None, None) => (0, false),
+        };
+        Self {
+            len,
+            fetches,
+            attribute: task.attribute,
+        }
+    }
+}
+
 /// Fills in `task`. Returns whether its data is in the message itself.
-#[inline]
+#[inline(always)]
 fn describe(task: &mut Task, command: &request::Command<'_>) -> Result<bool> {
     task.attribute = command.attribute;
     task.set_cdb(command.cdb)?;
@@ -34,30 +60,34 @@ fn describe(task: &mut Task, command: &request::Command<'_>) -> Result<bool> {
 
 impl Channel {
     /// Takes in a message from the initiator.
-    #[inline]
-    pub(super) fn receive(&mut self, message: RecvBuf) -> Result<(), End> {
+    #[inline(always)]
+    pub(super) fn receive(&mut self, message: RecvBuf) -> Result {
         // The buffer is posted again even if the channel ends, since its queue may be shared.
-        match self.parse(&message) {
+        let command = match self.parse(&message) {
             Ok((mut command, true)) => {
                 command.data = Data::Immediate(message);
-                self.dispatch(command);
+                command
             }
-            parsed => {
+            Ok((command, false)) => {
                 self.connection.post_recv(message)?;
-                self.dispatch(parsed?.0);
+                command
             }
-        }
-        Ok(())
+            Err(error) => return self.connection.post_recv(message).and(Err(error)),
+        };
+        self.dispatch(command)
     }
 
     /// Returns the message's command, and whether that needs the message for its data.
-    #[inline]
-    fn parse(&mut self, message: &RecvBuf) -> Result<(Item<Command>, bool), End> {
-        let request = Request::parse(message.bytes(), self.immediate_offset);
-        let Request::Task(request) = request.map_err(End::Malformed)? else {
-            return Err(End::Wanted);
+    #[inline(always)]
+    fn parse(&mut self, message: &RecvBuf) -> Result<(Item<Command>, bool)> {
+        let request = match Request::parse(message.bytes(), self.immediate_offset) {
+            Ok(Request::Task(request)) => request,
+            Ok(Request::Logout) => return Err(CLOSE),
+            Err(malformed) => return Err(self.blame(&malformed)),
         };
-        self.credits.spend().map_err(|_| End::Overrun)?;
+        if self.credits.spend().is_err() {
+            return Err(self.blame(&"more requests than its credits"));
+        }
         let mut command = match self.spare.pop() {
             Some(command) => command,
             None => self.allocate()?,
@@ -99,82 +129,94 @@ impl Channel {
         task.verdict = Some(Verdict::Invalid);
     }
 
-    #[inline]
-    fn dispatch(&mut self, command: Item<Command>) {
+    #[inline(always)]
+    fn dispatch(&mut self, command: Item<Command>) -> Result {
         if command.management.is_some() {
-            return self.manage(command);
+            self.manage(command);
+            return Ok(());
         }
-        self.status.counts.commands.add(1);
+        self.traffic.commands += 1;
         if let Some(ticket) = self.tickets.get_mut(command.index) {
             *ticket = Some(command.ticket);
         }
         if command.verdict.is_some() {
-            return self.enqueue_reply(command);
+            self.enqueue_reply(command);
+            return Ok(());
+        }
+        let need = Need::of(&command);
+        if self.waiting.is_empty() && self.can_start(need) {
+            return self.start(command, need);
         }
         self.queued += 1;
         match command.attribute {
             Attribute::HeadOfQueue => self.waiting.push_front(command),
             _ => self.waiting.push(command),
         }
+        Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn run_in_lio(&mut self, command: Item<Command>) {
         self.running += 1;
         self.session.submit(command);
     }
 
     /// Starts waiting commands, in order, for as long as there is room.
-    #[inline]
+    #[inline(always)]
     pub(super) fn admit(&mut self) -> Result {
-        while let Some(next) = self.waiting.front() {
-            let len = match (next.table, &next.remotes) {
-                (Some(table), _) => table.len,
-                (None, Some(_)) => next.len,
-                (None, None) => 0,
-            };
-            let fetches =
-                len > 0 && (next.table.is_some() || next.direction == Some(Direction::Out));
-            let (ordered, must_be_alone) = match next.attribute {
-                Attribute::Ordered => (true, true),
-                Attribute::HeadOfQueue => (self.after_ordered, false),
-                _ => (false, self.after_ordered),
-            };
-            if (must_be_alone && (self.running > 0 || !self.fetching.is_empty()))
-                || self.fetching_table
-                || (len > 0 && !self.pool.has_room(len))
-                || (fetches && self.connection.reserve().is_none())
-            {
-                break;
-            }
-            let Some(mut command) = self.waiting.pop() else {
+        match self.waiting.is_empty() {
+            true => Ok(()),
+            false => self.admit_waiting(),
+        }
+    }
+
+    #[inline(never)]
+    fn admit_waiting(&mut self) -> Result {
+        while let Some(need) = self.waiting.front().map(|next| Need::of(next)) {
+            let Some(command) = self.can_start(need).then(|| self.waiting.pop()).flatten() else {
                 break;
             };
             self.queued -= 1;
-            self.after_ordered = ordered;
-            if len == 0 {
-                self.run_in_lio(command);
-                continue;
-            }
-            match self.pool.take(len) {
-                Ok(buffer) if fetches => {
-                    self.fetch(command, buffer, len)?;
-                }
-                Ok(buffer) => {
-                    command.data = Data::Pooled(buffer);
-                    self.run_in_lio(command);
-                }
-                Err(_) => {
-                    command.verdict = Some(Verdict::Busy);
-                    self.enqueue_reply(command);
-                }
-            }
+            self.start(command, need)?;
         }
         Ok(())
     }
 
+    #[inline(always)]
+    fn can_start(&mut self, need: Need) -> bool {
+        let must_be_alone = match need.attribute {
+            Attribute::Ordered => true,
+            Attribute::HeadOfQueue => false,
+            _ => self.after_ordered,
+        };
+        (!must_be_alone || (self.running == 0 && self.fetching.is_empty()))
+            && !self.fetching_table
+            && (need.len == 0 || self.pool.has_room(need.len))
+            && (!need.fetches || self.connection.reserve().is_some())
+    }
+
+    #[inline(always)]
+    fn start(&mut self, mut command: Item<Command>, need: Need) -> Result {
+        if need.attribute != Attribute::HeadOfQueue {
+            self.after_ordered = need.attribute == Attribute::Ordered;
+        }
+        if need.len > 0 {
+            match self.pool.take(need.len) {
+                Ok(buffer) if need.fetches => return self.fetch(command, buffer, need.len),
+                Ok(buffer) => command.data = Data::Pooled(buffer),
+                Err(_) => {
+                    command.verdict = Some(Verdict::Busy);
+                    self.enqueue_reply(command);
+                    return Ok(());
+                }
+            }
+        }
+        self.run_in_lio(command);
+        Ok(())
+    }
+
     /// Reads the command's table, or else its data. A slot must be free.
-    #[inline]
+    #[inline(never)]
     fn fetch(&mut self, mut command: Item<Command>, buffer: Buffer, len: u32) -> Result {
         let from = match command.table {
             Some(table) => Remotes::One(remote(table)),

@@ -62,28 +62,54 @@ impl Channel {
     pub(super) fn respond(&mut self) -> Result {
         let mut finished = self.session.finished();
         while let Some(command) = finished.pop() {
-            match command.management {
-                None => {
-                    self.running -= 1;
-                    self.enqueue_reply(command);
+            if command.management.is_some() {
+                self.hold(command);
+                continue;
+            }
+            self.running -= 1;
+            match command.success() {
+                Some(data_in) if self.replies.is_empty() && self.connection.reserve().is_some() => {
+                    self.succeed(command, data_in)?
                 }
-                Some(_) => self.hold(command),
+                _ => self.enqueue_reply(command),
             }
         }
-        self.send_replies()?;
+        if !self.replies.is_empty() {
+            self.send_replies()?;
+        }
         if self.settle_management() {
             self.send_replies()?;
         }
         Ok(())
     }
 
-    #[inline]
+    /// The short way, for a command that has nothing to report and finds a free slot.
+    #[inline(always)]
+    fn succeed(&mut self, mut command: Item<Command>, data_in: u32) -> Result {
+        self.return_data(&mut command, data_in)?;
+        let Some(slot) = self.connection.reserve() else {
+            self.enqueue_reply(command);
+            return Ok(());
+        };
+        self.credits.release();
+        let credits = self.credits.grant();
+        slot.send_with(|out| Report::GOOD.write(command.ticket.tag, credits, out));
+        self.count_written(&command);
+        self.retire(command);
+        Ok(())
+    }
+
+    #[inline(never)]
     fn send_replies(&mut self) -> Result {
         while !self.replies.is_empty() && self.connection.reserve().is_some() {
             let Some(mut command) = self.replies.pop() else {
                 break;
             };
-            self.return_data(&mut command)?;
+            let data_in = match (command.verdict, command.outcome()) {
+                (None, Outcome::Done { data_in, .. }) => data_in,
+                _ => 0,
+            };
+            self.return_data(&mut command, data_in)?;
             if self.connection.reserve().is_none() {
                 // The data took the last slot. With that gone, the command resumes right here.
                 self.replies.push_front(command);
@@ -96,15 +122,11 @@ impl Channel {
     }
 
     /// Sends the data that the initiator is to get, or frees its buffer. A slot must be free.
-    #[inline]
-    fn return_data(&mut self, command: &mut Command) -> Result {
-        let data_in = match (command.verdict, command.outcome()) {
-            (None, Outcome::Done { data_in, .. }) => data_in,
-            _ => 0,
-        };
+    #[inline(always)]
+    fn return_data(&mut self, command: &mut Command, data_in: u32) -> Result {
         match (mem::take(&mut command.data), command.remotes.take()) {
             (Data::Pooled(buffer), Some(to)) if data_in > 0 => {
-                self.status.counts.read_bytes.add(data_in);
+                self.traffic.read_bytes += u64::from(data_in);
                 let slot = self.connection.reserve().ok_or(EIO)?;
                 slot.write(buffer, data_in, to)
                     .map_err(|(error, _)| error)?;
@@ -117,32 +139,38 @@ impl Channel {
     }
 
     /// Stages the response, which returns this credit and those of aborted commands before it.
-    #[inline]
     fn finish(&mut self, mut command: Item<Command>) -> Result {
-        let counts = &self.status.counts;
         self.credits.release();
         match report(&command) {
-            None => counts.aborted.add(1),
+            None => self.status.counts.aborted.add(1),
             Some(report) => {
                 match report {
-                    Report::Command { status: GOOD, .. }
-                        if command.direction == Some(Direction::Out) =>
-                    {
-                        counts.write_bytes.add(command.len)
-                    }
-                    Report::Command { status: GOOD, .. } | Report::Management(_) => {}
-                    Report::Command { .. } => counts.errors.add(1),
+                    Report::Command { status: GOOD, .. } => self.count_written(&command),
+                    Report::Command { .. } => self.status.counts.errors.add(1),
+                    Report::Management(_) => {}
                 }
                 let slot = self.connection.reserve().ok_or(EIO)?;
                 let credits = self.credits.grant();
                 slot.send_with(|out| report.write(command.ticket.tag, credits, out));
             }
         }
+        command.management = None;
+        self.retire(command);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn count_written(&mut self, command: &Command) {
+        if command.direction == Some(Direction::Out) {
+            self.traffic.write_bytes += u64::from(command.len);
+        }
+    }
+
+    #[inline(always)]
+    fn retire(&mut self, command: Item<Command>) {
         if let Some(ticket) = self.tickets.get_mut(command.index) {
             *ticket = None;
         }
-        command.management = None;
         self.spare.push_front(command);
-        Ok(())
     }
 }
