@@ -7,7 +7,8 @@
 //! ```
 //!
 //! A command waits, in order, for a buffer and a send slot. Data from the initiator is fetched
-//! before LIO sees the command. Only this job touches the channel, so none of it takes a lock.
+//! before LIO sees the command. One that finds room and succeeds skips `waiting` and `replies`.
+//! Only this job touches the channel, so none of it takes a lock.
 
 mod intake;
 mod manage;
@@ -164,7 +165,7 @@ impl Channel {
         Ok(more || can_reply || self.connection.arm())
     }
 
-    /// The counts go first, so that they include every response that the initiator has.
+    /// The counts go first, so they are current once the initiator has all its responses.
     #[inline]
     fn flush(&mut self) {
         self.status.counts.publish(&self.traffic);
@@ -221,6 +222,7 @@ impl Job for Channel {
                 Ok(true) => continue,
                 Ok(false) => next = Next::Wait,
                 Err(error) => {
+                    self.status.counts.publish(&self.traffic);
                     self.status.close();
                     if error != CLOSE {
                         log_limited!(

@@ -72,7 +72,10 @@ impl Channel {
                 self.connection.post_recv(message)?;
                 command
             }
-            Err(error) => return self.connection.post_recv(message).and(Err(error)),
+            Err(error) => {
+                let _ = self.connection.post_recv(message);
+                return Err(error);
+            }
         };
         self.dispatch(command)
     }
