@@ -6,7 +6,7 @@
 #
 #   CMX_SECONDS  how long to go on (default 1800)
 #   CMX_SEED     repeats a series, though not its timing (default: random)
-#   CMX_EVENTS   the events to choose from (default: all but reorder)
+#   CMX_EVENTS   the events to choose from (default: all)
 . "$(dirname "$0")/../lib/core.sh"
 . "$(dirname "$0")/../lib/net.sh"
 . "$(dirname "$0")/../lib/srp.sh"
@@ -14,7 +14,7 @@
 : "${CMX_SECONDS:=1800}" "${CMX_SEED:=$RANDOM}"
 KNOBS=/sys/kernel/config/rdma_cmx
 
-EVENTS=(loss delay link_flap device_removal lun_reset host_reset disabling
+EVENTS=(loss delay reorder link_flap device_removal lun_reset host_reset disabling
 	shared_receives send_queue_size adapter_size knobs visitor reload)
 [[ ! $CMX_EVENTS ]] || read -ra EVENTS <<<"$CMX_EVENTS"
 
@@ -60,10 +60,12 @@ delay() {
 	impaired delay "$PICK"
 }
 
-# Between ib_srp and either target, rxe then breaks every connection that is made.
+# On rxe no connection survives much of this, with either target, so I/O may stand still.
 reorder() {
 	pick 1% 10%
-	impaired delay 5ms 2ms reorder "$PICK"
+	link_impair delay 5ms 2ms reorder "$PICK"
+	sleep 3
+	link_restore
 }
 
 # The longest outlasts the transport's retries.
