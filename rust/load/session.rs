@@ -81,7 +81,7 @@ impl MiscDevice for Session {
     }
 
     fn read_iter(mut kiocb: Kiocb<'_, Self::Ptr>, iov: &mut IovIterDest<'_>) -> Result<usize> {
-        let mut page = KVec::zeroed(MAX_REPORT, GFP_KERNEL)?;
+        let mut page = KVec::from_elem(0, MAX_REPORT, GFP_KERNEL)?;
         let len = text::render(&mut page, |out| kiocb.file().report().show(out))?;
         page.truncate(len);
         iov.simple_read_from_buffer(kiocb.ki_pos_mut(), &page)
