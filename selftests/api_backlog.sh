@@ -31,11 +31,12 @@ all_are_admitted() {
 }
 
 # a_large_backlog_admits_everyone TYPE HELD: nobody is answered before HELD requests
-# wait. siw gives up after 10 s, so there the listener cannot wait for them all.
+# wait. siw gives up after 10 s, so there the listener cannot wait for them all, and a
+# slow kernel cannot accept many.
 a_large_backlog_admits_everyone() {
 	local BURST=$BURST
 
-	[[ $1 != siw ]] || BURST=$((BURST / PATIENCE))
+	[[ $1 != siw ]] || ((PATIENCE == 1)) || BURST=20
 	rig "$1"
 	# A RoCE port sends 128 requests at a time, and the next ones when those time out. A shorter
 	# timeout would let resends get ahead of them, and each would then wait for a minute.
@@ -86,5 +87,5 @@ one_slow_accept_stalls_nobody_else() {
 	all_are_admitted 5
 }
 
-run_tests "a_large_backlog_admits_everyone "{"siw 100","rxe $BURST"} iwarp_rejects_an_overflow \
+run_tests "a_large_backlog_admits_everyone "{"siw $((PATIENCE == 1 ? 100 : 10))","rxe $BURST"} iwarp_rejects_an_overflow \
 	roce_lets_an_overflow_try_again "one_slow_accept_stalls_nobody_else "{siw,rxe}

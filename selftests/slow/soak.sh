@@ -40,7 +40,7 @@ log_in() {
 	put "$rport/reconnect_delay" 1
 	put "$rport/dev_loss_tmo" off
 	put "$rport/fast_io_fail_tmo" off
-	put "$SCSI_DEV/timeout" 10
+	put "$SCSI_DEV/timeout" $((10 + 2 * PATIENCE))
 	put "$SCSI_DEV"/scsi_disk/*/max_retries -1
 }
 

@@ -14,7 +14,7 @@ kernel_select() {
 	if [[ $FLAVOUR == debug ]]; then
 		CONFIGS+=(tools/vm.d/debug.config)
 		KERNEL_PACKAGES+=(clang lld llvm)
-		export LLVM=1 CMX_PATIENCE=${CMX_PATIENCE:-4}
+		export LLVM=1 CMX_PATIENCE=${CMX_PATIENCE:-10}
 	fi
 	: "${TIMEOUT:=$((600 * ${CMX_PATIENCE:-1}))}"
 }

@@ -90,7 +90,8 @@ test_main() {
 	if (($# == 0)); then
 		# A test is taken once, however often it is listed.
 		names=("${LONGEST[@]}" selftests/*.sh)
-		# Even two cores take three guests, since tests also sleep.
+		# Even two cores take three guests, since tests also sleep. On the debug kernel they do not.
+		[[ $FLAVOUR != debug ]] || : "${JOBS:=$(($(nproc) > 1 ? 2 : 1))}"
 		: "${JOBS:=$(($(nproc) > 1 ? 3 : 1))}"
 	fi
 	: "${JOBS:=1}"
