@@ -56,16 +56,16 @@ bytes_held_for_all_channels() {
 	peer_start ""
 	for ((i = 0; i < fitting; i++)); do
 		peer_login multi=1 receives=4
-		ask stall "command cdb=00 count=8 wait=0 quiet=1" "$(inquiry $largest) wait=0"
+		ask stall "command cdb=00 count=8 wait=0 quiet=1" "$(inquiry "$largest") wait=0"
 	done
 	wait_for 120 has_staged $((fitting * 36))
 	peer_login multi=1
-	expect "status=08*" "$(inquiry $largest)"
+	expect "status=08*" "$(inquiry "$largest")"
 	expect "status=00 in_under=*" "$(inquiry $((1 << 20)))"
 
 	peer_login
 	wait_for 120 channels_are 1
-	expect "status=00 in_under=*" "$(inquiry $largest)"
+	expect "status=00 in_under=*" "$(inquiry "$largest")"
 }
 
 run_tests every_opcode channels_of_one_initiator bytes_held_for_all_channels
