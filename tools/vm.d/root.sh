@@ -43,6 +43,8 @@ locked() {
 	exec {lock}>"$file"
 	flock -n $lock || { say "waiting for another run that holds $file"; flock $lock; }
 	"$@"
+	# Closing is not enough while a ticker's last sleep still has the file open.
+	flock -u $lock
 	exec {lock}>&-
 }
 
