@@ -8,7 +8,7 @@
 . "$(dirname "$0")/lib/peer.sh"
 
 ORDERED=2 HEAD_OF_QUEUE=1
-PROTECTED=1 NULLIO=2 SLOW=3
+PROTECTED=1 NULLIO=2 SLOW=3 HUGE=4
 
 setup() {
 	rig_loop rxe
@@ -23,6 +23,10 @@ setup() {
 	lun_add $NULLIO
 	backstore_slow slow 8 1000
 	lun_add $SLOW
+	BACKING=none
+	backstore_add rd_mcp_7000 huge rd_pages=$((2 << 20)),rd_nullio=1
+	put "$BACKSTORE/attrib/pi_prot_type" 1
+	lun_add $HUGE
 	peer_identify
 }
 
@@ -39,6 +43,42 @@ protected_blocks_need_a_buffer() {
 	expect "status=02 sense=5/*" "command cdb=2a600000000000000100 lun=$PROTECTED"
 	expect "status=02 sense=5/*" "command cdb=28600000000000000200 in=512 lun=$PROTECTED"
 	expect "status=00" "$(write10 0 1) lun=$PROTECTED seed=1"
+}
+
+# 2^23 blocks are 0 bytes in 32 bits, and one more is one block.
+protected_length_must_not_wrap() {
+	local write16=8a00.0000000000000000
+
+	session "$HUGE"
+	expect "status=02 sense=5/0e/03*" "command cdb=$write16.00800000.0000 lun=$HUGE"
+	expect "status=02 sense=5/0e/03*" "command cdb=$write16.00800001.0000 out=512 lun=$HUGE"
+}
+
+# LIO takes only a command with outgoing data for a write.
+write_protection_holds_in_any_direction() {
+	local cdb buffer
+
+	session 0
+	expect status=00 "$(write10 0 1) fill=165"
+	put "$ACL/lun_0/write_protect" 1
+	defer put "$ACL/lun_0/write_protect" 0
+	for cdb in 4100.00000000.00.0001.00 9300.0000000000000000.00000001.0000 \
+		7f00000000000018.000d.0000.0000000000000000.0000000000000000.00000001; do
+		for buffer in in=512 "" out=512; do
+			expect "status=02 sense=[57]/*" "command cdb=$cdb $buffer"
+		done
+	done
+	expect "status=00 data=(a5\*512)" "$(read10 0 1)"
+}
+
+# LIO would warn, and release a lock that it has not taken.
+compare_and_write_meets_a_unit_attention() {
+	local command="command cdb=8900.0000000000000008.00000001.0000 out=1024 fill=0"
+
+	session 0
+	expect "task code=0" "task function=8"
+	expect "status=02 sense=6/29/*" "$command"
+	expect status=00 "$command"
 }
 
 unfilled_read_returns_zeros() {
@@ -71,5 +111,6 @@ attributes_decide_the_order() {
 		"$failing attribute=$HEAD_OF_QUEUE" wait
 }
 
-run_tests protected_blocks_need_a_buffer unfilled_read_returns_zeros \
-	ordered_command_runs_after_an_abort attributes_decide_the_order
+run_tests protected_blocks_need_a_buffer protected_length_must_not_wrap \
+	write_protection_holds_in_any_direction compare_and_write_meets_a_unit_attention \
+	unfilled_read_returns_zeros ordered_command_runs_after_an_abort attributes_decide_the_order

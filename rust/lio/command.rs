@@ -2,6 +2,7 @@
 
 //! SCSI commands and task management, on their way through LIO.
 
+use crate::guards::{self, Withheld};
 use core::ops::{Deref, DerefMut};
 use kernel::{error::to_result, prelude::*, types::Opaque};
 use support::{
@@ -13,18 +14,8 @@ use support::{
 const SENSE_LEN: usize = sys::TRANSPORT_SENSE_BUFFER as usize;
 
 /// The longest CDB whose length follows from its opcode.
-const FIXED_CDB_LEN: usize = 16;
-const VARIABLE_LENGTH: u8 = 0x7f;
-
-/// READ(6), READ(10), READ(12) and READ(16).
-const READS: [u8; 4] = [0x08, 0x28, 0xa8, 0x88];
-
-/// SYNCHRONIZE CACHE(10) and (16), and their IMMED bit.
-const SYNCHRONIZE_CACHE: [u8; 2] = [0x35, 0x91];
-const IMMEDIATE: u8 = 0x02;
-
-/// The first bytes of the names of the backends that fill all of a READ, or fail it.
-const FILLING_BACKENDS: [[u8; 7]; 2] = [*b"iblock\0", *b"fileio\0"];
+pub(crate) const FIXED_CDB_LEN: usize = 16;
+pub(crate) const VARIABLE_LENGTH: u8 = 0x7f;
 
 /// Which way a command's data goes.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -159,8 +150,9 @@ pub(crate) struct Mailbox<T> {
 
 /// The part of a command that is cleared for each use. LIO writes sense data only with its length.
 #[repr(C)]
-struct Raw {
-    se_cmd: sys::se_cmd,
+pub(crate) struct Raw {
+    pub(crate) se_cmd: sys::se_cmd,
+    pub(crate) withheld: Withheld,
     sense: [u8; SENSE_LEN],
 }
 
@@ -211,7 +203,7 @@ impl<T: Payload> Command<T> {
     #[inline(always)]
     pub fn outcome(&self) -> Outcome<'_> {
         // SAFETY: By the invariants, since safe code cannot reach a command that LIO has.
-        let Raw { se_cmd, sense } = unsafe { &*self.raw.get() };
+        let Raw { se_cmd, sense, .. } = unsafe { &*self.raw.get() };
         let data_in = match self.verdict {
             Verdict::DataAndStatus => se_cmd.data_length,
             Verdict::Status => 0,
@@ -388,7 +380,9 @@ unsafe fn start(raw: *mut Raw, session: *mut sys::se_session, task: Task<'_>) ->
         return Err(EINVAL);
     }
     let (direction, len, (list, count)) = match &mut data {
+        None if guards::always_writes(head) => (sys::DMA_TO_DEVICE, 0, (core::ptr::null_mut(), 0)),
         None => (sys::DMA_NONE, 0, (core::ptr::null_mut(), 0)),
+        Some((Direction::In, _)) if guards::always_writes(head) => return Err(EINVAL),
         Some((Direction::In, lent)) => (
             sys::DMA_FROM_DEVICE,
             lent.size(),
@@ -414,72 +408,18 @@ unsafe fn start(raw: *mut Raw, session: *mut sys::se_session, task: Task<'_>) ->
         {
             return Ok(());
         }
-        if overruns(&*se_cmd, len) {
+        if guards::overruns(&*se_cmd, len) {
             sys::transport_generic_request_failure(se_cmd, sys::TCM_INVALID_FIELD_IN_COMMAND_IU);
             return Ok(());
         }
-        if SYNCHRONIZE_CACHE.contains(&head[0]) && has_backend(&*se_cmd, &[*b"fileio\0"]) {
-            // With this bit, fileio completes the command and then goes on reading it.
-            *(*se_cmd).t_task_cdb.add(1) &= !IMMEDIATE;
-        }
+        guards::await_flush(&mut *se_cmd, head[0]);
+        guards::withhold_completion(&mut *raw);
         if let Some((direction, lent)) = &mut data {
-            fit_buffer(&mut *se_cmd, head[0], *direction, lent);
+            guards::fit_buffer(&mut *se_cmd, head[0], *direction, lent);
         }
         sys::target_submit(se_cmd);
     }
     Ok(())
-}
-
-/// Whether a prepared command would move more than the `len` bytes of its buffer.
-///
-/// LIO's own check misses this on a device with protection information, where the CDB alone
-/// decides how many blocks are transferred or checksummed.
-#[inline]
-fn overruns(se_cmd: &sys::se_cmd, len: u32) -> bool {
-    let overflow = se_cmd.se_cmd_flags & sys::SCF_OVERFLOW_BIT != 0;
-    se_cmd.data_length > len || (overflow && se_cmd.prot_length != 0)
-}
-
-/// # Safety
-///
-/// `se_cmd` must be prepared and not yet submitted.
-#[inline]
-unsafe fn has_backend(se_cmd: &sys::se_cmd, names: &[[u8; 7]]) -> bool {
-    // SAFETY: A prepared command holds its logical unit, and with it the device and its backend.
-    let name = unsafe { &(*(*se_cmd.se_dev).transport).name };
-    names.iter().any(|known| name.first_chunk() == Some(known))
-}
-
-/// Makes a buffer look like one that LIO allocates: as long as the CDB says, and without old data
-/// wherever LIO may read or return what it did not fill.
-///
-/// # Safety
-///
-/// `se_cmd` must be prepared with `lent` and not yet submitted.
-#[inline(always)]
-unsafe fn fit_buffer(
-    se_cmd: &mut sys::se_cmd,
-    opcode: u8,
-    direction: Direction,
-    lent: &mut Lent<'_>,
-) {
-    let len = se_cmd.data_length;
-    if len < lent.size() {
-        // Backends go by the scatterlist, and would transfer blocks that were not asked for.
-        (se_cmd.t_data_sg, se_cmd.t_data_nents) = lent.scatterlist(len);
-    }
-    let moves_blocks = se_cmd.se_cmd_flags & sys::SCF_SCSI_DATA_CDB != 0;
-    match direction {
-        Direction::Out if moves_blocks => {}
-        Direction::Out => lent.zero(len, len),
-        Direction::In => {
-            // SAFETY: By the caller's promise.
-            let fills = unsafe { has_backend(se_cmd, &FILLING_BACKENDS) };
-            if !(fills && moves_blocks && READS.contains(&opcode)) {
-                lent.zero(0, len);
-            }
-        }
-    }
 }
 
 /// # Safety

@@ -39,7 +39,7 @@ unsafe extern "C" fn show<P: Place, const INDEX: usize>(
     let Some(file) = P::FILES.get(INDEX) else {
         return ENOENT.to_errno() as isize;
     };
-    // SAFETY: configfs keeps the directory alive during the call, and passes a zeroed page.
+    // SAFETY: configfs keeps the directory alive during the call, and passes a page.
     unsafe { render_page(page, |out| (file.show)(P::data(item), out)) }
 }
 

@@ -13,6 +13,7 @@ mod claim;
 mod command;
 mod fabric;
 mod files;
+mod guards;
 mod session;
 
 pub use claim::Claim;

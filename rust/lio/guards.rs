@@ -1,0 +1,149 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What LIO and its backends get wrong if a fabric passes commands on as they come.
+
+use crate::command::{Direction, Raw, FIXED_CDB_LEN, VARIABLE_LENGTH};
+use support::pages::Lent;
+
+/// READ(6), READ(10), READ(12) and READ(16).
+const READS: [u8; 4] = [0x08, 0x28, 0xa8, 0x88];
+
+/// SYNCHRONIZE CACHE(10) and (16), and their IMMED bit.
+const SYNCHRONIZE_CACHE: [u8; 2] = [0x35, 0x91];
+const IMMEDIATE: u8 = 0x02;
+
+/// The first bytes of the names of the backends that fill all of a READ, or fail it.
+const FILLING_BACKENDS: [[u8; 7]; 2] = [*b"iblock\0", *b"fileio\0"];
+
+/// WRITE SAME(10) and (16), and the service action of WRITE SAME(32).
+const WRITE_SAME: [u8; 2] = [0x41, 0x93];
+const WRITE_SAME_32: [u8; 2] = [0x00, 0x0d];
+const COMPARE_AND_WRITE: u8 = 0x89;
+
+/// Whether LIO takes the command's buffer for data to write, whichever way it goes.
+///
+/// LIO enforces write protection by the direction alone, so these must reach it as outgoing.
+#[inline(always)]
+pub(crate) fn always_writes(cdb: &[u8; FIXED_CDB_LEN]) -> bool {
+    match cdb[0] {
+        COMPARE_AND_WRITE => true,
+        VARIABLE_LENGTH => cdb[8..10] == WRITE_SAME_32,
+        opcode => WRITE_SAME.contains(&opcode),
+    }
+}
+
+/// Whether the command would move more than the `len` bytes of its buffer.
+///
+/// LIO's own check misses this on a device with protection information, where the CDB alone
+/// decides how many blocks are checksummed, and its count of their bytes can wrap.
+///
+/// # Safety
+///
+/// `se_cmd` must be prepared and not yet submitted.
+#[inline]
+pub(crate) unsafe fn overruns(se_cmd: &sys::se_cmd, len: u32) -> bool {
+    if se_cmd.prot_length == 0 {
+        return se_cmd.data_length > len;
+    }
+    let device = se_cmd.se_dev;
+    // SAFETY: A prepared command holds its device, whose format is fixed while it is exported.
+    let (block, tuple) = unsafe { ((*device).dev_attrib.block_size, (*device).prot_length) };
+    let blocks = se_cmd.prot_length.checked_div(tuple as u32);
+    let needed = blocks.and_then(|blocks| blocks.checked_mul(block));
+    se_cmd.data_length > len || needed.is_none_or(|needed| needed > se_cmd.data_length)
+}
+
+/// Keeps fileio from completing a flush and then going on to read the command.
+///
+/// # Safety
+///
+/// `se_cmd` must be prepared with this opcode and not yet submitted.
+#[inline(always)]
+pub(crate) unsafe fn await_flush(se_cmd: &mut sys::se_cmd, opcode: u8) {
+    // SAFETY: By the caller's promise. The CDB is the command's own copy.
+    unsafe {
+        if SYNCHRONIZE_CACHE.contains(&opcode) && has_backend(se_cmd, &[*b"fileio\0"]) {
+            *se_cmd.t_task_cdb.add(1) &= !IMMEDIATE;
+        }
+    }
+}
+
+/// The two steps of a COMPARE AND WRITE, between its preparation and its start.
+pub(crate) struct Withheld {
+    execute: Option<unsafe extern "C" fn(*mut sys::se_cmd) -> sys::sense_reason_t>,
+    complete: Option<unsafe extern "C" fn(*mut sys::se_cmd, bool, *mut i32) -> sys::sense_reason_t>,
+}
+
+/// Withholds the completion step of a COMPARE AND WRITE until the command starts.
+///
+/// That step releases the device's lock. LIO also runs it after a unit attention or a reservation
+/// conflict, when the lock was never taken, and from then on the command is no longer atomic.
+///
+/// # Safety
+///
+/// `raw` must be prepared and not yet submitted.
+#[inline(always)]
+pub(crate) unsafe fn withhold_completion(raw: &mut Raw) {
+    if raw.se_cmd.se_cmd_flags & sys::SCF_COMPARE_AND_WRITE != 0 {
+        raw.withheld = Withheld {
+            execute: raw.se_cmd.execute_cmd.replace(execute_withheld),
+            complete: raw.se_cmd.transport_complete_callback.take(),
+        };
+    }
+}
+
+/// # Safety
+///
+/// Only for LIO to call, on a command that [`withhold_completion`] has changed.
+unsafe extern "C" fn execute_withheld(se_cmd: *mut sys::se_cmd) -> sys::sense_reason_t {
+    // SAFETY: The command is the first field of a `Raw`, and belongs to the thread that executes
+    // it. Both steps are the ones that LIO chose for it.
+    unsafe {
+        let Withheld { execute, complete } = (*se_cmd.cast::<Raw>()).withheld;
+        (*se_cmd).execute_cmd = execute;
+        (*se_cmd).transport_complete_callback = complete;
+        execute.map_or(sys::TCM_UNSUPPORTED_SCSI_OPCODE, |execute| execute(se_cmd))
+    }
+}
+
+/// # Safety
+///
+/// `se_cmd` must be prepared and not yet submitted.
+#[inline]
+unsafe fn has_backend(se_cmd: &sys::se_cmd, names: &[[u8; 7]]) -> bool {
+    // SAFETY: A prepared command holds its logical unit, and with it the device and its backend.
+    let name = unsafe { &(*(*se_cmd.se_dev).transport).name };
+    names.iter().any(|known| name.first_chunk() == Some(known))
+}
+
+/// Makes a buffer look like one that LIO allocates: as long as the CDB says, and without old data
+/// wherever LIO may read or return what it did not fill.
+///
+/// # Safety
+///
+/// `se_cmd` must be prepared with `lent` and not yet submitted.
+#[inline(always)]
+pub(crate) unsafe fn fit_buffer(
+    se_cmd: &mut sys::se_cmd,
+    opcode: u8,
+    direction: Direction,
+    lent: &mut Lent<'_>,
+) {
+    let len = se_cmd.data_length;
+    if len < lent.size() {
+        // Backends go by the scatterlist, and would transfer blocks that were not asked for.
+        (se_cmd.t_data_sg, se_cmd.t_data_nents) = lent.scatterlist(len);
+    }
+    let moves_blocks = se_cmd.se_cmd_flags & sys::SCF_SCSI_DATA_CDB != 0;
+    match direction {
+        Direction::Out if moves_blocks => {}
+        Direction::Out => lent.zero(len, len),
+        Direction::In => {
+            // SAFETY: By the caller's promise.
+            let fills = unsafe { has_backend(se_cmd, &FILLING_BACKENDS) };
+            if !(fills && moves_blocks && READS.contains(&opcode)) {
+                lent.zero(0, len);
+            }
+        }
+    }
+}
