@@ -2,7 +2,10 @@
 
 //! A mutex for statics that safe code can declare.
 
-use core::{cell::UnsafeCell, mem::MaybeUninit};
+use core::{
+    cell::UnsafeCell,
+    mem::{ManuallyDrop, MaybeUninit},
+};
 use kernel::{
     prelude::*,
     sync::{
@@ -26,7 +29,7 @@ const READY: i32 = 2;
 pub struct Global<T> {
     state: Atomic<i32>,
     first: fn() -> T,
-    key: LockClassKey,
+    key: ManuallyDrop<LockClassKey>,
     mutex: UnsafeCell<MaybeUninit<Mutex<T>>>,
 }
 
@@ -39,9 +42,9 @@ impl<T> Global<T> {
         Self {
             state: Atomic::new(UNSET),
             first,
-            // SAFETY: The key is used only through `&'static self`, so it is never dropped after
-            // use. Lockdep checks by itself that its address is a static's.
-            key: unsafe { LockClassKey::new_static() },
+            // SAFETY: The key is never dropped, and is used only through `&'static self`.
+            // Lockdep checks by itself that its address is a static's.
+            key: ManuallyDrop::new(unsafe { LockClassKey::new_static() }),
             mutex: UnsafeCell::new(MaybeUninit::uninit()),
         }
     }
@@ -54,7 +57,7 @@ impl<T> Global<T> {
                 fsleep(Delta::from_micros(50));
                 continue;
             }
-            let init = Mutex::new((self.first)(), c"Global", Pin::static_ref(&self.key));
+            let init = Mutex::new((self.first)(), c"Global", Pin::static_ref(&*self.key));
             // SAFETY: Only the thread that left `UNSET` gets here, and `slot` never moves.
             let Ok(()) = unsafe { pin_init::raw_try_init(slot, init) };
             self.state.store(READY, Release);

@@ -32,13 +32,17 @@ pub fn render(buf: &mut [u8], show: impl FnOnce(&mut Writer<'_>) -> fmt::Result)
 ///
 /// # Safety
 ///
-/// `page` must point to `PAGE_SIZE` initialised bytes that nothing else uses during the call.
+/// `page` must point to `PAGE_SIZE` writable bytes that nothing else uses during the call.
 pub unsafe fn render_page(
     page: *mut c_char,
     show: impl FnOnce(&mut Writer<'_>) -> fmt::Result,
 ) -> isize {
-    // SAFETY: By the caller's promise. The last byte is left out, as sysfs wants it unused.
-    let buf = unsafe { core::slice::from_raw_parts_mut(page, PAGE_SIZE - 1) };
+    // SAFETY: By the caller's promise, and the page is initialised first, which configfs does not
+    // always do. The last byte is left out, as sysfs wants it unused.
+    let buf = unsafe {
+        page.write_bytes(0, PAGE_SIZE);
+        core::slice::from_raw_parts_mut(page, PAGE_SIZE - 1)
+    };
     render(buf, show).map_or_else(|e| e.to_errno() as isize, |len| len as isize)
 }
 
