@@ -58,6 +58,13 @@ short_units() {
 	closes "raw bytes=01 length=47"
 }
 
+# It takes a receive without filling it, so it must not reach the parser. siw has none.
+write_in_place_of_a_unit() {
+	[[ $RDMA_DEV == rxe* ]] || return 0
+	closes "raw bytes= as_write=1"
+	wait_for 30 klog_has 'its connection failed'
+}
+
 oversized_units() {
 	closes "raw bytes=02 length=16384"
 	closes "raw bytes=02 length=65536"
@@ -240,7 +247,8 @@ nothing_is_left() {
 	memory_check
 }
 
-run_tests "survives "{vanishes,short_units,oversized_units,unknown_units,bad_logins} \
+run_tests "survives "{vanishes,write_in_place_of_a_unit} \
+	"survives "{short_units,oversized_units,unknown_units,bad_logins} \
 	"survives "{lying_descriptors,lying_immediate_data,lying_cdb,wrong_keys,duplicate_tags} \
 	"survives "{beyond_its_credits,task_management_for_anything,stops_reading,stops_mid_login} \
 	"survives "{dies_with_commands_in_flight,floods_the_log} nothing_is_left

@@ -16,18 +16,24 @@ setup() {
 	peer_identify
 }
 
-has_sent_more_than() { (($(<"/sys/class/net/lo/statistics/tx_packets") > $1)); }
-
 no_logout_was_a_failure() {
 	wait_for 60 channels_are 0
 	assert_eq "$(klog_count 'connection failed')" 0 "logouts that were taken for failures"
 }
 
+# Filters for the start of a TCP segment's data: a READ request, and the key of its sink.
+DATA='(tcp[12] >> 4) * 4'
+READ_REQUEST="tcp[$DATA:2] = 46 and tcp[$DATA + 3] & 15 = 1"
+SINK_KEY="tcp[$DATA + 20:4]"
+
+has_captured() { (($(capture_count "$TMP/wire" "$1") > 0)); }
+
 a_silent_initiator_is_roused_and_stays() {
+	NETDEV=lo capture_start "$TMP/wire" "tcp port $SRP_PORT"
 	peer_start ""
 	expect "accepted *" "$LOGIN"
-	# A request and its answer; a delayed acknowledgement of the login is one packet.
-	wait_for 30 has_sent_more_than $(($(</sys/class/net/lo/statistics/tx_packets) + 1))
+	wait_for 30 has_captured "$READ_REQUEST"
+	has_captured "$READ_REQUEST and $SINK_KEY = 0" || fail "the target gave a key away"
 	peer_ready 0
 	expect status=00 "$(write10 0 8)"
 }

@@ -32,7 +32,7 @@ pub trait Responder: Send + Sync + 'static {
     /// Its version.
     const CLASS_VERSION: u8;
 
-    /// Returns the answer, if there is to be one.
+    /// Returns the answer, if there is to be one. It must keep the request's version and class.
     ///
     /// This may sleep, but holds up the port's other datagrams, the CM's included. It must not
     /// take a lock under which an [`Agent`] is dropped.
@@ -42,6 +42,21 @@ pub trait Responder: Send + Sync + 'static {
 struct Context<R> {
     responder: R,
     unsent: Atomic<u32>,
+}
+
+impl<R: Responder> Context<R> {
+    /// The MAD layer also delivers stray responses, from any port, and routes what is sent by the
+    /// version and class in it.
+    fn answer(&self, request: &Datagram) -> Option<Datagram> {
+        let header = [sys::IB_MGMT_BASE_VERSION as u8, R::CLASS];
+        let method = u32::from(request[3]);
+        let is_request = matches!(method, sys::IB_MGMT_METHOD_GET | sys::IB_MGMT_METHOD_SET);
+        if !is_request || !request.starts_with(&header) {
+            return None;
+        }
+        let answer = self.responder.respond(request)?;
+        answer.starts_with(&header).then_some(answer)
+    }
 }
 
 /// Passes a port's requests to a [`Responder`] until it is dropped.
@@ -110,8 +125,9 @@ impl<R: Responder> Agent<R> {
         let request: &Datagram = unsafe { &*(*received).recv_buf.__bindgen_anon_1.mad.cast() };
 
         let queued = context.unsent.fetch_add(1, Relaxed) < MAX_UNSENT
-            && context.responder.respond(request).is_some_and(|answer| {
-                // SAFETY: The agent is alive, and has received this datagram.
+            && context.answer(request).is_some_and(|answer| {
+                // SAFETY: The agent is alive, and has received this request. The answer's class
+                // and version are those of a datagram of this length.
                 unsafe { send(agent, &*received, &answer) }.is_ok()
             });
         if !queued {
@@ -144,7 +160,8 @@ impl<R: Responder> Drop for Agent<R> {
 ///
 /// # Safety
 ///
-/// The caller must be the receive handler of `agent`, called with `request`.
+/// The caller must be the receive handler of `agent`, called with `request`, and `answer` must
+/// be of the base version and of the agent's class.
 unsafe fn send(
     agent: *mut sys::ib_mad_agent,
     request: &sys::ib_mad_recv_wc,

@@ -305,12 +305,17 @@ impl Qp {
             // SAFETY: Our work requests use this member of the union.
             let id = WrId::from(unsafe { entry.__bindgen_anon_1.wr_id });
             let (succeeded, len) = (entry.status == sys::IB_WC_SUCCESS, entry.byte_len);
+            let is_message = entry.opcode == sys::IB_WC_RECV;
             if !succeeded {
                 self.completed_with(entry.status);
             }
             match id {
                 WrId::Receive(index) => {
                     self.rouse_at_ms = None;
+                    // A WRITE with immediate data takes a receive, and reports bytes that it lacks.
+                    if succeeded && !is_message {
+                        self.sends.fail();
+                    }
                     if let Some(buffer) = self.received(index, succeeded.then_some(len)) {
                         return Some(Completion::Received(buffer));
                     }
@@ -355,6 +360,20 @@ impl Qp {
         }
         self.sends.end();
         self.queues.move_to_error();
+        if self.sends.has_registered_input() && self.pd.device().is_siw() {
+            self.queues.outwait_copies();
+        }
+        if !self.drain() {
+            support::log_limited!(
+                pr_warn,
+                "a device did not flush a queue pair within a second"
+            );
+        }
+        self.sends.release_registered();
+    }
+
+    /// Waits for the completions that give back receives and MRs. Returns whether they came.
+    fn drain(&mut self) -> bool {
         for _ in 0..FLUSH_POLLS {
             // Read before polling: the event promises only that the completions are queued.
             let owes_receives = self.shared.is_some() && !self.queues.saw_last_receive();
@@ -364,11 +383,11 @@ impl Qp {
                 while self.next_completion().is_some() {}
             }
             if !owes_receives && !self.sends.has_registered_in_flight() {
-                break;
+                return true;
             }
             fsleep(Delta::from_millis(1));
         }
-        self.sends.release_registered();
+        false
     }
 }
 

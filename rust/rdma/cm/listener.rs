@@ -255,7 +255,7 @@ impl Drop for Listening {
             Self::Rdma(socket) => {
                 let id = socket.id.xchg(Socket::REMOVED, Full);
                 if id != Socket::REMOVED {
-                    // SAFETY: The swap made the id ours. No handler runs afterwards.
+                    // SAFETY: The swap made the id ours. Our handler does not run afterwards.
                     unsafe { sys::rdma_destroy_id(id) };
                 }
             }
@@ -298,13 +298,15 @@ impl Listener {
         acceptor: Arc<dyn Acceptor>,
     ) -> Result<Self> {
         let backlog = Backlog::new(acceptor, backlog)?;
-        let v4 = Socket::listen(net, (Ipv4Addr::UNSPECIFIED, port).into(), &backlog)?;
+        // The two share one IB CM id, and the kernel waits for requests under way only when the
+        // last of them is destroyed. That is to be the busier one, here and when a device goes.
         let v6 = match Socket::listen(net, (Ipv6Addr::UNSPECIFIED, port).into(), &backlog) {
             Err(error) if error == EAFNOSUPPORT => None,
             other => Some(other?),
         };
+        let v4 = Socket::listen(net, (Ipv4Addr::UNSPECIFIED, port).into(), &backlog)?;
         Ok(Self {
-            _ids: [Some(v4), v6],
+            _ids: [v6, Some(v4)],
         })
     }
 

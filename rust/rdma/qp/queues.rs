@@ -9,7 +9,7 @@ use kernel::{
     prelude::*,
     sync::{
         atomic::{Acquire, Atomic, AtomicFlag, Relaxed, Release},
-        Arc,
+        rcu, Arc,
     },
 };
 use logic::sizing::Plan;
@@ -128,6 +128,7 @@ impl Drop for Cq {
 pub(super) struct Queues {
     qp: *mut sys::ib_qp,
     capabilities: sys::ib_qp_cap,
+    outwaits_copies: bool,
     cq: Cq,
 }
 
@@ -174,6 +175,7 @@ impl Queues {
         Ok(Self {
             qp,
             capabilities,
+            outwaits_copies: false,
             cq,
         })
     }
@@ -221,6 +223,13 @@ impl Queues {
         unsafe { sys::ib_req_notify_cq(self.cq.raw, flags) > 0 }
     }
 
+    /// Makes the drop wait for data that siw is still copying to one of our MRs.
+    ///
+    /// Any queue pair of the domain can use its key, and deregistering does not wait for that.
+    pub(super) fn outwait_copies(&mut self) {
+        self.outwaits_copies = true;
+    }
+
     pub(super) fn move_to_error(&mut self) {
         let mut attributes = sys::ib_qp_attr {
             qp_state: sys::IB_QPS_ERR,
@@ -236,5 +245,9 @@ impl Drop for Queues {
     fn drop(&mut self) {
         // SAFETY: The queue pair is ours, its id is gone, and its MRs are back in their pool.
         unsafe { sys::ib_destroy_qp(self.qp) };
+        if self.outwaits_copies {
+            // siw copies under a spinning lock.
+            rcu::synchronize_rcu();
+        }
     }
 }

@@ -224,7 +224,11 @@ impl SendQueue {
 
     #[inline(always)]
     pub(super) fn stage_sge(&mut self, addr: u64, length: u32) {
-        let lkey = self.lkey;
+        self.stage_keyed_sge(addr, length, self.lkey);
+    }
+
+    #[inline(always)]
+    pub(super) fn stage_keyed_sge(&mut self, addr: u64, length: u32, lkey: u32) {
         // The kernel's `push_within_capacity` is not inlined.
         let Some(place) = self.sges.spare_capacity_mut().first_mut() else {
             return self.fail();
@@ -383,6 +387,11 @@ impl SendQueue {
 
     pub(super) fn has_registered_in_flight(&self) -> bool {
         self.free_mrs < self.total_mrs && self.awaited > 0
+    }
+
+    /// Whether the peer holds the key of a buffer that a READ is to fill.
+    pub(super) fn has_registered_input(&self) -> bool {
+        self.input.pieces.front().is_some()
     }
 
     /// Returns the MRs to their pool, which must happen before the queue pair is destroyed.

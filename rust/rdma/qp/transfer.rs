@@ -131,7 +131,8 @@ impl Drop for Piece {
             let (list, count) = (self.list.as_mut_ptr(), self.list.len() as u32);
             let (context, flow) = (self.context.get(), self.flow.as_raw());
             // SAFETY: The arguments are those of the initialisation. A piece is dropped after its
-            // completion or the queue pair's flush, and before the queue pair is destroyed.
+            // completion or the queue pair's flush, and before the queue pair is destroyed. If the
+            // flush never comes, the device loses the mapping, but the pages outlive the queue pair.
             unsafe { sys::rdma_rw_ctx_destroy(context, self.qp, self.port, list, count, flow) };
         }
     }

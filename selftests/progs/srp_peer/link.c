@@ -168,7 +168,7 @@ void link_send(struct link *link, const uint8_t *message, size_t length)
 		.wr_id = SEND_ID,
 		.sg_list = &sge,
 		.num_sge = length > 0,
-		.opcode = IBV_WR_SEND,
+		.opcode = arg_number("as_write", 0) ? IBV_WR_RDMA_WRITE_WITH_IMM : IBV_WR_SEND,
 	};
 
 	if (!link->sends)

@@ -15,8 +15,8 @@
  *	read as ee. Prints "status=...", or "closed" or "timeout" if there is no answer.
  * task function=N [victim=TAG] [lun=N] [tag=N]
  *	Task management. Prints "task code=N".
- * raw bytes=BYTES
- *	Sends any message, and waits for nothing.
+ * raw bytes=BYTES [as_write=1]
+ *	Sends any message, or an RDMA WRITE with immediate data, and waits for nothing.
  *
  * These take set=OFFSET:BYTES and length=N, which alter the finished message. All but "raw" take
  * count=N to repeat it, wait=0 to go on without the answer, and quiet=1 to print only failures.
