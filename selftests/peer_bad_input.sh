@@ -76,6 +76,14 @@ unknown_units() {
 	for type in 00 03 41 42 80 c1 ff; do closes "raw bytes=$type length=64"; done
 }
 
+# The channel then closes about when the CM hears that the login is complete.
+bad_unit_straight_after_the_login() {
+	for _ in {1..50}; do closes "raw bytes=ff length=64"; done
+	for _ in {1..50}; do ask "$LOGIN" "command cdb=00 wait=0" disconnect; done
+	wait_for 30 file_is /sys/module/rdma_cmx/statistics/disconnects_waiting 0
+	wait_for 30 channels_are 1
+}
+
 bad_logins() {
 	expect "rejected reason=0x10000" "$LOGIN set=11:ff"
 	expect "rejected reason=0x10002" "$LOGIN iu=0"
@@ -247,7 +255,7 @@ nothing_is_left() {
 	memory_check
 }
 
-run_tests "survives "{vanishes,write_in_place_of_a_unit} \
+run_tests "survives "{vanishes,write_in_place_of_a_unit,bad_unit_straight_after_the_login} \
 	"survives "{short_units,oversized_units,unknown_units,bad_logins} \
 	"survives "{lying_descriptors,lying_immediate_data,lying_cdb,wrong_keys,duplicate_tags} \
 	"survives "{beyond_its_credits,task_management_for_anything,stops_reading,stops_mid_login} \

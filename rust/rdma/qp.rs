@@ -248,11 +248,15 @@ impl Qp {
         }
     }
 
+    pub(crate) fn wake_in(&self, ms: u32) {
+        self.queues.waker().wake_in(ms);
+    }
+
     #[cold]
     fn rouse(&mut self, at_ms: u64) {
         let left_ms = at_ms.saturating_sub(now_ms());
         if left_ms > 0 {
-            return self.queues.waker().wake_in(left_ms as u32);
+            return self.wake_in(left_ms as u32);
         }
         self.rouse_at_ms = None;
         if let Some(slot) = self.reserve() {

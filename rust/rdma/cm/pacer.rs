@@ -136,7 +136,9 @@ impl Job for Line {
         let mut first_deadline = None::<u64>;
         let refused = self.due.extract(|link| {
             let unanswered = link.port.device().disconnects();
-            if !link.turn.sent && unanswered.load(Relaxed) < WINDOW {
+            // The CM sends no request while it waits for the peer to confirm the connection.
+            let can_send = link.id.events().has(flag::ESTABLISHED | flag::ENDED);
+            if !link.turn.sent && can_send && unanswered.load(Relaxed) < WINDOW {
                 if link.id.disconnect().is_err() {
                     return true;
                 }
