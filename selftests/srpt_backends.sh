@@ -45,6 +45,16 @@ protected_blocks_need_a_buffer() {
 	expect "status=00" "$(write10 0 1) lun=$PROTECTED seed=1"
 }
 
+protected_command_of_no_blocks() {
+	local cdb
+
+	session "$PROTECTED"
+	for cdb in 2800 2860 2a00 2a60; do
+		expect status=00 "command cdb=$cdb.00000000.00.0000.00 lun=$PROTECTED"
+	done
+	expect "status=00*" "command cdb=2800.00000000.00.0000.00 in=512 lun=$PROTECTED"
+}
+
 # 2^23 blocks are 0 bytes in 32 bits, and one more is one block.
 protected_length_must_not_wrap() {
 	local write16=8a00.0000000000000000
@@ -81,6 +91,15 @@ compare_and_write_meets_a_unit_attention() {
 	expect status=00 "$command"
 }
 
+# It would wait for the slow one's lock, and keep that if it is aborted meanwhile.
+empty_compare_and_write_takes_no_lock() {
+	local command="command cdb=8900.0000000000000008.0000000"
+
+	session "$SLOW"
+	expect "status=00; status=02*" "${command}1.0000 out=1024 fill=1 lun=$SLOW wait=0" \
+		"${command}0.0000 lun=$SLOW wait=0" wait
+}
+
 unfilled_read_returns_zeros() {
 	session "$NULLIO"
 	expect "status=00" "$(write10 0 1) fill=165"
@@ -111,6 +130,7 @@ attributes_decide_the_order() {
 		"$failing attribute=$HEAD_OF_QUEUE" wait
 }
 
-run_tests protected_blocks_need_a_buffer protected_length_must_not_wrap \
-	write_protection_holds_in_any_direction compare_and_write_meets_a_unit_attention \
+run_tests protected_blocks_need_a_buffer protected_command_of_no_blocks \
+	protected_length_must_not_wrap write_protection_holds_in_any_direction \
+	compare_and_write_meets_a_unit_attention empty_compare_and_write_takes_no_lock \
 	unfilled_read_returns_zeros ordered_command_runs_after_an_abort attributes_decide_the_order

@@ -412,6 +412,7 @@ unsafe fn start(raw: *mut Raw, session: *mut sys::se_session, task: Task<'_>) ->
             sys::transport_generic_request_failure(se_cmd, sys::TCM_INVALID_FIELD_IN_COMMAND_IU);
             return Ok(());
         }
+        guards::skip_empty_protection(&mut *se_cmd);
         guards::await_flush(&mut *se_cmd, head[0]);
         guards::withhold_completion(&mut *raw);
         if let Some((direction, lent)) = &mut data {

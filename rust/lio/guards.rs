@@ -20,6 +20,9 @@ const WRITE_SAME: [u8; 2] = [0x41, 0x93];
 const WRITE_SAME_32: [u8; 2] = [0x00, 0x0d];
 const COMPARE_AND_WRITE: u8 = 0x89;
 
+/// The SCSI status.
+const GOOD: u8 = 0;
+
 /// Whether LIO takes the command's buffer for data to write, whichever way it goes.
 ///
 /// LIO enforces write protection by the direction alone, so these must reach it as outgoing.
@@ -43,7 +46,8 @@ pub(crate) fn always_writes(cdb: &[u8; FIXED_CDB_LEN]) -> bool {
 #[inline]
 pub(crate) unsafe fn overruns(se_cmd: &sys::se_cmd, len: u32) -> bool {
     if se_cmd.prot_length == 0 {
-        return se_cmd.data_length > len;
+        return se_cmd.data_length > len
+            || (se_cmd.prot_op != sys::TARGET_PROT_NORMAL && se_cmd.data_length != 0);
     }
     let device = se_cmd.se_dev;
     // SAFETY: A prepared command holds its device, whose format is fixed while it is exported.
@@ -51,6 +55,16 @@ pub(crate) unsafe fn overruns(se_cmd: &sys::se_cmd, len: u32) -> bool {
     let blocks = se_cmd.prot_length.checked_div(tuple as u32);
     let needed = blocks.and_then(|blocks| blocks.checked_mul(block));
     se_cmd.data_length > len || needed.is_none_or(|needed| needed > se_cmd.data_length)
+}
+
+/// Turns protection off for a command of no blocks, for which LIO would build an empty scatterlist
+/// and write past it.
+#[inline(always)]
+pub(crate) fn skip_empty_protection(se_cmd: &mut sys::se_cmd) {
+    if se_cmd.data_length == 0 {
+        se_cmd.prot_op = sys::TARGET_PROT_NORMAL;
+        se_cmd.prot_type = sys::TARGET_DIF_TYPE0_PROT;
+    }
 }
 
 /// Keeps fileio from completing a flush and then going on to read the command.
@@ -78,18 +92,32 @@ pub(crate) struct Withheld {
 ///
 /// That step releases the device's lock. LIO also runs it after a unit attention or a reservation
 /// conflict, when the lock was never taken, and from then on the command is no longer atomic.
+/// For a command of no blocks it keeps the lock after an abort, so that one does not take it.
 ///
 /// # Safety
 ///
 /// `raw` must be prepared and not yet submitted.
 #[inline(always)]
 pub(crate) unsafe fn withhold_completion(raw: &mut Raw) {
-    if raw.se_cmd.se_cmd_flags & sys::SCF_COMPARE_AND_WRITE != 0 {
-        raw.withheld = Withheld {
-            execute: raw.se_cmd.execute_cmd.replace(execute_withheld),
-            complete: raw.se_cmd.transport_complete_callback.take(),
-        };
+    if raw.se_cmd.se_cmd_flags & sys::SCF_COMPARE_AND_WRITE == 0 {
+        return;
     }
+    raw.withheld = Withheld {
+        execute: raw.se_cmd.execute_cmd.replace(execute_withheld),
+        complete: raw.se_cmd.transport_complete_callback.take(),
+    };
+    if raw.se_cmd.data_length == 0 {
+        raw.se_cmd.execute_cmd = Some(execute_nothing);
+    }
+}
+
+/// # Safety
+///
+/// Only for LIO to call, to execute a command.
+unsafe extern "C" fn execute_nothing(se_cmd: *mut sys::se_cmd) -> sys::sense_reason_t {
+    // SAFETY: Whoever executes a command completes it, once.
+    unsafe { sys::target_complete_cmd(se_cmd, GOOD) };
+    sys::TCM_NO_SENSE
 }
 
 /// # Safety

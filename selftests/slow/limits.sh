@@ -12,22 +12,27 @@ setup() {
 	CMX_TARGET=srpt_rs srp_rig rxe
 	backstore_file file 1
 	lun_add 1
+	BACKING=none
+	backstore_add rd_mcp_7000 protected rd_pages=64
+	put "$BACKSTORE/attrib/pi_prot_type" 1
+	lun_add 2
 	peer_identify
 	ulimit -n 8192
 }
 
-# The CDBs ask for one block or 256 bytes, wherever their length field is.
+# every_opcode LUN FLAGS: the CDBs ask for nothing, or for one block or 256 bytes,
+# wherever their length field is. FLAGS is their second byte.
 every_opcode() {
 	local opcode rest buffer
 
 	for opcode in {0..255}; do
-		for rest in 00000001 0000000000000001 00000000000000000000000001; do
+		for rest in "$2"{,000001,00000000000001,000000000000000000000001}; do
 			for buffer in "" in=8 out=8 "out=512 immediate=1"; do
-				printf 'command lun=1 cdb=%02x%s %s\n' "$opcode" "$rest" "$buffer"
+				printf 'command lun=%d cdb=%02x%s %s\n' "$1" "$opcode" "$rest" "$buffer"
 			done
 		done
 	done | cat <(echo "$LOGIN immediate=68") - | srp_peer "$ADDR4" "$SRP_PORT" >"$TMP/answers"
-	assert_eq "$(grep -c ^status= "$TMP/answers")" $((256 * 12)) answers
+	assert_eq "$(grep -c ^status= "$TMP/answers")" $((256 * 16)) answers
 	not grep -E 'excess|overrun' "$TMP/answers"
 }
 
@@ -68,4 +73,4 @@ bytes_held_for_all_channels() {
 	expect "status=00 in_under=*" "$(inquiry "$largest")"
 }
 
-run_tests every_opcode channels_of_one_initiator bytes_held_for_all_channels
+run_tests "every_opcode "{"1 00","2 00","2 20"} channels_of_one_initiator bytes_held_for_all_channels
