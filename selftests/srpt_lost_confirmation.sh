@@ -1,7 +1,8 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 #
-# A login holds even if the last message of the CM's handshake never arrives.
+# A channel works, and can be closed, while the last message of the CM's handshake
+# is being lost.
 . "$(dirname "$0")/lib/core.sh"
 . "$(dirname "$0")/lib/net.sh"
 . "$(dirname "$0")/lib/srp.sh"
@@ -13,30 +14,45 @@ setup() {
 	tpg_add
 	lun_add 0
 	acl_add "$(initiator_id 0 "$PEER_RDMA_DEV")"
-	# For queue pair 1, with the attribute "ready to use".
-	tc -batch - <<-EOT
-		qdisc add dev $NETDEV ingress
-		filter add dev $NETDEV ingress protocol ip u32 match u32 1 0xffffff at 32 \
-			match u16 0x14 0xffff at 64 action drop
-	EOT
+	tc qdisc add dev "$NETDEV" ingress
+	# The reply is then resent for over two minutes.
+	put /sys/kernel/config/rdma_cmx/cm_response_timeout 21
 }
 
-cm_count() { cat "/sys/class/infiniband/$RDMA_DEV/ports/1/$1"; }
+# has_received MESSAGE
+has_received() { (($(<"/sys/class/infiniband/$RDMA_DEV/ports/1/cm_rx_msgs/$1") > 0)); }
 
-# The CM counts a reply once it stops resending it, which left alone takes 66 s.
-reply_is_settled() { (($(cm_count cm_tx_msgs/rep) > 0)); }
-
-first_command_confirms_the_login() {
+# Drops what is for queue pair 1 and has the attribute "ready to use".
+log_in_unconfirmed() {
+	tc filter add dev "$NETDEV" ingress protocol ip u32 match u32 1 0xffffff at 32 \
+		match u16 0x14 0xffff at 64 action drop
+	defer tc filter delete dev "$NETDEV" ingress
 	srp_login "device=$PEER_RDMA_DEV" "netns=$PEER_NS"
-	wait_for 30 reply_is_settled
-	assert_eq "$(cm_count cm_rx_msgs/rtu)" 0 "confirmations that arrived"
-	copy_verify "$DISK"
-	srp_undisturbed
+	not has_received rtu
+}
 
+close_channels() {
 	put "$TPG/enable" 0
+	defer put "$TPG/enable" 1
 	wait_for 30 channels_are 0
 	wait_for 30 file_is /sys/module/rdma_cmx/statistics/disconnects_waiting 0
-	assert_range "$(cm_count cm_rx_msgs/drep)" 1 16 "answers to the disconnect"
 }
 
-run_tests first_command_confirms_the_login
+closes_by_the_deadline() {
+	log_in_unconfirmed
+	put /sys/kernel/config/rdma_cmx/disconnect_timeout_ms 500
+	defer put /sys/kernel/config/rdma_cmx/disconnect_timeout_ms 10000
+	close_channels
+}
+
+works_and_is_confirmed_later() {
+	log_in_unconfirmed
+	tc filter delete dev "$NETDEV" ingress
+	copy_verify "$DISK"
+	wait_for 60 has_received rtu
+	srp_undisturbed
+	close_channels
+	has_received drep
+}
+
+run_tests closes_by_the_deadline works_and_is_confirmed_later

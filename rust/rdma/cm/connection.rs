@@ -21,13 +21,7 @@ use logic::{
 use support::{
     fifo::{self, Item, Node},
     quota::Permit,
-    work::now_ms,
 };
-
-/// How long after the peer's first message we wait for its confirmation, before telling the CM to
-/// do without. Telling it at once is no good: if a disconnect follows closely, from either side,
-/// the CM forgets its reply, and destroying the id then waits until the resends have run out.
-const CONFIRMATION_MS: u64 = 250;
 
 /// Where a [`Connection`] is in its life.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -70,7 +64,6 @@ pub(super) struct Link {
     qp: Qp,
     phase: Phase,
     depths: Depths,
-    confirm_at_ms: Option<u64>,
     pub(super) port: Port,
     pub(super) turn: pacer::Turn,
     _permit: Option<Arc<Permit>>,
@@ -111,7 +104,6 @@ impl Connection {
             qp,
             phase,
             depths: Depths::default(),
-            confirm_at_ms: None,
             port,
             turn: pacer::Turn::default(),
             _permit: None,
@@ -358,7 +350,9 @@ impl Connection {
         let completion = self.0.qp.next_completion()?;
         if matches!(self.0.phase, Phase::Accepted) && matches!(completion, Completion::Received(_))
         {
-            self.0.confirm_at_ms = Some(now_ms() + CONFIRMATION_MS);
+            // The CM is not told, and gets the peer's confirmation by resending its reply. If a
+            // disconnect follows `rdma_notify` closely, the CM forgets to cancel those resends,
+            // and the id cannot be destroyed until they end, at a time of the peer's choosing.
             self.0.phase = Phase::Open;
         }
         Some(completion)
@@ -368,21 +362,7 @@ impl Connection {
     #[inline]
     #[must_use]
     pub fn arm(&mut self) -> bool {
-        if let Some(at_ms) = self.0.confirm_at_ms {
-            self.await_confirmation(at_ms);
-        }
         self.0.qp.arm()
-    }
-
-    #[cold]
-    fn await_confirmation(&mut self, at_ms: u64) {
-        if !self.0.id.events().has(flag::ESTABLISHED | flag::ENDED) {
-            match at_ms.saturating_sub(now_ms()) {
-                0 => self.0.id.notify_established(),
-                left_ms => return self.0.qp.wake_in(left_ms as u32),
-            }
-        }
-        self.0.confirm_at_ms = None;
     }
 }
 

@@ -213,17 +213,6 @@ impl Id {
         };
     }
 
-    /// Tells the CM that a message has arrived, so the peer's confirmation need not.
-    pub(super) fn notify_established(&self) {
-        // SAFETY: The id is alive.
-        unsafe {
-            match self.raw {
-                Raw::Rdma(id) => sys::rdma_notify(id, sys::IB_EVENT_COMM_EST),
-                Raw::Ib(id) => sys::ib_cm_notify(id, sys::IB_EVENT_COMM_EST),
-            }
-        };
-    }
-
     /// Sends a disconnect request, which the CM repeats until it is answered. iWARP closes TCP.
     pub(super) fn disconnect(&self) -> Result {
         // SAFETY: The id is alive, and so is its queue pair, which outlives it.

@@ -50,7 +50,9 @@ pub(super) struct Turn {
 
 /// Whether there is no point in sending a request, or in waiting for its answer.
 fn is_settled(link: &Link) -> bool {
-    link.id.events().has(flag::DISCONNECTED | flag::REMOVED)
+    let events = link.id.events();
+    events.has(flag::DISCONNECTED | flag::REMOVED)
+        || (events.has(flag::ENDED) && !events.has(flag::ESTABLISHED))
 }
 
 /// Takes over a connection whose I/O has been stopped.
@@ -137,7 +139,7 @@ impl Job for Line {
         let refused = self.due.extract(|link| {
             let unanswered = link.port.device().disconnects();
             // The CM sends no request while it waits for the peer to confirm the connection.
-            let can_send = link.id.events().has(flag::ESTABLISHED | flag::ENDED);
+            let can_send = link.id.events().has(flag::ESTABLISHED);
             if !link.turn.sent && can_send && unanswered.load(Relaxed) < WINDOW {
                 if link.id.disconnect().is_err() {
                     return true;
