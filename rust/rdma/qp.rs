@@ -17,7 +17,7 @@ pub use datagram::Datagrams;
 pub use slot::{Mark, Slot};
 pub use transfer::{Remote, Remotes};
 
-use crate::{fit, recv::Receive, Buffer, Pd, Port, RecvBuf, SharedReceives};
+use crate::{fit, recv::Receive, Buffer, Pd, Port, RecvBuf, SharedReceives, Transport};
 use kernel::{
     prelude::*,
     time::{delay::fsleep, Delta},
@@ -143,6 +143,11 @@ impl Qp {
             // Our chunks are large and stay mapped, which is what registering would buy.
             limits.registration = Registration::Never;
         }
+        if limits.registration == Registration::Always && port.transport() == Transport::Iwarp {
+            // There `rdma_rw` would leave the source of a WRITE open to the peer until its MR is
+            // used again, which can be after the pages are freed.
+            limits.registration = Registration::Reads;
+        }
         let demand = Demand {
             // Some drivers refuse a queue pair with no receive queue at all.
             receives: shared.map_or(config.demand.receives.max(1), |_| 0),
@@ -248,15 +253,11 @@ impl Qp {
         }
     }
 
-    pub(crate) fn wake_in(&self, ms: u32) {
-        self.queues.waker().wake_in(ms);
-    }
-
     #[cold]
     fn rouse(&mut self, at_ms: u64) {
         let left_ms = at_ms.saturating_sub(now_ms());
         if left_ms > 0 {
-            return self.wake_in(left_ms as u32);
+            return self.queues.waker().wake_in(left_ms as u32);
         }
         self.rouse_at_ms = None;
         if let Some(slot) = self.reserve() {
