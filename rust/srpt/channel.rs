@@ -198,11 +198,15 @@ impl Channel {
 
     fn free_idle_buffers(&mut self, context: &Context<'_>) {
         match self.expired_at {
-            Some(last) if jiffies().wrapping_sub(last) < msecs_to_jiffies(IDLE_MS) => return,
-            Some(_) => self.pool.expire(),
-            None => {}
+            Some(last) if jiffies().wrapping_sub(last) < msecs_to_jiffies(IDLE_MS) => {}
+            last => {
+                if last.is_some() {
+                    self.pool.expire();
+                }
+                self.expired_at = self.pool.has_idle().then(jiffies);
+            }
         }
-        self.expired_at = self.pool.has_idle().then(jiffies);
+        // On every run, since the job has one timer and the connection may have used it.
         if self.expired_at.is_some() {
             context.wake_in(IDLE_MS);
         }
