@@ -24,22 +24,19 @@ pick() {
 	PICK=${values[RANDOM % $#]}
 }
 
+# The initiator must never find its ACL without its LUN, or its I/O fails for good.
 serve() {
 	target_load "$CMX_TARGET" srpt_service_guid=50a4
 	tpg_add
+	put "$TPG/enable" 0
 	lun_add 0 "$STORE"
 	acl_add "$(initiator_id 0 "$PEER_RDMA_DEV")"
+	put "$TPG/enable" 1
 }
 
-# Only with both of these off does ib_srp wait for its target without end.
 log_in() {
-	local rport
-
 	srp_login "device=$PEER_RDMA_DEV" "netns=$PEER_NS" ch_count=2 queue_size=32
-	rport=/sys/class/srp_remote_ports/port-$SRP_HOST:1
-	put "$rport/reconnect_delay" 1
-	put "$rport/dev_loss_tmo" off
-	put "$rport/fast_io_fail_tmo" off
+	srp_patient
 	put "$SCSI_DEV/timeout" $((10 + 2 * PATIENCE))
 	put "$SCSI_DEV"/scsi_disk/*/max_retries -1
 }
@@ -129,6 +126,7 @@ visitor() {
 }
 
 reload() {
+	put "$TPG/enable" 0
 	target_unload
 	unload_module rdma_cmx
 	serve
