@@ -134,6 +134,9 @@ reload() {
 
 setup() {
 	rig_pair rxe
+	# A link refuses packets while its first qdisc goes in. That fails an rxe queue
+	# pair for good, even the CM's, so it must not happen under load.
+	link_restore
 	initiator_load
 	load_module small_adapter
 	backstore_block spare 4
