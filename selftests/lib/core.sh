@@ -143,7 +143,7 @@ load_module() {
 	fi
 	if file=$(module_file "$1"); then
 		for dependency in $(modinfo -F depends "$file" | tr , ' '); do
-			module_file "$dependency" >/dev/null || continue
+			[[ $dependency == rdma_cmx ]] || module_file "$dependency" >/dev/null || continue
 			load_module "$dependency" || return
 		done
 	elif [[ $1 != rdma_cmx ]] && modinfo -F depends "$1" | grep -qw rdma_cmx; then
