@@ -284,8 +284,8 @@ run_tests() {
 	set +eu
 	CASES=()
 	for name; do
-		[[ ! $TESTS || " $TESTS " == *" ${name%% *} "* || $TESTS == "$name" ]] &&
-			CASES+=("$name")
+		[[ $TESTS != "$name" ]] || { CASES=("$name"); break; }
+		[[ ! $TESTS || " $TESTS " == *" ${name%% *} "* ]] && CASES+=("$name")
 	done
 	((${#CASES[@]})) || fail "TESTS names none of: $*"
 	echo "KTAP version 1"
