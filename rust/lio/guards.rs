@@ -45,16 +45,18 @@ pub(crate) fn always_writes(cdb: &[u8; FIXED_CDB_LEN]) -> bool {
 /// `se_cmd` must be prepared and not yet submitted.
 #[inline]
 pub(crate) unsafe fn overruns(se_cmd: &sys::se_cmd, len: u32) -> bool {
+    if se_cmd.data_length > len {
+        return true;
+    }
     if se_cmd.prot_length == 0 {
-        return se_cmd.data_length > len
-            || (se_cmd.prot_op != sys::TARGET_PROT_NORMAL && se_cmd.data_length != 0);
+        return se_cmd.prot_op != sys::TARGET_PROT_NORMAL && se_cmd.data_length != 0;
     }
     let device = se_cmd.se_dev;
     // SAFETY: A prepared command holds its device, whose format is fixed while it is exported.
     let (block, tuple) = unsafe { ((*device).dev_attrib.block_size, (*device).prot_length) };
     let blocks = se_cmd.prot_length.checked_div(tuple as u32);
     let needed = blocks.and_then(|blocks| blocks.checked_mul(block));
-    se_cmd.data_length > len || needed.is_none_or(|needed| needed > se_cmd.data_length)
+    needed.is_none_or(|needed| needed > se_cmd.data_length)
 }
 
 /// Turns protection off for a command of no blocks, for which LIO would build an empty scatterlist
@@ -102,12 +104,12 @@ pub(crate) unsafe fn withhold_completion(raw: &mut Raw) {
     if raw.se_cmd.se_cmd_flags & sys::SCF_COMPARE_AND_WRITE == 0 {
         return;
     }
-    raw.withheld = Withheld {
-        execute: raw.se_cmd.execute_cmd.replace(execute_withheld),
-        complete: raw.se_cmd.transport_complete_callback.take(),
-    };
+    let complete = raw.se_cmd.transport_complete_callback.take();
     if raw.se_cmd.data_length == 0 {
         raw.se_cmd.execute_cmd = Some(execute_nothing);
+    } else {
+        let execute = raw.se_cmd.execute_cmd.replace(execute_withheld);
+        raw.withheld = Withheld { execute, complete };
     }
 }
 

@@ -296,6 +296,8 @@ pub unsafe fn limits_of(device: *mut sys::ib_device, port: u32) -> Limits {
             .min(RW_MAX_PAGES_PER_MR),
         page_size: PAGE_SIZE as u32,
         registration: if iwarp {
+            // Even with `force_mr`: `rdma_rw` would leave the source of a WRITE open to the peer
+            // until its MR is used again, which can be after the pages are freed.
             Registration::Reads
         } else if attributes.max_sgl_rd > 0 {
             Registration::Optional

@@ -17,7 +17,7 @@ pub use datagram::Datagrams;
 pub use slot::{Mark, Slot};
 pub use transfer::{Remote, Remotes};
 
-use crate::{fit, recv::Receive, Buffer, Pd, Port, RecvBuf, SharedReceives, Transport};
+use crate::{fit, recv::Receive, Buffer, Pd, Port, RecvBuf, SharedReceives};
 use kernel::{
     prelude::*,
     time::{delay::fsleep, Delta},
@@ -142,11 +142,6 @@ impl Qp {
         if limits.registration == Registration::Optional {
             // Our chunks are large and stay mapped, which is what registering would buy.
             limits.registration = Registration::Never;
-        }
-        if limits.registration == Registration::Always && port.transport() == Transport::Iwarp {
-            // There `rdma_rw` would leave the source of a WRITE open to the peer until its MR is
-            // used again, which can be after the pages are freed.
-            limits.registration = Registration::Reads;
         }
         let demand = Demand {
             // Some drivers refuse a queue pair with no receive queue at all.
