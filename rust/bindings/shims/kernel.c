@@ -3,6 +3,7 @@
 #include <linux/mm.h>
 #include <linux/module.h>
 #include <linux/nsproxy.h>
+#include <linux/rcupdate.h>
 #include <linux/scatterlist.h>
 #include <linux/slab.h>
 #include <linux/timer.h>
@@ -28,6 +29,11 @@ bool cmx_shim_queue_work(struct workqueue_struct *wq, struct work_struct *work)
 void cmx_shim_timer_setup(struct timer_list *timer, void (*func)(struct timer_list *))
 {
 	timer_setup(timer, func, 0);
+}
+
+void cmx_shim_wait_for_preempted_tasks(void)
+{
+	synchronize_rcu_tasks();
 }
 
 unsigned long cmx_shim_jiffies(void)

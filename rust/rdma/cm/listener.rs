@@ -254,7 +254,11 @@ impl Drop for Listening {
         match self {
             Self::Rdma(socket) => {
                 let id = socket.id.xchg(Socket::REMOVED, Full);
-                if id != Socket::REMOVED {
+                if id == Socket::REMOVED {
+                    // The handler has won the swap, and must leave our code before an unload.
+                    // SAFETY: This thread may sleep.
+                    unsafe { sys::wait_for_preempted_tasks() };
+                } else {
                     // SAFETY: The swap made the id ours. Our handler does not run afterwards.
                     unsafe { sys::rdma_destroy_id(id) };
                 }
