@@ -20,8 +20,8 @@ setup() {
 	CMX_TARGET=srpt_rs srp_rig rxe
 	srp_login
 	load_module rdma_load
-	mkdir /sys/kernel/config/rdma_cmx_rules/rule
-	defer rmdir /sys/kernel/config/rdma_cmx_rules/rule
+	mkdir "$RULES/rule"
+	defer rmdir "$RULES/rule"
 
 	find /sys/module/{rdma_cmx,srpt_rs,rdma_load} /sys/kernel/config/rdma_cmx* "$SRPT" \
 		/dev/rdma_load -printf '%y %p\n' >"$TMP/found"

@@ -6,9 +6,6 @@
 . "$(dirname "$0")/lib/net.sh"
 . "$(dirname "$0")/lib/load.sh"
 
-KNOBS=/sys/kernel/config/rdma_cmx
-RULES=/sys/kernel/config/rdma_cmx_rules
-
 remove_rules() { find "$RULES" -mindepth 1 -maxdepth 1 -exec rmdir {} +; }
 
 fresh() {

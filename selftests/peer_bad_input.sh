@@ -60,7 +60,6 @@ short_units() {
 
 # It takes a receive without filling it, so it must not reach the parser. siw has none.
 write_in_place_of_a_unit() {
-	[[ $RDMA_DEV == rxe* ]] || return 0
 	closes "raw bytes= as_write=1"
 	wait_for 30 klog_has 'its connection failed'
 }
@@ -80,7 +79,7 @@ unknown_units() {
 bad_unit_straight_after_the_login() {
 	for _ in {1..50}; do closes "raw bytes=ff length=64"; done
 	for _ in {1..50}; do ask "$LOGIN" "command cdb=00 wait=0" disconnect; done
-	wait_for 30 file_is /sys/module/rdma_cmx/statistics/disconnects_waiting 0
+	wait_for 30 file_is "$STATISTICS/disconnects_waiting" 0
 	wait_for 30 channels_are 1
 }
 
@@ -255,7 +254,10 @@ nothing_is_left() {
 	memory_check
 }
 
-run_tests "survives "{vanishes,write_in_place_of_a_unit,bad_unit_straight_after_the_login} \
+ONLY_ON_RXE=("survives write_in_place_of_a_unit")
+[[ $CMX_DRIVER != siw ]] || ONLY_ON_RXE=()
+
+run_tests "survives "{vanishes,bad_unit_straight_after_the_login} "${ONLY_ON_RXE[@]}" \
 	"survives "{short_units,oversized_units,unknown_units,bad_logins} \
 	"survives "{lying_descriptors,lying_immediate_data,lying_cdb,wrong_keys,duplicate_tags} \
 	"survives "{beyond_its_credits,task_management_for_anything,stops_reading,stops_mid_login} \

@@ -14,19 +14,15 @@ setup() {
 	tpg_add
 	lun_add 0
 	acl_add "$(initiator_id 0 "$PEER_RDMA_DEV")"
-	tc qdisc add dev "$NETDEV" ingress
 	# The reply is then resent for over two minutes.
-	put /sys/kernel/config/rdma_cmx/cm_response_timeout 21
+	put "$KNOBS/cm_response_timeout" 21
 }
 
 # has_received MESSAGE
 has_received() { (($(<"/sys/class/infiniband/$RDMA_DEV/ports/1/cm_rx_msgs/$1") > 0)); }
 
-# Drops what is for queue pair 1 and has the attribute "ready to use".
 log_in_unconfirmed() {
-	tc filter add dev "$NETDEV" ingress protocol ip u32 match u32 1 0xffffff at 32 \
-		match u16 0x14 0xffff at 64 action drop
-	defer tc filter delete dev "$NETDEV" ingress
+	deafen_to_rtu
 	srp_login "device=$PEER_RDMA_DEV" "netns=$PEER_NS"
 	not has_received rtu
 }
@@ -35,19 +31,19 @@ close_channels() {
 	put "$TPG/enable" 0
 	defer put "$TPG/enable" 1
 	wait_for 30 channels_are 0
-	wait_for 30 file_is /sys/module/rdma_cmx/statistics/disconnects_waiting 0
+	wait_for 30 file_is "$STATISTICS/disconnects_waiting" 0
 }
 
 closes_by_the_deadline() {
 	log_in_unconfirmed
-	put /sys/kernel/config/rdma_cmx/disconnect_timeout_ms 500
-	defer put /sys/kernel/config/rdma_cmx/disconnect_timeout_ms 10000
+	put "$KNOBS/disconnect_timeout_ms" 500
+	defer put "$KNOBS/disconnect_timeout_ms" 10000
 	close_channels
 }
 
 works_and_is_confirmed_later() {
 	log_in_unconfirmed
-	tc filter delete dev "$NETDEV" ingress
+	hear
 	copy_verify "$DISK"
 	wait_for 60 has_received rtu
 	srp_undisturbed

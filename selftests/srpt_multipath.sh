@@ -82,8 +82,6 @@ table() {
 	echo "0 8192 multipath 1 queue_if_no_path 1 alua 1 1 round-robin 0 2 1$paths"
 }
 
-dm() { dmsetup --noudevsync "$@"; }
-
 # failover LUN
 failover() {
 	local path device
@@ -93,7 +91,7 @@ failover() {
 	path_in 1
 	dm create "$MAP" --table "$(table "$1")"
 	defer dm remove --force --retry "$MAP"
-	device=/dev/$(dm info -c --noheadings -o blkdevname "$MAP")
+	device=$(dm_device "$MAP")
 	load_start "$device" --iodepth=16 --thinktime=2ms
 
 	for path in 0 1; do

@@ -1,14 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck shell=bash
-# shellcheck disable=SC2034 # The paths are for the tests.
 #
-# The files of rdma_cmx, and CM messages on the wire. Source core.sh and net.sh
-# first.
-
-KNOBS=/sys/kernel/config/rdma_cmx
-RULES=/sys/kernel/config/rdma_cmx_rules
-PARAMETERS=/sys/module/rdma_cmx/parameters
-STATISTICS=/sys/module/rdma_cmx/statistics
+# Knobs, rules and CM messages on the wire. Source core.sh and net.sh first.
 
 # Under emulation a fork is slow, so what is polled here avoids them.
 for name in mkdir rmdir sleep; do
@@ -133,24 +126,6 @@ assert_interval() {
 		awk 'NR == 2 || (NR > 2 && $1 - last < min) { min = $1 - last } { last = $1 }
 			END { print min }')
 	assert_range "$shortest" $(($1 * 6 / 10)) 4000 "shortest interval of ${*:2}"
-}
-
-# deafen [in_peer]: one end of a veth rig loses the RoCE packets sent to it over
-# IPv4, until `hear`. They still pass `sniff`, and neighbours still resolve.
-deafen() {
-	local netdev=$NETDEV
-	(($# == 0)) || netdev=$PEER_NETDEV
-	"$@" tc -batch - <<-EOT
-		qdisc add dev $netdev ingress
-		filter add dev $netdev ingress protocol ip u32 match ip dport 4791 0xffff action drop
-	EOT
-	DEAF=("$@" tc qdisc delete dev "$netdev" ingress)
-	defer hear
-}
-
-hear() {
-	"${DEAF[@]}"
-	DEAF=()
 }
 
 # peer_start LOG [in_peer] ARGUMENT...: runs cm_peer until the case ends, as $!,

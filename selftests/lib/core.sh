@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck shell=bash
+# shellcheck disable=SC2034 # The paths are for the tests.
 #
 # What every selftest stands on. A test file defines one function for each case,
 # optionally `setup`, and ends with `run_tests CASE...`.
@@ -18,6 +19,11 @@ SELFTESTS=$(realpath "${BASH_SOURCE[0]%/*}/..")
 PATH=$BUILD_DIR/selftests/progs:$PATH
 KSFT_SKIP=4
 PATIENCE=${CMX_PATIENCE:-1}
+
+KNOBS=/sys/kernel/config/rdma_cmx
+RULES=/sys/kernel/config/rdma_cmx_rules
+PARAMETERS=/sys/module/rdma_cmx/parameters
+STATISTICS=/sys/module/rdma_cmx/statistics
 
 DEFERRED=()
 
@@ -141,14 +147,12 @@ load_module() {
 		(($# == 1)) || fail "$1 is already loaded, so it cannot take: ${*:2}"
 		return 0
 	fi
-	if file=$(module_file "$1"); then
-		for dependency in $(modinfo -F depends "$file" | tr , ' '); do
-			[[ $dependency == rdma_cmx ]] || module_file "$dependency" >/dev/null || continue
-			load_module "$dependency" || return
-		done
-	elif [[ $1 != rdma_cmx ]] && modinfo -F depends "$1" | grep -qw rdma_cmx; then
-		load_module rdma_cmx || return
-	fi
+	file=$(module_file "$1") || file=$1
+	for dependency in $(modinfo -F depends "$file" | tr , ' '); do
+		# An installed rdma_cmx has no file in the build directory.
+		[[ $dependency == rdma_cmx ]] || module_file "$dependency" >/dev/null || continue
+		load_module "$dependency" || return
+	done
 	insert_module "$@" && defer unload_module "$1"
 }
 
@@ -171,10 +175,15 @@ klog() {
 klog_count() { klog | grep -cE -- "$1" || true; }
 klog_has() { (($(klog_count "$1") > 0)); }
 
+# klog_tolerate TEXT: from here on, a warning with TEXT in its first line is no fault.
+# Only for one that has been shown to happen without our modules.
+klog_tolerate() { echo "<6>selftest tolerates: $1" >/dev/kmsg; }
+
 # Fails if the kernel has reported a warning, an oops or a stall since the mark.
 klog_clean() {
 	local report
-	report=$(klog | grep -A 40 -Ef "$SELFTESTS/lib/faults.regex") || return 0
+	report=$(klog | awk -f "$SELFTESTS/lib/tolerate.awk" |
+		grep -A 40 -Ef "$SELFTESTS/lib/faults.regex") || return 0
 	log "$report"
 	return 1
 }

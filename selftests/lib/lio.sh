@@ -101,6 +101,9 @@ null_disk() {
 	BACKING=/dev/cmx_$1
 }
 
+dm() { dmsetup --noudevsync "$@"; }
+dm_device() { echo "/dev/$(dm info -c --noheadings -o blkdevname "$1")"; }
+
 # backstore_block NAME MIB [NULL_BLK_ATTRIBUTE=VALUE...]
 backstore_block() {
 	null_disk "$@"

@@ -91,9 +91,36 @@ link_impair() {
 		in_peer tc qdisc replace dev "$PEER_NETDEV" root netem "$@"
 }
 
+# What rxe warns with when a late ACK has torn a READ. See slow/rxe_reordering.sh.
+RXE_LATE_ACK='rxe_comp.c:827 '
+
 # Setting the netdev down instead would leave rxe's queue pairs in error for good.
 link_cut() { link_impair loss 100%; }
 link_restore() { link_impair loss 0%; }
+
+# deafen [in_peer]: one end of a veth rig loses the RoCE packets sent to it over
+# IPv4, until `hear`. They still pass `sniff`, and neighbours still resolve.
+deafen() { drop_arriving "match ip dport 4791 0xffff" "$@"; }
+
+# deafen_to_rtu [in_peer]: only those for queue pair 1 with the attribute "ready to use".
+deafen_to_rtu() { drop_arriving "match u32 1 0xffffff at 32 match u16 0x14 0xffff at 64" "$@"; }
+
+# drop_arriving U32_MATCHES [in_peer]
+drop_arriving() {
+	local netdev=$NETDEV
+	(($# == 1)) || netdev=$PEER_NETDEV
+	"${@:2}" tc -batch - <<-EOT
+		qdisc add dev $netdev ingress
+		filter add dev $netdev ingress protocol ip u32 $1 action drop
+	EOT
+	DEAF=("${@:2}" tc qdisc delete dev "$netdev" ingress)
+	defer hear
+}
+
+hear() {
+	"${DEAF[@]}"
+	DEAF=()
+}
 
 # capture_start FILE [FILTER...]: records NETDEV's packets, by default RoCE's.
 capture_start() {

@@ -11,8 +11,8 @@
 
 FAIL=/sys/module/fail_nth/parameters
 ACTION=/sys/module/ib_cm_initiator/parameters/action
-RETRIES=/sys/kernel/config/rdma_cmx/max_cm_retries
-RULE=/sys/kernel/config/rdma_cmx_rules/swept
+RETRIES=$KNOBS/max_cm_retries
+RULE=$RULES/swept
 
 RETURN_NULL=(rust_helper_krealloc_node_align rust_helper_kvrealloc_node_align __kmalloc_noprof
 	alloc_pages_exact_noprof alloc_pages_node_noprof alloc_workqueue_noprof)

@@ -71,7 +71,7 @@ bytes_held_for_all_channels() {
 	peer_login
 	wait_for 120 channels_are 1
 	# A connection keeps its posted buffers until it is gone.
-	wait_for 120 file_is /sys/module/rdma_cmx/statistics/disconnects_waiting 0
+	wait_for 120 file_is "$STATISTICS/disconnects_waiting" 0
 	expect "status=00 in_under=*" "$(inquiry "$largest")"
 }
 

@@ -8,8 +8,6 @@
 . "$(dirname "$0")/../lib/srp.sh"
 
 CHECKOUT=$(realpath "$(dirname "$0")/../..")
-KNOBS=/sys/kernel/config/rdma_cmx
-RULES=/sys/kernel/config/rdma_cmx_rules
 
 # example PAGE TEXT: prints the first indented block of PAGE that has TEXT.
 example() {

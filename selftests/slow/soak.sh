@@ -12,7 +12,6 @@
 . "$(dirname "$0")/../lib/srp.sh"
 
 : "${CMX_SECONDS:=1800}" "${CMX_SEED:=$RANDOM}"
-KNOBS=/sys/kernel/config/rdma_cmx
 
 EVENTS=(loss delay reorder link_flap device_removal lun_reset host_reset disabling
 	shared_receives send_queue_size adapter_size knobs visitor reload)
@@ -60,6 +59,7 @@ delay() {
 # On rxe no connection survives much of this, with either target, so I/O may stand still.
 reorder() {
 	pick 1% 10%
+	klog_tolerate "$RXE_LATE_ACK"
 	link_impair delay 5ms 2ms reorder "$PICK"
 	sleep 3
 	link_restore

@@ -120,7 +120,8 @@ guest_stop() {
 		log=$GUEST/console.log
 		cat "$GUEST/qemu.log" >&2
 	fi
-	if grep -m 1 -B 5 -A 50 -Ef selftests/lib/faults.regex "$log" >&2; then
+	if grep -m 1 -B 5 -A 50 -Ef selftests/lib/faults.regex \
+		<(awk -f selftests/lib/tolerate.awk "$log") >&2; then
 		say "the kernel reported a fault; see $log"
 		return 1
 	elif [[ $GUEST_LOST ]]; then
