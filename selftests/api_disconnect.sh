@@ -84,5 +84,21 @@ a_dead_peer_costs_a_deadline_and_starves_nobody() {
 	assert_range "$(departures | awk '$1 < 2900' | wc -l)" 1 64 "requests before the deadline"
 }
 
+# A peer that goes before it has seen the confirmation sends a reject, not a request.
+a_late_reject_leaves_nothing_to_wait_for() {
+	local received=/sys/class/infiniband/$RDMA_DEV/ports/1/cm_rx_msgs/rej before
+
+	load_module api_user
+	peer_start "$TMP/peer" in_peer listen "$PEER_ADDR4" 1
+	deafen_to_rtu in_peer
+	api connect "$PEER_ADDR4:1" 1
+	before=$(<"$received")
+	stop $!
+	wait_for 60 not file_is "$received" "$before" 2>/dev/null
+	api close
+	wait_for 60 file_is "$STATISTICS/disconnects_waiting" 0
+	assert_file "$STATISTICS/disconnects_timed_out" 0
+}
+
 run_tests "the_pace_holds "{0,5} io_stops_at_once_and_pacing_can_be_turned_off \
-	a_dead_peer_costs_a_deadline_and_starves_nobody
+	a_dead_peer_costs_a_deadline_and_starves_nobody a_late_reject_leaves_nothing_to_wait_for

@@ -23,7 +23,7 @@ pub(crate) mod flag {
     pub(crate) const ESTABLISHED: u32 = 1 << 2;
     /// The connection has ended or will never be made, for whatever reason.
     pub(crate) const ENDED: u32 = 1 << 3;
-    /// The peer has asked to disconnect, or our own request has been answered or has run out.
+    /// The peer has rejected or disconnected, or our own request has been answered or has run out.
     pub(crate) const DISCONNECTED: u32 = 1 << 4;
     pub(crate) const UNANSWERED: u32 = 1 << 5;
     pub(crate) const REMOVED: u32 = 1 << 6;
@@ -202,7 +202,7 @@ impl Events {
             }),
             sys::RDMA_CM_EVENT_REJECTED => {
                 this.details.lock().data = data;
-                this.end(0, ECONNREFUSED);
+                this.end(flag::DISCONNECTED, ECONNREFUSED);
             }
             sys::RDMA_CM_EVENT_ADDR_ERROR
             | sys::RDMA_CM_EVENT_ROUTE_ERROR
@@ -230,7 +230,7 @@ impl Events {
             sys::IB_CM_RTU_RECEIVED | sys::IB_CM_USER_ESTABLISHED => {
                 this.post(flag::ESTABLISHED, |_| {})
             }
-            sys::IB_CM_REJ_RECEIVED => this.end(0, ECONNREFUSED),
+            sys::IB_CM_REJ_RECEIVED => this.end(flag::DISCONNECTED, ECONNREFUSED),
             sys::IB_CM_REP_ERROR => this.end(0, ETIMEDOUT),
             sys::IB_CM_DREQ_RECEIVED | sys::IB_CM_DREP_RECEIVED => this.disconnected(false),
             sys::IB_CM_DREQ_ERROR => this.disconnected(true),
