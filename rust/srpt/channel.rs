@@ -10,11 +10,15 @@
 //! before LIO sees the command. One that finds room and succeeds skips `waiting` and `replies`.
 //! Only this job touches the channel, so none of it takes a lock.
 
+mod handover;
 mod intake;
+mod life;
 mod manage;
 mod reply;
 mod task;
 
+pub(crate) use handover::Reach;
+pub(crate) use life::Life;
 pub(crate) use manage::Fence;
 pub(crate) use task::Task;
 
@@ -24,6 +28,7 @@ use crate::{
     status::{Status, Traffic},
 };
 use core::fmt;
+use handover::Writes;
 use kernel::{
     prelude::*,
     sync::{atomic::Relaxed, Arc},
@@ -36,7 +41,7 @@ use support::{
     fifo::{Fifo, Item},
     log_limited,
     quota::Permit,
-    work::{jiffies, Context, Job, Next},
+    work::{jiffies, Context, Next},
 };
 use task::Ticket;
 
@@ -61,7 +66,7 @@ pub(crate) struct Terms {
 /// Ends a channel without a line in the log: someone asked for that, or the line is written.
 const CLOSE: Error = ECONNRESET;
 
-/// Fields are dropped in order: I/O stops, LIO gives back its commands, and the entry goes.
+/// A channel while it has a connection. [`Life`] takes it apart.
 pub(crate) struct Channel {
     connection: Connection,
     session: Session<Srpt>,
@@ -73,8 +78,11 @@ pub(crate) struct Channel {
     fetching_table: bool,
     /// The SCSI commands that LIO has.
     running: u32,
+    writes: Writes,
     /// Whether the last command to start, other than at the head of the queue, was ordered.
     after_ordered: bool,
+    /// The [`Reach`] of the channels that it replaced, as last seen.
+    contested: u64,
     /// Commands that are done but for their data and response.
     replies: Fifo<Command>,
     /// Task-management replies that would overtake something.
@@ -93,8 +101,8 @@ pub(crate) struct Channel {
     expired_at: Option<usize>,
     traffic: Traffic,
     status: Arc<Status>,
-    _entry: Entry,
-    _permit: Arc<Permit>,
+    entry: Entry,
+    permit: Arc<Permit>,
 }
 
 impl Channel {
@@ -114,7 +122,9 @@ impl Channel {
             fetching: Fifo::new(),
             fetching_table: false,
             running: 0,
+            writes: Writes::new(),
             after_ordered: false,
+            contested: handover::contested(&status),
             replies: Fifo::new(),
             held: Fifo::new(),
             fences: Fifo::new(),
@@ -127,8 +137,8 @@ impl Channel {
             expired_at: None,
             traffic: Traffic::default(),
             status,
-            _entry: entry,
-            _permit: permit,
+            entry,
+            permit,
         }
     }
 
@@ -216,10 +226,9 @@ impl Channel {
         self.queued += 1;
         self.replies.push(command);
     }
-}
 
-impl Job for Channel {
-    fn run(&mut self, context: &Context<'_>) -> Next {
+    #[inline]
+    fn serve(&mut self, context: &Context<'_>) -> Next {
         let mut next = Next::Again;
         for _ in 0..ROUNDS {
             match self.round(context) {

@@ -4,7 +4,7 @@
 
 use crate::{
     adapter,
-    channel::{Channel, Terms},
+    channel::{Channel, Life, Reach, Terms},
     config::{self, Form, GroupId, PortKey, Settings},
     fabric::Srpt,
     parameters::{MATCH_INITIATOR_ADDRESS, MAX_REQUEST_SIZE, SERVICE_GUID},
@@ -248,11 +248,8 @@ impl Admission {
         };
         report(&status, &connection);
         let channel = Channel::new(connection, session, status, entry, place.permit, terms);
-        place
-            .launcher
-            .launch(KBox::<core::mem::MaybeUninit<Channel>>::write(
-                room, channel,
-            ));
+        let job = KBox::<core::mem::MaybeUninit<Life>>::write(room, channel.into());
+        place.launcher.launch(job);
     }
 
     fn status(
@@ -281,6 +278,7 @@ impl Admission {
             counts: Counts::default(),
             established: AtomicFlag::new(false),
             closing: AtomicFlag::new(false),
+            reach: Reach::default(),
             fences: Inbox::new(),
             waker: place.launcher.waker().clone(),
         }

@@ -6,7 +6,8 @@
 //! ([`config`], through the files of [`fabric`]). It becomes a [`channel`], which one job serves.
 //!
 //! Lock order: `listen::PORT`, then `config::CONFIG`, then LIO's locks or `registry::REGISTRY`.
-//! `adapter::ADAPTERS` is taken with none of these held. The command path takes none of them.
+//! `adapter::ADAPTERS` is taken with none of these held. The command path takes only
+//! `REGISTRY`, for a reset and for a write while a replaced channel lingers.
 
 #![forbid(unsafe_code)]
 

@@ -3,7 +3,7 @@
 //! What the rest of the target, and the operator, can see of a channel.
 
 use crate::{
-    channel::Fence,
+    channel::{Fence, Reach},
     config::{GroupId, PortKey},
     registry,
 };
@@ -119,6 +119,7 @@ pub(crate) struct Status {
     pub(crate) counts: Counts,
     pub(crate) established: AtomicFlag,
     pub(crate) closing: AtomicFlag,
+    pub(crate) reach: Reach,
     /// Resets on the initiator's other channels that wait for this one.
     pub(crate) fences: Inbox<Fence>,
     pub(crate) waker: Waker,

@@ -133,7 +133,7 @@ impl Channel {
     }
 
     #[inline(always)]
-    fn dispatch(&mut self, command: Item<Command>) -> Result {
+    fn dispatch(&mut self, mut command: Item<Command>) -> Result {
         if command.management.is_some() {
             self.manage(command);
             return Ok(());
@@ -141,6 +141,9 @@ impl Channel {
         self.traffic.commands += 1;
         if let Some(ticket) = self.tickets.get_mut(command.index) {
             *ticket = Some(command.ticket);
+        }
+        if command.verdict.is_none() && self.is_contested(&command) {
+            command.verdict = Some(Verdict::Busy);
         }
         if command.verdict.is_some() {
             self.enqueue_reply(command);
@@ -161,6 +164,7 @@ impl Channel {
     #[inline(always)]
     fn run_in_lio(&mut self, command: Item<Command>) {
         self.running += 1;
+        self.writes.add(&command, 1);
         self.session.submit(command);
     }
 

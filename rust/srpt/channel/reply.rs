@@ -61,19 +61,23 @@ impl Channel {
     #[inline]
     pub(super) fn respond(&mut self) -> Result {
         let mut finished = self.session.finished();
+        // An error must not end the loop, or the counts would miss the commands after it.
+        let mut result = Ok(());
         while let Some(command) = finished.pop() {
             if command.management.is_some() {
                 self.hold(command);
                 continue;
             }
             self.running -= 1;
+            self.writes.add(&command, -1);
             match command.success() {
                 Some(data_in) if self.replies.is_empty() && self.connection.reserve().is_some() => {
-                    self.succeed(command, data_in)?
+                    result = result.and_then(|()| self.succeed(command, data_in))
                 }
                 _ => self.enqueue_reply(command),
             }
         }
+        result?;
         if !self.replies.is_empty() {
             self.send_replies()?;
         }

@@ -24,7 +24,7 @@ pub(super) struct Ticket {
 pub(super) enum Verdict {
     /// Its information unit makes no sense.
     Invalid,
-    /// There is no memory for it now.
+    /// There is no memory for it now, or it must not run yet.
     Busy,
     /// It gets no response.
     Aborted,
@@ -96,6 +96,11 @@ impl Task {
             Err(_) => self.long_cdb.extend_from_slice(cdb, GFP_KERNEL)?,
         }
         Ok(())
+    }
+
+    #[inline]
+    pub(super) fn opcode(&self) -> u8 {
+        *self.long_cdb.first().unwrap_or(&self.cdb[0])
     }
 
     pub(super) fn set_table(&mut self, table: Table<'_>) -> Result {
