@@ -84,4 +84,18 @@ a_stalled_unit_holds_up_no_other() {
 	not written 1
 }
 
-run_tests writes_stay_behind_the_old_channel a_stalled_unit_holds_up_no_other
+each_has_one_request() { [[ $(cat "$CHANNELS"/*/in_flight | xargs) == "1 1" ]]; }
+
+a_stalled_reset_holds_up_no_other() {
+	peer_start ""
+	log_in
+	leave_write 1
+	peer_login multi=1
+	ask "task function=$LUN_RESET lun=1 wait=0 quiet=1"
+	wait_for 30 each_has_one_request
+
+	peer_login
+	expect "task code=0" "task function=$LUN_RESET lun=0"
+}
+
+run_tests writes_stay_behind_the_old_channel a_stalled_{unit,reset}_holds_up_no_other

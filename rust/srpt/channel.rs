@@ -78,6 +78,8 @@ pub(crate) struct Channel {
     fetching_table: bool,
     /// The SCSI commands that LIO has.
     running: u32,
+    /// The task-management functions that LIO has.
+    managing: u32,
     writes: Writes,
     /// Whether the last command to start, other than at the head of the queue, was ordered.
     after_ordered: bool,
@@ -122,6 +124,7 @@ impl Channel {
             fetching: Fifo::new(),
             fetching_table: false,
             running: 0,
+            managing: 0,
             writes: Writes::new(),
             after_ordered: false,
             contested: handover::contested(&status),

@@ -37,10 +37,11 @@ impl Job for Life {
     }
 }
 
-/// Fields are dropped in order: LIO gives back any task management, and the entry goes.
+/// Fields are dropped in order: the session ends, and then the entry goes.
 struct Remains {
     session: Session<Srpt>,
     running: u32,
+    managing: u32,
     writes: Writes,
     status: Arc<Status>,
     _entry: Entry,
@@ -54,6 +55,7 @@ impl From<Channel> for Remains {
         Self {
             session: channel.session,
             running: channel.running,
+            managing: channel.managing,
             writes: channel.writes,
             status: channel.status,
             _entry: channel.entry,
@@ -67,17 +69,20 @@ impl Remains {
     fn drain(&mut self) -> Next {
         let mut finished = self.session.finished();
         while let Some(command) = finished.pop() {
-            if command.management.is_none() {
+            if command.management.is_some() {
+                self.managing -= 1;
+            } else {
                 self.running -= 1;
                 self.writes.add(&command, -1);
             }
         }
+        let left = self.running + self.managing;
         self.writes.publish(&self.status);
-        self.status.counts.in_flight.set(self.running);
+        self.status.counts.in_flight.set(left);
         self.status.counts.waiting.set(0);
         // Nothing can reach the initiator any more, so no reset has to wait.
         drop(self.status.fences.take());
-        match self.running {
+        match left {
             0 => Next::Exit,
             _ => Next::Wait,
         }

@@ -103,12 +103,14 @@ impl Channel {
             }
             management.found_early = found && matches!(function, Function::AbortTask(_));
         }
+        self.managing += 1;
         self.session.submit(command);
     }
 
     /// Keeps the reply of a function that LIO has finished.
     #[cold]
     pub(super) fn hold(&mut self, mut command: Item<Command>) {
+        self.managing -= 1;
         let request = command.ticket;
         if let Some(management) = &mut command.management {
             if management.function == Function::LunReset {
