@@ -30,7 +30,7 @@ static void check(int failed, const char *what)
 		err(1, "%s", what);
 }
 
-/* Offers the other end some memory to read, in which each word holds its own offset. */
+/* Offers the other end some memory, in which each word holds its own offset. */
 static void expose_memory(struct ibv_pd *pd)
 {
 	static uint32_t words[4096];
@@ -38,7 +38,8 @@ static void expose_memory(struct ibv_pd *pd)
 		uint64_t address;
 		uint32_t key, len;
 	} description = { .len = sizeof(words) };
-	struct ibv_mr *mr = ibv_reg_mr(pd, words, sizeof(words), IBV_ACCESS_REMOTE_READ);
+	int access = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_LOCAL_WRITE;
+	struct ibv_mr *mr = ibv_reg_mr(pd, words, sizeof(words), access);
 
 	check(!mr, "registering memory");
 	for (size_t offset = 0; offset < sizeof(words); offset += sizeof(*words))

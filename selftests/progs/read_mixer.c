@@ -40,11 +40,15 @@ static void connect_to(const char *address, const char *port)
 		err(1, "registering memory");
 }
 
-/* The WRITE is empty. It is there for its ACK, which can land among the READ's packets. */
+/*
+ * The WRITE changes nothing. It is there for its ACK, which can land among the READ's packets.
+ * An empty one would trip another warning, in rxe_mr_copy().
+ */
 static int post(uint32_t *buffer)
 {
 	memset(buffer, 0, sizeof(*buffers));
-	return rdma_post_writev(id, NULL, NULL, 0, 0, remote.address, remote.key) ||
+	return rdma_post_write(id, NULL, buffer, sizeof(*buffer), mr, 0, remote.address,
+			       remote.key) ||
 	       rdma_post_read(id, NULL, buffer, sizeof(*buffers), mr, IBV_SEND_SIGNALED,
 			      remote.address, remote.key);
 }
