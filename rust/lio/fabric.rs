@@ -9,7 +9,7 @@ use crate::{
 };
 use core::{marker::PhantomData, mem::offset_of};
 use kernel::{
-    error::{from_result, to_result},
+    error::to_result,
     prelude::*,
     types::Opaque,
 };
@@ -340,7 +340,14 @@ impl<F: Fabric> Registration<F> {
     unsafe extern "C" fn init_acl(acl: *mut sys::se_node_acl, name: *const c_char) -> c_int {
         // SAFETY: The call comes from a mkdir in the group's directory, with a C string.
         let (group, name) = unsafe { (Group::<F>::data((*acl).se_tpg), CStr::from_char_ptr(name)) };
-        from_result(|| F::check_acl(group, name).map(|()| 0))
+        let Err(error) = F::check_acl(group, name) else {
+            return 0;
+        };
+        // LIO frees a refused ACL, but not a long name. Renaming the directory does.
+        // SAFETY: LIO has named the directory, which nobody else can reach before this returns.
+        // The format takes no argument.
+        unsafe { sys::config_item_set_name(&raw mut (*acl).acl_group.cg_item, c"".as_char_ptr()) };
+        error.to_errno()
     }
 }
 
