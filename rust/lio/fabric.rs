@@ -8,11 +8,7 @@ use crate::{
     session, Claim,
 };
 use core::{marker::PhantomData, mem::offset_of};
-use kernel::{
-    error::to_result,
-    prelude::*,
-    types::Opaque,
-};
+use kernel::{error::to_result, prelude::*, types::Opaque};
 use support::{
     text::Text,
     wait_group::{Member, WaitGroup},
