@@ -340,8 +340,8 @@ impl<F: Fabric> Registration<F> {
             return 0;
         };
         // LIO frees a refused ACL, but not a long name. Renaming the directory does.
-        // SAFETY: LIO has named the directory, which nobody else can reach before this returns.
-        // The format takes no argument.
+        // SAFETY: LIO has named the item, and nothing reads that name until configfs links it.
+        // `name` is not the item's copy. The format takes no argument.
         unsafe { sys::config_item_set_name(&raw mut (*acl).acl_group.cg_item, c"".as_char_ptr()) };
         error.to_errno()
     }

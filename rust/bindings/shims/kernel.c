@@ -31,6 +31,7 @@ void cmx_shim_timer_setup(struct timer_list *timer, void (*func)(struct timer_li
 	timer_setup(timer, func, 0);
 }
 
+/* Without CONFIG_TASKS_RCU this is a plain grace period, which misses a preempted task. */
 void cmx_shim_wait_for_preempted_tasks(void)
 {
 	synchronize_rcu_tasks();
