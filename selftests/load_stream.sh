@@ -51,7 +51,9 @@ loss_equals_what_the_link_dropped() {
 	defer tc qdisc delete dev "$NETDEV" root
 	before=$(payload_sent)
 	stream 0 --operation datagram --messages 100 --size 4096 --receives 16 --credits
-	has received $((($(payload_sent) - before) / 4100))
+	# Two CPUs can reorder datagrams, and one that was overtaken counts as late.
+	assert_eq $(($(value received) + $(value late))) $((($(payload_sent) - before) / 4100)) \
+		"arrivals"
 	assert_range "$(value lost)" 1 50 "lost"
 }
 

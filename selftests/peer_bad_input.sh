@@ -251,6 +251,7 @@ floods_the_log() {
 nothing_is_left() {
 	expect_disk "$READ seed=1" "status=00 data=right"
 	resources_check
+	bystander_rest
 	memory_check
 }
 

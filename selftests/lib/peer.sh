@@ -74,13 +74,18 @@ bystander_start() {
 	echo "verify lba=$BYSTANDER_LBA" >&"$TO_BYSTANDER"
 }
 
-# Its I/O has been right so far, and one more round is.
-bystander_check() {
+# Its I/O has been right so far, and one more round is. Then it stays logged in, idle.
+bystander_rest() {
 	local TO_PEER=$TO_BYSTANDER FROM_PEER=$FROM_BYSTANDER
 
 	ask "verify lba=$BYSTANDER_LBA"
-	echo "verify lba=$BYSTANDER_LBA" >&"$TO_BYSTANDER"
 	assert_match "$ANSWER" '^verified rounds=[0-9]+; verified rounds=1$' "the bystander"
+}
+
+# The same, but it goes on.
+bystander_check() {
+	bystander_rest
+	echo "verify lba=$BYSTANDER_LBA" >&"$TO_BYSTANDER"
 }
 
 # kernel_memory: the KiB that are neither free, nor caches, nor programs' pages.
@@ -104,7 +109,8 @@ memory_check() {
 	fi
 }
 
-# An object is reported only when a second scan finds it unchanged.
+# An object is reported only when a second scan finds it unchanged. No I/O may be
+# running: a scan misses buffers that move from queue to queue under it.
 leak_check() {
 	local kmemleak=/sys/kernel/debug/kmemleak
 
