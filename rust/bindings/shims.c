@@ -8,3 +8,4 @@
 #include "shims/kernel.c"
 #include "shims/probe.c"
 #include "shims/rdma.c"
+#include "shims/tcp.c"

@@ -114,7 +114,7 @@ impl<'a> Sender<'a> {
                 0 => Depth::Max,
                 count => Depth::Count(count),
             },
-            // For the READ with which the server rouses siw.
+            // An older server needs a READ to make siw notice our first message.
             responder: Depth::Count(1),
         };
         let receives = self.connection.granted().recv_wr;

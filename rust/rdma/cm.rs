@@ -12,6 +12,7 @@ pub(crate) mod id;
 mod listener;
 pub(crate) mod pacer;
 mod request;
+mod siw;
 
 pub use connect::{Address, Route};
 pub use connection::{Connection, State};

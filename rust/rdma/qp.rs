@@ -25,19 +25,13 @@ use kernel::{
 use logic::sizing::{Demand, Direction, Plan, Registration};
 use queues::{Creator, Queues};
 use send::SendQueue;
-use support::{
-    fifo::Fifo,
-    work::{now_ms, Waker},
-};
+use support::{fifo::Fifo, work::Waker};
 
 /// Completions taken from the device in one call.
 const POLL_BATCH: usize = 32;
 
 /// How often to look, a millisecond apart, for the end of a flush before going on without it.
 const FLUSH_POLLS: u32 = 1000;
-
-/// How long an accepted siw connection may be silent before we suspect that it is stuck.
-const ROUSE_MS: u64 = 2000;
 
 /// What a queue pair is to be like.
 pub struct QpConfig<'a> {
@@ -111,7 +105,6 @@ pub(crate) struct Qp {
     completions: KVec<sys::ib_wc>,
     unread: core::ops::Range<usize>,
     stopped: bool,
-    rouse_at_ms: Option<u64>,
     lkey: u32,
     wanted: Plan,
     granted: Plan,
@@ -167,7 +160,6 @@ impl Qp {
             completions,
             unread: 0..0,
             stopped: false,
-            rouse_at_ms: None,
             lkey: pd.lkey(),
             wanted,
             granted,
@@ -240,27 +232,6 @@ impl Qp {
         self.unread.end == POLL_BATCH
     }
 
-    /// siw replies to a request before it listens for data. A message that arrives in between lies
-    /// in the socket until more follows, so after a silent start we make the peer send something.
-    pub(crate) fn accepted(&mut self) {
-        if self.pd.device().is_siw() {
-            self.rouse_at_ms = Some(now_ms() + ROUSE_MS);
-        }
-    }
-
-    #[cold]
-    fn rouse(&mut self, at_ms: u64) {
-        let left_ms = at_ms.saturating_sub(now_ms());
-        if left_ms > 0 {
-            return self.queues.waker().wake_in(left_ms as u32);
-        }
-        self.rouse_at_ms = None;
-        if let Some(slot) = self.reserve() {
-            slot.read_nothing();
-            self.flush();
-        }
-    }
-
     /// Why the queue pair has failed.
     ///
     /// When the peer hangs up, the queue pair may show it before the CM does, in several ways and
@@ -285,9 +256,6 @@ impl Qp {
 
     #[inline]
     pub(crate) fn arm(&mut self) -> bool {
-        if let Some(at_ms) = self.rouse_at_ms {
-            self.rouse(at_ms);
-        }
         self.queues.arm() || !self.unread.is_empty()
     }
 
@@ -311,7 +279,6 @@ impl Qp {
             }
             match id {
                 WrId::Receive(index) => {
-                    self.rouse_at_ms = None;
                     // A WRITE with immediate data takes a receive, and reports bytes that it lacks.
                     if succeeded && !is_message {
                         self.sends.fail();

@@ -212,7 +212,6 @@ impl Connection {
             return Err(error);
         }
         self.open(settled, Phase::Accepted);
-        self.0.qp.accepted();
         Ok(())
     }
 

@@ -2,7 +2,7 @@
 
 //! An owned id of the RDMA CM or the IB CM, with the operations that both offer.
 
-use super::events::Events;
+use super::{events::Events, siw};
 use crate::{Device, Pd, Port};
 use core::{net::SocketAddr, ptr};
 use kernel::{
@@ -171,13 +171,20 @@ impl Id {
     pub(super) unsafe fn accept(&self, qp: *mut sys::ib_qp, data: &[u8], depths: Depths) -> Result {
         let mut parameters = parameters(data, depths)?;
         match self.raw {
-            // SAFETY: The id is alive, and we are not in its handler, which holds this lock.
-            Raw::Rdma(id) => to_result(unsafe {
-                sys::rdma_lock_handler(id);
-                let status = sys::rdma_accept(id, &mut parameters);
-                sys::rdma_unlock_handler(id);
-                status
-            }),
+            Raw::Rdma(id) => {
+                // SAFETY: The id is alive, and we are not in its handler, which holds this lock.
+                to_result(unsafe {
+                    sys::rdma_lock_handler(id);
+                    let status = sys::rdma_accept(id, &mut parameters);
+                    sys::rdma_unlock_handler(id);
+                    status
+                })?;
+                if self.port.as_ref().is_some_and(|p| p.device().is_siw()) {
+                    // SAFETY: The id is alive, and a request's addresses are set before it is ours.
+                    unsafe { siw::announce_unread(id) };
+                }
+                Ok(())
+            }
             // SAFETY: The id and its queue pair are alive, and the data outlives the call.
             Raw::Ib(id) => unsafe {
                 move_qp(id, qp, sys::IB_QPS_RTR, depths)?;

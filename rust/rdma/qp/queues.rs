@@ -194,10 +194,6 @@ impl Queues {
         self.cq.signals.failed.load(Relaxed)
     }
 
-    pub(super) fn waker(&self) -> &Waker {
-        &self.cq.signals.waker
-    }
-
     /// Whether the queue pair will take no more buffers from its shared receive queue.
     pub(super) fn saw_last_receive(&self) -> bool {
         self.cq.signals.last_receive.load(Acquire)

@@ -224,11 +224,7 @@ impl SendQueue {
 
     #[inline(always)]
     pub(super) fn stage_sge(&mut self, addr: u64, length: u32) {
-        self.stage_keyed_sge(addr, length, self.lkey);
-    }
-
-    #[inline(always)]
-    pub(super) fn stage_keyed_sge(&mut self, addr: u64, length: u32, lkey: u32) {
+        let lkey = self.lkey;
         // The kernel's `push_within_capacity` is not inlined.
         let Some(place) = self.sges.spare_capacity_mut().first_mut() else {
             return self.fail();

@@ -183,17 +183,6 @@ impl<'a> Slot<'a> {
         Ok(())
     }
 
-    /// Makes the peer answer, if it serves READs.
-    pub(super) fn read_nothing(mut self) {
-        if self.0.can_read {
-            let first_sge = self.begin();
-            // iWARP sends the key of a READ to the peer, and the domain's opens all memory.
-            self.0.stage_keyed_sge(0, 0, 0);
-            // SAFETY: A slot is free. Only siw gets here, where an empty SGE touches no memory.
-            unsafe { self.0.stage(sys::IB_WR_RDMA_READ, 0, first_sge, (0, 0)) };
-        }
-    }
-
     /// Asks for the completion of all SENDs and WRITEs so far, most of which are not signalled.
     ///
     /// Their buffers then come back, and the connection's `has_passed` tells when.
