@@ -36,6 +36,11 @@ void cmx_shim_lock_sock(struct sock *sk)
 	lock_sock(sk);
 }
 
+bool cmx_shim_sk_is_established(const struct sock *sk)
+{
+	return sk->sk_state == TCP_ESTABLISHED;
+}
+
 bool cmx_shim_sk_has_unread(const struct sock *sk)
 {
 	return !skb_queue_empty(&sk->sk_receive_queue);

@@ -6,7 +6,7 @@
 //! the socket until more follows, so we repeat the notice that TCP gave too early.
 //!
 //! An empty READ would make the peer send more, but a peer's siw that is busy sending answers one
-//! from the memory of its previous request, and so ends the connection.
+//! from the memory of its previous request, which can end the connection.
 
 /// Tells the owner of the TCP socket under `id` if data is waiting there. Sleeps.
 ///
@@ -31,12 +31,13 @@ pub(super) unsafe fn announce_unread(id: *mut sys::rdma_cm_id) {
     if socket.is_null() {
         return;
     }
-    // SAFETY: The lookup gave us a reference. Whoever owns a full socket must expect this notice
-    // from a holder of its lock while data is queued, since TCP's backlog gives it in the same way.
+    // SAFETY: The lookup gave us a reference. TCP's backlog gives this notice in the same way, under
+    // the lock of an established socket with data, so its owner must expect it. The lock also holds
+    // back a FIN or a reset, after which siw would take its side apart without that lock.
     unsafe {
         if sys::sk_fullsock(socket) {
             sys::lock_sock(socket);
-            if sys::sk_has_unread(socket) {
+            if sys::sk_is_established(socket) && sys::sk_has_unread(socket) {
                 sys::sk_data_ready(socket);
             }
             sys::release_sock(socket);
