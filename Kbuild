@@ -24,7 +24,7 @@ srpt_rs-y := rust/srp/srp.o rust/lio/lio.o rust/srpt/srpt.o rust/bindings/same_b
 
 $(call cmx-crate,rust/logic/logic.o)
 $(call cmx-crate,rust/bindings/sys.o)
-$(call cmx-crate,rust/support/support.o,sys)
+$(call cmx-crate,rust/support/support.o,logic sys)
 $(call cmx-crate,rust/rdma/rdma.o,logic sys support)
 $(call cmx-crate,rust/capi/capi.o,logic sys support rdma)
 $(call cmx-crate,rust/cmx/cmx.o,logic support rdma)

@@ -86,8 +86,55 @@ reads_past_a_files_end() {
 	done
 }
 
-# A backstore that lies about having read can repeat only what the same channel has carried.
-reads_that_fill_nothing() {
+# unfilled BLOCKS [LUN]: a read that its disk does not fill must find zeros.
+unfilled() { expect "status=00 data=(00\*$(($1 * 512)))" "$(read10 0 "$1") lun=${2:-$HOLLOW}"; }
+
+# With many buffers in use, the pool hands one logical unit's on to another.
+flood() { expect "" "$* count=40 quiet=1 wait=0" wait; }
+
+nothing_crosses_between_backstores() {
+	local blocks
+
+	for blocks in 1 8 9 128; do
+		flood "$(write10 4096 "$blocks") fill=0xa5"
+		unfilled "$blocks"
+		flood "$(read10 4096 "$blocks")"
+		unfilled "$blocks"
+	done
+	# The end of a buffer outlasts a shorter use of its start.
+	flood "$(write10 4096 256) fill=0xa5"
+	expect status=00 "$(write10 0 129) fill=0 lun=$HOLLOW"
+	unfilled 130
+	unfilled 256
+}
+
+nothing_stays_of_a_refused_write() {
+	expect "status=02 *" "$(write10 16380 32) fill=0xa5 lun=$HOLLOW"
+	unfilled 32
+	# A table of descriptors passes through the same buffers.
+	expect "status=00 data=(00\*4096)" "$(read10 0 8) lun=$HOLLOW pieces=8 listed=0"
+}
+
+nothing_stays_with_a_luns_number() {
+	backstore_block earlier 8
+	lun_add 9
+	peer_ready 9
+	backstore_block later 8 memory_backed=0
+	expect status=00 "$(write10 0 64) fill=0xa5 lun=9"
+	# The reads keep the buffer from expiring meanwhile.
+	{
+		lun_remove "$TPG/lun/lun_9"
+		lun_add 9
+	} &
+	while [[ -d /proc/$! ]]; do ask "$(read10 0 64) lun=9 quiet=1"; done
+	wait $!
+	peer_ready 9
+	unfilled 64 9
+	lun_remove "$TPG/lun/lun_9"
+	for lun in 0 $BROKEN $HOLLOW $FILE; do peer_ready "$lun"; done
+}
+
+nothing_crosses_between_channels() {
 	local blocks
 
 	peer_start ""
@@ -96,9 +143,7 @@ reads_that_fill_nothing() {
 	ask disconnect
 	wait_for 60 channels_are 1
 	peer_login multi=1
-	for blocks in 1 8 9 128; do
-		expect "status=00 data=(00\*$((blocks * 512)))" "$(read10 0 "$blocks") lun=$HOLLOW"
-	done
+	for blocks in 1 8 9 128; do unfilled "$blocks"; done
 }
 
 # LIO stores a buffer that it takes for data-out, whatever way the descriptor points.
@@ -112,4 +157,5 @@ writes_that_bring_nothing() {
 }
 
 run_tests every_format short_reads failed_reads reads_past_a_files_end \
-	reads_that_fill_nothing writes_that_bring_nothing
+	nothing_crosses_between_backstores nothing_stays_{of_a_refused_write,with_a_luns_number} \
+	nothing_crosses_between_channels writes_that_bring_nothing

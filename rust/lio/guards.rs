@@ -12,7 +12,8 @@ const READS: [u8; 4] = [0x08, 0x28, 0xa8, 0x88];
 const SYNCHRONIZE_CACHE: [u8; 2] = [0x35, 0x91];
 const IMMEDIATE: u8 = 0x02;
 
-/// The first bytes of the names of the backends that fill all of a READ, or fail it.
+/// The first bytes of the names of the backends that fill all of a READ or fail it, if their disk
+/// does.
 const FILLING_BACKENDS: [[u8; 7]; 2] = [*b"iblock\0", *b"fileio\0"];
 
 /// WRITE SAME(10) and (16), and the service action of WRITE SAME(32).
@@ -147,7 +148,8 @@ unsafe fn has_backend(se_cmd: &sys::se_cmd, names: &[[u8; 7]]) -> bool {
 }
 
 /// Makes a buffer look like one that LIO allocates: as long as the CDB says, and without old data
-/// wherever LIO may read or return what it did not fill.
+/// wherever LIO may read or return what it did not fill. A disk that leaves a READ unfilled finds
+/// only what its own backstore has carried.
 ///
 /// # Safety
 ///
@@ -165,15 +167,23 @@ pub(crate) unsafe fn fit_buffer(
         (se_cmd.t_data_sg, se_cmd.t_data_nents) = lent.scatterlist(len);
     }
     let moves_blocks = se_cmd.se_cmd_flags & sys::SCF_SCSI_DATA_CDB != 0;
-    match direction {
-        Direction::Out if moves_blocks => {}
-        Direction::Out => lent.zero(len, len),
+    // Unlike an address or a LUN, the index is not soon given to another backstore.
+    // SAFETY: A prepared command holds its device.
+    let backstore = unsafe { (*se_cmd.se_dev).dev_index };
+    let stored = match direction {
+        Direction::Out if moves_blocks => lent.size(),
+        Direction::Out => {
+            lent.zero(len, len);
+            lent.size()
+        }
         Direction::In => {
             // SAFETY: By the caller's promise.
             let fills = unsafe { has_backend(se_cmd, &FILLING_BACKENDS) };
             if !(fills && moves_blocks && READS.contains(&opcode)) {
                 lent.zero(0, len);
             }
+            0
         }
-    }
+    };
+    lent.claim(backstore, stored, len);
 }

@@ -17,4 +17,5 @@ pub mod depth;
 pub mod kstrto;
 pub mod load;
 pub mod pace;
+pub mod residue;
 pub mod sizing;

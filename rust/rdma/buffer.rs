@@ -14,7 +14,7 @@ use kernel::{
 };
 use support::{
     fifo::{self, Fifo, Item},
-    pages::{Lent, PageList},
+    pages::{self, Lent, PageList},
 };
 
 /// The size of the largest buffer.
@@ -29,6 +29,9 @@ const MAX_CHUNK_ORDER: u32 = (SZ_256K / PAGE_SIZE).ilog2();
 /// What a pool may hold however much the others do, so that they cannot starve it.
 const GUARANTEED: u64 = SZ_1M as u64;
 
+/// With this many idle buffers of a size, one changes its purpose rather than another being made.
+const SPARE_FOR_OTHERS: u32 = 8;
+
 /// The bytes in all pools together.
 static POOLED: Atomic<u64> = Atomic::new(0);
 
@@ -39,9 +42,8 @@ struct Charge(u64);
 impl Charge {
     /// Charges `size`, and tells whether the pools still hold at most a quarter of all memory.
     fn new(size: u64) -> (Self, bool) {
-        // SAFETY: The shim only reads a global.
-        let budget = unsafe { sys::totalram_pages() } as u64 / 4 * PAGE_SIZE as u64;
-        (Self(size), POOLED.fetch_add(size, Relaxed) + size <= budget)
+        let pooled = POOLED.fetch_add(size, Relaxed) + size;
+        (Self(size), pooled <= pages::total_bytes() / 4)
     }
 }
 
@@ -61,7 +63,7 @@ fn class_of(len: u32) -> usize {
 /// `chunks` is not empty. They are initialised memory for one device, `size` bytes in all, and
 /// `list` describes their pages in order.
 pub(crate) struct Pages {
-    list: PageList,
+    pub(crate) list: PageList,
     pub(crate) chunks: KVVec<Mapped>,
     pub(crate) size: u32,
     class: usize,
@@ -74,6 +76,8 @@ pub(crate) struct Pages {
     pub(crate) until: u32,
     /// While posted: what the completion reports.
     pub(crate) token: u32,
+    /// What it was last taken from its pool for.
+    purpose: u64,
     charge: Charge,
 }
 
@@ -157,6 +161,7 @@ impl Buffer {
             synced: 0,
             until: 0,
             token: 0,
+            purpose: 0,
             charge: Charge::default(),
         })?))
     }
@@ -216,11 +221,27 @@ impl Buffer {
         if self.0.is_busy() {
             return Err(EBUSY);
         }
+        self.0.list.overwrite(u32::MAX);
         self.each_part(offset, bytes.len(), |to, done, part| {
             // SAFETY: The part is memory that we have to ourselves, so it is not in `bytes`.
             unsafe { to.copy_from_nonoverlapping(bytes[done..][..part].as_ptr(), part) };
         })
     }
+}
+
+/// Puts an idle buffer that was taken for `purpose` first. Returns `false` if there is none, and a
+/// new one of the size in `growth` is better than changing the purpose of another.
+#[inline(never)]
+fn bring_forward(idle: &mut Fifo<Pages>, purpose: u64, growth: Option<u64>) -> bool {
+    let (mut found, mut count) = (false, 0);
+    let mut suitable = idle.extract(|pages| {
+        count += 1;
+        pages.purpose == purpose && !core::mem::replace(&mut found, true)
+    });
+    if let Some(pages) = suitable.pop() {
+        idle.push_front(pages);
+    }
+    found || count >= SPARE_FOR_OTHERS || growth.is_none_or(|size| !Charge::new(size).1)
 }
 
 /// Hands out buffers up to a total size, and keeps those that come back for reuse.
@@ -259,22 +280,35 @@ impl BufferPool {
     /// A buffer of at least `len` bytes. Fails with `ENOBUFS` at the limit. May sleep.
     #[inline(always)]
     pub fn take(&mut self, len: u32) -> Result<Buffer> {
+        self.take_for(len, 0)
+    }
+
+    /// Like [`Self::take`], but prefers a buffer that was last taken for the same `purpose`.
+    #[inline(always)]
+    pub fn take_for(&mut self, len: u32, purpose: u64) -> Result<Buffer> {
         let class = class_of(len);
         let size = (PAGE_SIZE as u64) << class;
         let idle = self.idle.get_mut(class).ok_or(ENOBUFS)?;
         self.used |= 1 << class;
+        if idle.front().is_some_and(|next| next.purpose != purpose) {
+            let can_grow = self.lent_bytes + self.idle_bytes + size <= self.limit;
+            if !bring_forward(idle, purpose, can_grow.then_some(size)) {
+                return self.grow(len, size, purpose);
+            }
+        }
         if let Some(mut pages) = idle.pop() {
             if !pages.is_busy() {
                 self.idle_bytes -= size;
                 self.lent_bytes += size;
+                pages.purpose = purpose;
                 return Ok(Buffer(pages));
             }
             idle.push(pages);
         }
-        self.grow(len, size)
+        self.grow(len, size, purpose)
     }
 
-    fn grow(&mut self, len: u32, size: u64) -> Result<Buffer> {
+    fn grow(&mut self, len: u32, size: u64, purpose: u64) -> Result<Buffer> {
         let room = self.limit.checked_sub(self.lent_bytes + size);
         let room = room.ok_or(ENOBUFS)?;
         for idle in self.idle.iter_mut().rev() {
@@ -291,7 +325,7 @@ impl BufferPool {
             }
         }
         let mut buffer = Buffer::new(&self.device, len)?;
-        buffer.0.charge = charge;
+        (buffer.0.charge, buffer.0.purpose) = (charge, purpose);
         self.lent_bytes += size;
         Ok(buffer)
     }

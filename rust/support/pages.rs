@@ -3,6 +3,7 @@
 //! Scatterlists that are built once and lent out many times.
 
 use kernel::{page::PAGE_SIZE, prelude::*};
+use logic::residue::Residue;
 
 /// A scatterlist with one whole page in each entry, the only shape that every LIO backend takes.
 ///
@@ -15,6 +16,7 @@ pub struct PageList {
     entries: KVVec<sys::scatterlist>,
     filled: usize,
     cut: usize,
+    residue: Residue,
 }
 
 impl PageList {
@@ -30,6 +32,7 @@ impl PageList {
             entries,
             filled: 0,
             cut: 0,
+            residue: Residue::default(),
         })
     }
 
@@ -48,6 +51,12 @@ impl PageList {
             };
             self.filled += 1;
         }
+    }
+
+    /// Notes that the first `len` bytes get data which nobody has [claimed](Lent::claim) yet.
+    #[inline]
+    pub fn overwrite(&mut self, len: u32) {
+        self.residue.overwrite(len);
     }
 
     /// Lends out the first `len` bytes, if the list has that many.
@@ -86,6 +95,17 @@ impl Lent<'_> {
         (list.entries.as_mut_ptr(), count as u32)
     }
 
+    /// Leaves only zeros and `owner`'s data in the first `len` bytes, of which `stored` are new
+    /// data for it. Unless the list began as zeros, that holds only for a claim that stores all.
+    #[inline]
+    pub fn claim(&mut self, owner: u32, stored: u32, len: u32) {
+        let len = len.min(self.len);
+        let clean = self.list.residue.claim(owner, stored, len);
+        if clean < len {
+            self.zero(clean, len);
+        }
+    }
+
     /// Clears the bytes lent from `start` to `end`, and the rest of the page that `end` is in.
     pub fn zero(&mut self, start: u32, end: u32) {
         let (start, count) = (
@@ -103,4 +123,11 @@ impl Lent<'_> {
             offset = 0;
         }
     }
+}
+
+/// The size of the host's memory.
+pub fn total_bytes() -> u64 {
+    // SAFETY: The shim only reads a global.
+    let pages = unsafe { sys::totalram_pages() };
+    pages as u64 * PAGE_SIZE as u64
 }

@@ -119,6 +119,7 @@ impl<'a> Slot<'a> {
         if buffer.0.is_busy() {
             return Err((EBUSY, buffer));
         }
+        buffer.0.list.overwrite(len);
         self.transfer(Direction::Read, buffer, len, from, token)
     }
 

@@ -208,7 +208,8 @@ impl Channel {
             self.after_ordered = need.attribute == Attribute::Ordered;
         }
         if need.len > 0 {
-            match self.pool.take(need.len) {
+            // A buffer that stays with its logical unit need not be cleared.
+            match self.pool.take_for(need.len, command.ticket.lun) {
                 Ok(buffer) if need.fetches => return self.fetch(command, buffer, need.len),
                 Ok(buffer) => command.data = Data::Pooled(buffer),
                 Err(_) => {
