@@ -76,6 +76,8 @@ pub(crate) struct Pages {
     pub(crate) until: u32,
     /// While posted: what the completion reports.
     pub(crate) token: u32,
+    /// While a READ on rxe fills it: where that must overwrite a canary.
+    pub(crate) canary_at: Option<u32>,
     /// What it was last taken from its pool for.
     purpose: u64,
     charge: Charge,
@@ -161,6 +163,7 @@ impl Buffer {
             synced: 0,
             until: 0,
             token: 0,
+            canary_at: None,
             purpose: 0,
             charge: Charge::default(),
         })?))
@@ -218,10 +221,15 @@ impl Buffer {
 
     /// Copies `bytes` to `offset`. Fails with `EBUSY` while TCP is still sending the old ones.
     pub fn write_at(&mut self, offset: u32, bytes: &[u8]) -> Result {
+        self.0.list.overwrite(u32::MAX);
+        self.store(offset, bytes)
+    }
+
+    /// [`Self::write_at`] for a caller that has noted the change in the list.
+    pub(crate) fn store(&mut self, offset: u32, bytes: &[u8]) -> Result {
         if self.0.is_busy() {
             return Err(EBUSY);
         }
-        self.0.list.overwrite(u32::MAX);
         self.each_part(offset, bytes.len(), |to, done, part| {
             // SAFETY: The part is memory that we have to ourselves, so it is not in `bytes`.
             unsafe { to.copy_from_nonoverlapping(bytes[done..][..part].as_ptr(), part) };

@@ -129,6 +129,11 @@ impl Device {
         unsafe { sys::ib_driver_id(self.as_raw()) == sys::RDMA_DRIVER_SIW }
     }
 
+    pub(crate) fn is_rxe(&self) -> bool {
+        // SAFETY: The device is alive.
+        unsafe { sys::ib_driver_id(self.as_raw()) == sys::RDMA_DRIVER_RXE }
+    }
+
     pub(crate) fn disconnects(&self) -> &Atomic<u32> {
         &self.0.disconnects
     }

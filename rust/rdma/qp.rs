@@ -5,6 +5,7 @@
 //! One owner posts and polls, so nothing here takes a lock. Work requests are staged, and go to
 //! the device together at the next flush.
 
+mod canary;
 mod datagram;
 mod messages;
 mod queues;
@@ -22,7 +23,7 @@ use kernel::{
     prelude::*,
     time::{delay::fsleep, Delta},
 };
-use logic::sizing::{Demand, Direction, Plan, Registration};
+use logic::sizing::{Demand, Plan, Registration};
 use queues::{Creator, Queues};
 use send::SendQueue;
 use support::{fifo::Fifo, work::Waker};
@@ -262,10 +263,10 @@ impl Qp {
     #[inline(always)]
     pub(crate) fn next_completion(&mut self) -> Option<Completion> {
         loop {
-            if let Some(buffer) = self.sends.pop_finished(Direction::Write) {
+            if let Some(buffer) = self.sends.pop_sent() {
                 return Some(Completion::Sent(buffer));
             }
-            if let Some(buffer) = self.sends.pop_finished(Direction::Read) {
+            if let Some(buffer) = self.sends.pop_fetched() {
                 let token = buffer.0.token;
                 return Some(Completion::Fetched(buffer, token));
             }

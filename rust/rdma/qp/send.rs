@@ -3,6 +3,7 @@
 //! The send queue: counting its slots, staging work requests, and choosing which to signal.
 
 use super::{
+    canary::Canary,
     datagram::Destination,
     messages::Messages,
     queues::Queues,
@@ -88,6 +89,7 @@ pub(super) struct SendQueue {
     pub(super) max_inline: u32,
     pub(super) can_read: bool,
     pub(super) splices: bool,
+    pub(super) canary: Option<Canary>,
     failed: bool,
     fault: bool,
     pub(super) lkey: u32,
@@ -126,6 +128,7 @@ impl SendQueue {
             max_inline: 0,
             can_read: false,
             splices: port.transport() == Transport::Iwarp && port.device().has_virtual_dma(),
+            canary: Canary::new(port.device()),
             failed: false,
             fault: false,
             lkey: pd.lkey(),
@@ -377,8 +380,33 @@ impl SendQueue {
     }
 
     #[inline(always)]
-    pub(super) fn pop_finished(&mut self, direction: Direction) -> Option<Buffer> {
-        self.lane(direction).pop_finished()
+    pub(super) fn pop_sent(&mut self) -> Option<Buffer> {
+        self.output.pop_finished()
+    }
+
+    /// The buffer of a READ that has brought all of its data. One that has not fails the queue.
+    #[inline(always)]
+    pub(super) fn pop_fetched(&mut self) -> Option<Buffer> {
+        let buffer = self.input.pop_finished()?;
+        if self.canary.is_some_and(|canary| canary.survives(&buffer)) {
+            self.torn(buffer);
+            return None;
+        }
+        Some(buffer)
+    }
+
+    #[cold]
+    fn torn(&mut self, Buffer(mut pages): Buffer) {
+        support::log_limited!(
+            pr_warn,
+            "{} completed a READ without all of its data, so that connection ends; \
+             rxe needs a network that keeps packets in order",
+            self.port.device().name()
+        );
+        self.fail();
+        // It stays until the queue pair is destroyed, and holds back the READs behind it.
+        pages.until = self.input.completed.wrapping_add(1);
+        self.input.buffers.push_front(pages);
     }
 
     pub(super) fn has_registered_in_flight(&self) -> bool {

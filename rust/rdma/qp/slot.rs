@@ -3,6 +3,7 @@
 //! The only way to post to a send queue.
 
 use super::{
+    canary::Canary,
     send::SendQueue,
     transfer::{flow_of, opcode_of, Transfer},
     Remotes,
@@ -120,6 +121,13 @@ impl<'a> Slot<'a> {
             return Err((EBUSY, buffer));
         }
         buffer.0.list.overwrite(len);
+        if let Some(canary) = self.0.canary {
+            canary.place(&mut buffer, len);
+            if !Canary::guards(len) {
+                buffer.0.token = token;
+                return self.transfer_in_parts(Direction::Read, buffer, len, from);
+            }
+        }
         self.transfer(Direction::Read, buffer, len, from, token)
     }
 
@@ -180,7 +188,9 @@ impl<'a> Slot<'a> {
         if !registered {
             pages.hand_over(len, flow_of(direction));
         }
-        self.0.issue(Transfer::new(direction, pages, len, remotes));
+        let mut transfer = Transfer::new(direction, pages, len, remotes);
+        transfer.checks_tail = direction == Direction::Read && sends.canary.is_some();
+        self.0.issue(transfer);
         Ok(())
     }
 

@@ -2,7 +2,7 @@
 
 //! RDMA READs and WRITEs of any size, issued in pieces as slots and MRs come free.
 
-use super::send::SendQueue;
+use super::{canary::Canary, send::SendQueue};
 use crate::{buffer::Pages, dma::Flow};
 use kernel::{error::to_result, page::PAGE_SIZE, prelude::*, types::Opaque};
 use logic::sizing::{Direction, WORK_REQUESTS_PER_MR};
@@ -62,6 +62,8 @@ pub(super) struct Transfer {
     local: Cursor,
     remote: Cursor,
     left: u32,
+    /// Whether the last byte is to be read again, should the canary not guard it.
+    pub(super) checks_tail: bool,
 }
 
 /// A contiguous part of a buffer.
@@ -87,7 +89,19 @@ impl Transfer {
             local: Cursor::default(),
             remote: Cursor::default(),
             left: len,
+            checks_tail: false,
         }
+    }
+
+    /// Steps back over the last byte that [`Self::next_part`] has given out.
+    #[cold]
+    fn step_back(&mut self) {
+        if self.local.offset == 0 {
+            self.local.index -= 1;
+            let chunk = self.pages.chunks.get(self.local.index);
+            self.local.offset = chunk.map_or(1, |chunk| chunk.memory().len());
+        }
+        self.local.offset -= 1;
     }
 
     /// The next part of the buffer, of at most `limit` bytes.
@@ -183,7 +197,7 @@ impl SendQueue {
                 remote.key,
             );
             let wanted = transfer.left.min(remote.len - transfer.remote.offset);
-            let issued = match wanted {
+            let mut issued = match wanted {
                 0 => 0,
                 _ if registered => self
                     .issue_piece(&mut transfer, wanted, target)
@@ -191,6 +205,11 @@ impl SendQueue {
                     .unwrap_or(0),
                 _ => self.issue_direct(&mut transfer, wanted, target),
             };
+            if issued == transfer.left && transfer.checks_tail && !Canary::guards(issued) {
+                transfer.checks_tail = false;
+                transfer.step_back();
+                issued -= 1;
+            }
             transfer.remote.advance(issued, remote.len);
             transfer.left -= issued;
         }
