@@ -14,6 +14,7 @@ pub mod timers;
 
 pub mod credits;
 pub mod depth;
+pub mod keepalive;
 pub mod kstrto;
 pub mod load;
 pub mod pace;

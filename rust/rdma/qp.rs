@@ -105,6 +105,8 @@ pub(crate) struct Qp {
     receive_room: u32,
     completions: KVec<sys::ib_wc>,
     unread: core::ops::Range<usize>,
+    /// Counts the polls that brought a completion, and wraps.
+    polled: u32,
     stopped: bool,
     lkey: u32,
     wanted: Plan,
@@ -160,6 +162,7 @@ impl Qp {
             receive_room: granted.recv_wr,
             completions,
             unread: 0..0,
+            polled: 0,
             stopped: false,
             lkey: pd.lkey(),
             wanted,
@@ -230,7 +233,24 @@ impl Qp {
             return true;
         }
         self.unread = 0..self.queues.poll(&mut self.completions);
+        self.polled = self.polled.wrapping_add(u32::from(self.unread.end > 0));
         self.unread.end == POLL_BATCH
+    }
+
+    /// A number that changes with each batch of completions.
+    pub(crate) fn polled(&self) -> u32 {
+        self.polled
+    }
+
+    /// Sees to it that a completion is due, which only a live peer brings about.
+    pub(crate) fn probe(&mut self) {
+        // This also keeps the WRITE from following a READ, which rxe could then not repeat.
+        if self.sends.awaited == 0 {
+            if let Some(slot) = self.reserve() {
+                slot.write_nothing();
+            }
+            self.flush();
+        }
     }
 
     /// Why the queue pair has failed.

@@ -230,32 +230,51 @@ impl Channel {
         self.replies.push(command);
     }
 
+    fn watch_peer(&mut self, context: &Context<'_>) -> Result {
+        let watched = self
+            .connection
+            .keep_alive(context, self.status.peer_timeout_ms());
+        watched.map_err(|_| {
+            log_limited!(
+                pr_warn,
+                "{} is closed because the initiator has stopped answering; check that host and \
+                 the link",
+                *self.status
+            );
+            CLOSE
+        })
+    }
+
     #[inline]
-    fn serve(&mut self, context: &Context<'_>) -> Next {
+    fn work(&mut self, context: &Context<'_>) -> Result<Next> {
         let mut next = Next::Again;
         for _ in 0..ROUNDS {
-            match self.round(context) {
-                Ok(true) => continue,
-                Ok(false) => next = Next::Wait,
-                Err(error) => {
-                    self.status.counts.publish(&self.traffic);
-                    self.status.close();
-                    if error != CLOSE {
-                        log_limited!(
-                            pr_warn,
-                            "{} is closed because its connection failed ({error:?}); \
-                             check the link and the initiator's log",
-                            *self.status
-                        );
-                    }
-                    return Next::Exit;
-                }
+            if !self.round(context)? {
+                next = Next::Wait;
+                break;
             }
-            break;
         }
         self.status.counts.in_flight.set(self.credits.in_use());
         self.status.counts.waiting.set(self.queued);
         self.free_idle_buffers(context);
-        next
+        self.watch_peer(context)?;
+        Ok(next)
+    }
+
+    #[inline]
+    fn serve(&mut self, context: &Context<'_>) -> Next {
+        self.work(context).unwrap_or_else(|error| {
+            self.status.counts.publish(&self.traffic);
+            self.status.close();
+            if error != CLOSE {
+                log_limited!(
+                    pr_warn,
+                    "{} is closed because its connection failed ({error:?}); \
+                     check the link and the initiator's log",
+                    *self.status
+                );
+            }
+            Next::Exit
+        })
     }
 }

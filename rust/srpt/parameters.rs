@@ -16,6 +16,7 @@ pub(crate) static SRQ_SIZE: Atomic<u32> = Atomic::new(4095);
 /// 0 until it is given, or the first device appears.
 pub(crate) static SERVICE_GUID: Atomic<u64> = Atomic::new(0);
 pub(crate) static MAX_CHANNELS: Atomic<u32> = Atomic::new(4096);
+pub(crate) static DEAD_PEER_TIMEOUT: Atomic<u32> = Atomic::new(90);
 pub(crate) static MATCH_INITIATOR_ADDRESS: AtomicFlag = AtomicFlag::new(false);
 pub(crate) static IB_CM_ON_ROCE: AtomicFlag = AtomicFlag::new(false);
 
@@ -99,6 +100,13 @@ number_parameter!(
     0o644,
     1..=1 << 20,
     "Channels that may be open or closing at once (default 4096)"
+);
+number_parameter!(
+    dead_peer_timeout,
+    DEAD_PEER_TIMEOUT,
+    0o644,
+    4..=86400,
+    "Seconds until the channel of a dead initiator is closed (4..86400, default 90)"
 );
 flag_parameter!(
     match_initiator_address,

@@ -5,6 +5,7 @@
 use crate::{
     channel::{Fence, Reach},
     config::{GroupId, PortKey},
+    parameters::DEAD_PEER_TIMEOUT,
     registry,
 };
 use core::{
@@ -136,6 +137,12 @@ impl Status {
     #[inline]
     pub(crate) fn is_closing(&self) -> bool {
         self.closing.load(Relaxed)
+    }
+
+    /// How long the initiator may stay silent.
+    #[inline]
+    pub(crate) fn peer_timeout_ms(&self) -> u32 {
+        DEAD_PEER_TIMEOUT.load(Relaxed) * 1000
     }
 
     /// Whether both channels join the same initiator port to the same target port.

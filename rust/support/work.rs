@@ -164,7 +164,11 @@ impl Task {
     }
 
     fn wake_in(&self, ms: u32) {
-        let expires = jiffies().wrapping_add(msecs_to_jiffies(ms));
+        self.wake_at(jiffies().wrapping_add(msecs_to_jiffies(ms)));
+    }
+
+    #[inline]
+    fn wake_at(&self, expires: usize) {
         // SAFETY: The timer is initialised. The job's exit shuts it down for good, or else the drop
         // of its launcher, and both hold the task until then.
         unsafe { sys::timer_reduce(self.timer.get(), expires) };
@@ -224,6 +228,12 @@ impl Context<'_> {
     /// Asks for a run in `ms` milliseconds, unless an earlier one has been asked for.
     pub fn wake_in(&self, ms: u32) {
         self.0.wake_in(ms);
+    }
+
+    /// Like [`Self::wake_in`], for a time in [`jiffies`].
+    #[inline]
+    pub fn wake_at(&self, jiffies: usize) {
+        self.0.wake_at(jiffies);
     }
 }
 

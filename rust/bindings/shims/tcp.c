@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
 #include <linux/rcupdate.h>
+#include <linux/tcp.h>
 #include <net/inet6_hashtables.h>
 #include <net/inet_hashtables.h>
 #include <net/sock.h>
@@ -49,4 +50,14 @@ bool cmx_shim_sk_has_unread(const struct sock *sk)
 void cmx_shim_sk_data_ready(struct sock *sk)
 {
 	READ_ONCE(sk->sk_data_ready)(sk);
+}
+
+u32 cmx_shim_tcp_snd_una(const struct sock *sk)
+{
+	return READ_ONCE(tcp_sk(sk)->snd_una);
+}
+
+u32 cmx_shim_tcp_rcv_nxt(const struct sock *sk)
+{
+	return READ_ONCE(tcp_sk(sk)->rcv_nxt);
 }

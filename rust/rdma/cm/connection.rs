@@ -12,15 +12,17 @@ use crate::{
     qp::Qp, stats, tuning, Completion, Mark, Pd, Port, QpConfig, RecvBuf, Remote, Slot, Transport,
 };
 use core::mem::ManuallyDrop;
-use kernel::{error::to_result, prelude::*, sync::Arc};
+use kernel::{error::to_result, prelude::*, sync::Arc, time::msecs_to_jiffies};
 use logic::{
     depth::{self, Depths, Settled, Wish},
+    keepalive::{Keepalive, Peer, CHECKS},
     sizing::Plan,
     timers::Timers,
 };
 use support::{
     fifo::{self, Item, Node},
     quota::Permit,
+    work::{jiffies, Context},
 };
 
 /// Where a [`Connection`] is in its life.
@@ -66,6 +68,9 @@ pub(super) struct Link {
     depths: Depths,
     pub(super) port: Port,
     pub(super) turn: pacer::Turn,
+    keepalive: Keepalive,
+    /// When `keepalive` last checked, in jiffies.
+    checked_at: usize,
     _permit: Option<Arc<Permit>>,
 }
 
@@ -106,6 +111,8 @@ impl Connection {
             depths: Depths::default(),
             port,
             turn: pacer::Turn::default(),
+            keepalive: Keepalive::default(),
+            checked_at: jiffies(),
             _permit: None,
         };
         Ok(Self(ManuallyDrop::new(KBox::write(room, fifo::node(link)))))
@@ -271,6 +278,44 @@ impl Connection {
                 self.abandon(EPROTO);
             }
         }
+    }
+
+    /// Watches the peer, and fails with `ETIMEDOUT` within about `timeout_ms` of its death.
+    ///
+    /// Call this at the end of each run, after the flush. It uses the job's timer. An idle peer gets
+    /// an empty RDMA WRITE now and then, which its adapter answers if it allows remote writes.
+    #[inline]
+    pub fn keep_alive(&mut self, context: &Context<'_>, timeout_ms: u32) -> Result {
+        let interval = msecs_to_jiffies(timeout_ms / CHECKS);
+        if jiffies().wrapping_sub(self.0.checked_at) >= interval {
+            self.check_peer()?;
+            self.0.checked_at = jiffies();
+        }
+        context.wake_at(self.0.checked_at.wrapping_add(interval));
+        Ok(())
+    }
+
+    #[cold]
+    fn check_peer(&mut self) -> Result {
+        let link = &mut **self.0;
+        if !matches!(link.phase, Phase::Accepted | Phase::Open) {
+            return Ok(());
+        }
+        // SAFETY: The connection has been accepted or established.
+        let progress = match unsafe { link.id.siw_socket() } {
+            Some(socket) => socket.progress(),
+            // An iWARP adapter may hold back all sends until the peer's first message.
+            None if link.qp.polled() == 0 && link.port.transport() == Transport::Iwarp => {
+                return Ok(())
+            }
+            None => link.qp.polled(),
+        };
+        match link.keepalive.check(progress) {
+            Peer::Alive => {}
+            Peer::Silent => link.qp.probe(),
+            Peer::Dead => return Err(ETIMEDOUT),
+        }
+        Ok(())
     }
 
     /// Sleeps until the connection is established, for at most `timeout_ms`.

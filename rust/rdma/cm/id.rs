@@ -132,6 +132,17 @@ impl Id {
         }
     }
 
+    /// The connection's TCP socket, if it is on siw and can be found.
+    ///
+    /// # Safety
+    ///
+    /// The id must have come with a request, or have been established.
+    pub(super) unsafe fn siw_socket(&self) -> Option<siw::Socket> {
+        self.port.as_ref().filter(|port| port.device().is_siw())?;
+        // SAFETY: The id is alive, and by the caller's promise its addresses are final.
+        unsafe { siw::Socket::of(self.as_rdma_cm().ok()?) }
+    }
+
     /// Creates the id's queue pair, ready for receives.
     ///
     /// # Safety
@@ -179,9 +190,9 @@ impl Id {
                     sys::rdma_unlock_handler(id);
                     status
                 })?;
-                if self.port.as_ref().is_some_and(|p| p.device().is_siw()) {
-                    // SAFETY: The id is alive, and a request's addresses are set before it is ours.
-                    unsafe { siw::announce_unread(id) };
+                // SAFETY: The id came with a request.
+                if let Some(socket) = unsafe { self.siw_socket() } {
+                    socket.announce_unread();
                 }
                 Ok(())
             }

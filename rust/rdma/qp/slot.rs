@@ -197,15 +197,21 @@ impl<'a> Slot<'a> {
     /// Asks for the completion of all SENDs and WRITEs so far, most of which are not signalled.
     ///
     /// Their buffers then come back, and the connection's `has_passed` tells when.
-    pub fn signal(mut self) -> Mark {
+    pub fn signal(self) -> Mark {
         self.0.signal(Direction::Write);
         let lane = self.0.lane(Direction::Write);
-        if lane.signalled != lane.issued {
-            let first_sge = self.begin();
-            // SAFETY: A slot is free, and an empty WRITE touches no memory on either side.
-            unsafe { self.0.stage(sys::IB_WR_RDMA_WRITE, 0, first_sge, (0, 0)) };
-            self.0.signal(Direction::Write);
+        match lane.signalled == lane.issued {
+            true => Mark(lane.issued),
+            false => self.write_nothing(),
         }
+    }
+
+    /// Stages an empty WRITE for the sake of its completion.
+    pub(super) fn write_nothing(mut self) -> Mark {
+        let first_sge = self.begin();
+        // SAFETY: A slot is free, and an empty WRITE touches no memory on either side.
+        unsafe { self.0.stage(sys::IB_WR_RDMA_WRITE, 0, first_sge, (0, 0)) };
+        self.0.signal(Direction::Write);
         Mark(self.0.lane(Direction::Write).issued)
     }
 }
