@@ -66,4 +66,44 @@ channels_in_all() {
 	peer_login multi=1
 }
 
-run_tests bytes_in_a_command descriptors_in_a_command bytes_held_for_a_channel channels_in_all
+default_follows_memory() {
+	local wanted
+	wanted=$(awk '/^MemTotal:/ { n = int($2 / 8192); print n < 256 ? 256 : n }' /proc/meminfo)
+
+	assert_eq "$(<"$MAX_CHANNELS")" "$wanted" max_channels
+	assert_eq "$(<"${MAX_CHANNELS%/*}/default_max_channels")" "$wanted" default_max_channels
+}
+
+a_login_replaces_before_it_counts() {
+	wait_for 60 channels_are 0
+	defer put "$MAX_CHANNELS" "$(<"$MAX_CHANNELS")"
+	put "$MAX_CHANNELS" 3
+	acl_add "$(initiator_id 1)"
+	peer_start ""
+	expect "" "$LOGIN multi=1 count=3 quiet=1"
+	expect "rejected reason=0x10006" "$LOGIN initiator=$(initiator_id 1)"
+
+	# The old ones stay unanswered, and so keep their queue pairs.
+	expect "accepted * flags=0x01" "$LOGIN"
+	expect "" "$LOGIN multi=1 count=2 quiet=1"
+	peer_ready 0
+	expect "rejected reason=0x10006" "$LOGIN multi=1"
+}
+
+# srp_peer answers a disconnect only on its current channel.
+closing_channels_are_bounded() {
+	wait_for 60 channels_are 0
+	wait_for 60 file_is "$STATISTICS/disconnects_waiting" 0
+	defer put "$MAX_CHANNELS" "$(<"$MAX_CHANNELS")"
+	defer put "$KNOBS/disconnect_timeout_ms" "$(<"$KNOBS/disconnect_timeout_ms")"
+	put "$MAX_CHANNELS" 2
+	put "$KNOBS/disconnect_timeout_ms" 600000
+	peer_start ""
+	expect "" "$LOGIN count=4 quiet=1"
+	expect "rejected reason=0x10006" "$LOGIN"
+	klog_has "refused: 4 channels are open or closing"
+}
+
+run_tests default_follows_memory bytes_in_a_command descriptors_in_a_command \
+	bytes_held_for_a_channel channels_in_all a_login_replaces_before_it_counts \
+	closing_channels_are_bounded

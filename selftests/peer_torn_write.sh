@@ -7,11 +7,11 @@
 . "$(dirname "$0")/lib/srp.sh"
 . "$(dirname "$0")/lib/peer.sh"
 
-MISSING=/sys/module/short_read/parameters/missing
+MISSING=/sys/module/tamper/parameters/missing
 
 setup() {
 	CMX_TARGET=srpt_rs srp_rig rxe 8
-	load_module short_read
+	load_module tamper
 	peer_identify
 }
 

@@ -11,8 +11,9 @@ MATCH_INITIATOR=/sys/module/srpt_rs/parameters/match_initiator_address
 
 setup() {
 	rig_loop rxe
-	SOURCE=${ADDR4%.*}.7
+	SOURCE=${ADDR4%.*}.7 SOURCE6=${ADDR6%:*}:7
 	ip address add "$SOURCE/24" dev "$NETDEV"
+	ip address add "$SOURCE6/64" dev "$NETDEV" nodad
 	target_load
 	backstore_block disk 4
 }
@@ -48,28 +49,39 @@ port_id_in_a_later_portal_group() {
 	srp_disk 3
 }
 
-# As with ib_srpt, this is the target's own address, which admits everyone.
 ipv4_address() {
+	export_as guid "$SOURCE"
+	srp_refused
+	srp_login "src=$SOURCE"
+	assert_eq "$(channel_values acl)" "$SOURCE" acl
+}
+
+ipv6_address() {
+	export_as guid "$(printf '2001:0db8:000c:%04d:0000:0000:0000:0007' "$RIG")"
+	srp_refused "address=$ADDR6" "src=[$ADDR6]"
+	srp_login "address=$ADDR6" "src=[$SOURCE6]"
+}
+
+# In ib_srpt such an ACL admits everyone.
+targets_own_address() {
 	export_as guid "$ADDR4"
+	srp_refused "src=$SOURCE"
+	klog_has "refused: the ACL $ADDR4 names the target's own.*create the ACL $SOURCE under $(port_guid)"
+
+	put "$MATCH_INITIATOR" 0
+	defer put "$MATCH_INITIATOR" 1
 	srp_login "src=$SOURCE"
 	klog_has 'srpt_rs: .*match_initiator_address'
 }
 
-ipv6_address() {
-	export_as guid "$(printf '2001:0db8:000c:%04d:0000:0000:0000:0001' "$RIG")"
-	srp_login "address=$ADDR6"
-}
-
-initiator_address() {
-	put "$MATCH_INITIATOR" 1
-	defer put "$MATCH_INITIATOR" 0
-
-	export_as guid "$ADDR4"
-	srp_refused "src=$SOURCE"
-	klog_has "srpt_rs: login from .* refused: .*$SOURCE"
-	acl_add "$SOURCE"
-	srp_login "src=$SOURCE"
-	assert_eq "$(channel_values acl)" "$SOURCE" acl
+claimed_address_is_ignored() {
+	load_module tamper "source=$SOURCE"
+	export_as guid "$SOURCE"
+	srp_refused
+	klog_has "login from .* \($ADDR4\) refused"
+	acl_add "$ADDR4"
+	srp_login
+	assert_eq "$(channel_values peer)" "$ADDR4" peer
 }
 
 refusal_names_what_would_match() {
@@ -95,6 +107,26 @@ disabled_portal_group() {
 	srp_login
 }
 
+# never_enabled_portal_group gid|guid: beside an enabled one of the first form.
+never_enabled_portal_group() {
+	local wwn=0x acl
+
+	export_as gid "$(initiator_id 1)"
+	wwn+=$(port_gid) acl=$(initiator_id)
+	[[ $1 == gid ]] || wwn=$(port_guid) acl=$ADDR4
+	TPG=$SRPT/$wwn/tpgt_2
+	mkdir -p "$TPG"
+	defer tpg_remove "$TPG"
+	lun_add
+	acl_add "$acl"
+	srp_refused
+	klog_has 'refused: its portal group .* is not enabled'
+	put "$TPG/enable" 0
+	srp_refused
+	put "$TPG/enable" 1
+	srp_login
+}
+
 malformed_name() {
 	tpg_add
 	not mkdir "$TPG/acls/iqn.2004-04.org.example:host" 2>/dev/null
@@ -102,5 +134,5 @@ malformed_name() {
 }
 
 run_tests port_id port_id_without_0x port_id_in_a_later_portal_group ipv4_address \
-	ipv6_address initiator_address refusal_names_what_would_match disabled_portal_group \
-	malformed_name
+	ipv6_address targets_own_address claimed_address_is_ignored refusal_names_what_would_match \
+	disabled_portal_group "never_enabled_portal_group "{gid,guid} malformed_name

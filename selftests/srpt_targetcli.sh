@@ -129,12 +129,10 @@ module_before_device() {
 	rdma_del "$RDMA_DEV"
 
 	serve "$CMX_TARGET"
-	assert_match "$(cli "restoreconfig $TMP/$SAVED true")" 'recoverable errors'
-	not mkdir "$SRPT/0x${WWN#ib.}" 2>/dev/null
-	klog_has "srpt_rs: .*0x${WWN#ib.}"
+	restore
+	klog_has "srpt_rs: target 0x${WWN#ib.} waits for its port"
 
 	rdma_add "$RDMA_DEV" rxe "$NETDEV"
-	restore
 	srp_login
 	copy_verify "$DISK"
 }

@@ -6,6 +6,7 @@
  */
 
 #include "shims/kernel.c"
+#include "shims/lio.c"
 #include "shims/probe.c"
 #include "shims/rdma.c"
 #include "shims/tcp.c"

@@ -12,7 +12,7 @@ use kernel::{
     rbtree::{RBTree, RBTreeNodeReservation},
     sync::{
         atomic::{AtomicFlag, Relaxed},
-        Arc,
+        rcu, Arc,
     },
 };
 use support::{
@@ -104,6 +104,19 @@ impl<F: Fabric> Session<F> {
     #[inline]
     pub fn must_close(&self) -> bool {
         self.notice.given.load(Relaxed)
+    }
+
+    /// Whether the session's ACL has a persistent reservation key on any of its logical units.
+    pub fn has_registration(&self) -> bool {
+        let _entries = rcu::read_lock();
+        // SAFETY: The session holds its ACL.
+        let mut entry = unsafe { sys::first_dev_entry((*self.raw).se_node_acl) };
+        // SAFETY: LIO frees an entry only after a grace period.
+        while !entry.is_null() && !unsafe { sys::dev_entry_is_registered(entry) } {
+            // SAFETY: As above.
+            entry = unsafe { sys::next_dev_entry(entry) };
+        }
+        !entry.is_null()
     }
 
     /// Runs a command. The backend may work, and sleep, in this thread.

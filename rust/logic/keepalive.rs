@@ -51,7 +51,10 @@ mod tests {
 
     #[test]
     fn a_peer_that_dies_just_after_a_check_is_found_within_the_timeout() {
-        assert_eq!(verdicts([7; CHECKS as usize]), [Alive, Silent, Silent, Dead]);
+        assert_eq!(
+            verdicts([7; CHECKS as usize]),
+            [Alive, Silent, Silent, Dead]
+        );
     }
 
     #[test]

@@ -3,6 +3,7 @@
 //! What the target holds on each RDMA device, for as long as the device is there.
 
 use crate::{
+    config,
     discovery::{self, Advertisement},
     login::Logins,
     parameters::{IB_CM_ON_ROCE, MAX_REQUEST_SIZE, SERVICE_GUID, SRQ_SIZE},
@@ -73,10 +74,11 @@ impl Watcher for Hotplug {
     fn added(&self, device: &Device) {
         // An adapter is never dropped under the lock, which its waiting logins need.
         let room = ADAPTERS.lock().reserve(1, GFP_KERNEL);
-        match room
-            .map_err(Error::from)
-            .and_then(|()| Adapter::new(device))
-        {
+        let adapter = room.map_err(Error::from).and_then(|()| {
+            config::lock().ports.add_device(device)?;
+            Adapter::new(device)
+        });
+        match adapter {
             Ok(adapter) => {
                 let pushed = ADAPTERS.lock().push_within_capacity(adapter);
                 drop(pushed);
@@ -90,6 +92,7 @@ impl Watcher for Hotplug {
     }
 
     fn removed(&self, device: &Device) {
+        config::lock().ports.remove_device(device);
         let mut adapters = ADAPTERS.lock();
         let index = adapters
             .iter()
@@ -100,17 +103,6 @@ impl Watcher for Hotplug {
         }
         drop(adapters);
         drop(adapter);
-    }
-}
-
-/// Calls `visit` for each port that is present, with its GID.
-pub(crate) fn for_each_port(mut visit: impl FnMut(&Port, [u8; 16])) {
-    for adapter in ADAPTERS.lock().iter() {
-        for port in adapter.device().ports() {
-            if let Ok(gid) = port.gid() {
-                visit(&port, gid);
-            }
-        }
     }
 }
 
@@ -136,16 +128,10 @@ pub(crate) fn resources(device: &Device, use_srq: bool) -> Result<(Pd, Option<Sh
     Ok((domain.pd().clone(), shared.clone().filter(|_| use_srq)))
 }
 
-/// Lets go of the shared receive queue of each device that has a port which `matches`.
-///
-/// Channels that still use it keep it alive.
-pub(crate) fn release_shared(matches: impl Fn([u8; 16]) -> bool) {
+/// Lets go of the shared receive queue of `device`. Channels that still use it keep it alive.
+pub(crate) fn release_shared(device: &Device) {
     for adapter in ADAPTERS.lock().iter_mut() {
-        if adapter
-            .device()
-            .ports()
-            .any(|port| port.gid().is_ok_and(&matches))
-        {
+        if adapter.device() == device {
             adapter.shared = None;
         }
     }

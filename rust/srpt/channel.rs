@@ -195,11 +195,16 @@ impl Channel {
         CLOSE
     }
 
+    #[inline]
+    fn must_close(&self) -> bool {
+        self.status.is_closing() || self.session.must_close()
+    }
+
     fn check(&mut self) -> Result {
         match self.connection.state() {
             State::Closed(error) if error == ECONNRESET || error == ENODEV => Err(CLOSE),
             State::Closed(error) => Err(error),
-            _ if self.status.is_closing() || self.session.must_close() => Err(CLOSE),
+            _ if self.must_close() => Err(CLOSE),
             state => {
                 self.status
                     .established

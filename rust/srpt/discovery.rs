@@ -3,7 +3,7 @@
 //! Lets initiators find the target, by answering device management on each port.
 
 use crate::{
-    config::{self, PortKey},
+    config,
     login::MAX_CREDITS,
     parameters::{MAX_REQUEST_SIZE, SERVICE_GUID},
 };
@@ -61,8 +61,7 @@ impl Responder for Profile {
     const CLASS_VERSION: u8 = dm::CLASS_VERSION;
 
     fn respond(&self, request: &Datagram) -> Option<Datagram> {
-        let key = PortKey::of(self.0.gid().ok()?);
-        let settings = config::lock().settings(key);
+        let settings = config::lock().ports.settings_of(&self.0);
         let adapter = self.0.device().attributes();
         let controller = Controller {
             guid: SERVICE_GUID.load(Relaxed),

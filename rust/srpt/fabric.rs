@@ -5,19 +5,24 @@
 use crate::{
     adapter,
     channel::Task,
-    config::{self, Form, GroupId, PortKey, Settings, Wwn},
+    config::{self, GroupId},
     listen,
     parameters::{number, MATCH_INITIATOR_ADDRESS},
-    registry, status,
+    ports::{Settings, Wwn},
+    registry,
+    status::{self, Status},
 };
 use core::{fmt::Write, ops::RangeInclusive};
 use kernel::{prelude::*, sync::atomic::Relaxed};
 use lio::{Acl, File, PortalGroup, WwnName};
-use srp::names::{self, Guid, Hex};
+use srp::names::{self, Form, Guid, Hex, PortName};
 use support::{
     log_limited,
     text::{Escaped, Text},
 };
+
+/// How often the log says that a group is still waiting to be disabled.
+const STALL_MS: u32 = 30_000;
 
 /// The fabric.
 pub(crate) struct Srpt;
@@ -32,7 +37,7 @@ impl Drop for Group {
     fn drop(&mut self) {
         let mut config = config::lock();
         config.remove_group(self.id);
-        registry::close(|channel| !config.is_open(channel.group));
+        registry::close(|channel| channel.nexus.group == self.id);
     }
 }
 
@@ -45,19 +50,36 @@ impl Group {
         field: fn(&mut Settings) -> &mut u32,
     ) -> Result {
         let value = number(name, text, range, EINVAL).map_err(|_| EINVAL)?;
-        *field(config::lock().settings_mut(self.wwn.key)?) = value;
+        *field(config::lock().ports.settings_mut(self.wwn.key)?) = value;
         Ok(())
+    }
+
+    /// Waits until LIO has ended the commands of the group's closing channels.
+    ///
+    /// Operators fence hosts by disabling a group, and even a command that LIO has already taken
+    /// may still start a write.
+    fn await_closed(&self) {
+        let is_left = |channel: &Status| channel.nexus.group == self.id && channel.is_closing();
+        while !registry::await_none(is_left, STALL_MS) {
+            log_limited!(
+                pr_warn,
+                "disabling a portal group of {} waits for commands in a backstore; \
+                 if this goes on, check the disks",
+                Hex(self.wwn.gid)
+            );
+        }
     }
 
     /// Like `ib_srpt`, logs the port's initiators out so that they come back with the new setting.
     fn store_use_srq(&self, text: &[u8]) -> Result {
         let (value, key) = (number("use_srq", text, 0..=1, EINVAL)?, self.wwn.key);
         let mut config = config::lock();
-        config.settings_mut(key)?.use_srq = value;
-        registry::close(|channel| channel.port_key == key);
+        config.ports.settings_mut(key)?.use_srq = value;
+        registry::close(|channel| channel.nexus.wwn.key == key);
+        let port = config.ports.port(key).cloned();
         drop(config);
-        if value == 0 {
-            adapter::release_shared(|gid| PortKey::of(gid) == key);
+        if let Some(port) = port.filter(|_| value == 0) {
+            adapter::release_shared(port.device());
         }
         Ok(())
     }
@@ -72,7 +94,10 @@ macro_rules! setting {
     ($name:literal, $field:ident, store: $store:expr) => {
         File {
             name: kernel::c_str!($name),
-            show: |group, out| writeln!(out, "{}", config::lock().settings(group.wwn.key).$field),
+            show: |group, out| {
+                let settings = config::lock().ports.settings(group.wwn.key);
+                writeln!(out, "{}", settings.$field)
+            },
             store: Some($store),
         }
     };
@@ -121,26 +146,24 @@ impl lio::Fabric for Srpt {
     type Payload = Task;
 
     fn make_wwn(name: &CStr) -> Result<(Wwn, WwnName)> {
-        let mut found = None;
-        adapter::for_each_port(|_, gid| {
-            let names = [
-                (Form::Guid, WwnName::new(Guid(gid))),
-                (Form::Gid, Text::new(Hex(gid))),
-            ];
-            for (form, _) in names.iter().filter(|known| known.1.as_c_str() == name) {
-                let (key, form) = (PortKey::of(gid), *form);
-                found.get_or_insert(Wwn { key, form, gid });
-            }
-        });
-        let Some(wwn) = found else {
+        let shown = Escaped(name.to_bytes());
+        let Some(name) = PortName::parse(name.to_bytes()) else {
             log_limited!(
                 pr_warn,
-                "port {} is absent; add its RDMA device and try again, or name a port by its \
-                 GID 0 in lower case, as 0x and 32 digits or as the last four groups",
-                Escaped(name.to_bytes())
+                "target \"{shown}\" is refused; name a port by its GID 0 in lower case, as 0x and \
+                 32 digits or as the last four groups"
             );
             return Err(EINVAL);
         };
+        let ports = &mut config::lock().ports;
+        let wwn = ports.name(name)?;
+        if ports.port(wwn.key).is_none() {
+            log_limited!(
+                pr_notice,
+                "target {shown} waits for its port; if the RDMA device is there, compare the name \
+                 with its GID 0"
+            );
+        }
         // `ib_srpt` reports this form for both, and reservations are stored under it.
         Ok((wwn, Text::new(Hex(wwn.gid))))
     }
@@ -152,20 +175,24 @@ impl lio::Fabric for Srpt {
 
     fn enable(group: &Group, enable: bool) {
         let mut config = config::lock();
-        config.enable_group(group.id, enable);
-        registry::close(|channel| !config.is_open(channel.group));
+        if let Some(group) = config.group_mut(group.id) {
+            group.enabled = enable;
+        }
+        if !enable {
+            registry::close(|channel| channel.nexus.group == group.id);
+            drop(config);
+            return group.await_closed();
+        }
+        let port = config.ports.port(group.wwn.key);
+        let needs_listener = port.is_some_and(|port| !adapter::takes_ib_cm(port));
         drop(config);
-        if enable && listen::port() == 0 {
-            adapter::for_each_port(|port, gid| {
-                if PortKey::of(gid) == group.wwn.key && !adapter::takes_ib_cm(port) {
-                    log_limited!(
-                        pr_notice,
-                        "{} is enabled, but nothing listens on it yet; write a port number to \
-                         target/srpt/discovery_auth/rdma_cm_port, which targetcli does not restore",
-                        Hex(gid)
-                    );
-                }
-            });
+        if needs_listener && listen::port() == 0 {
+            log_limited!(
+                pr_notice,
+                "{} is enabled, but nothing listens on it yet; write a port number to \
+                 target/srpt/discovery_auth/rdma_cm_port, which targetcli does not restore",
+                Hex(group.wwn.gid)
+            );
         }
     }
 

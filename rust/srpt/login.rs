@@ -4,28 +4,28 @@
 
 use crate::{
     adapter,
+    admission::Admission,
     channel::{Channel, Life, Reach, Terms},
-    config::{self, Form, GroupId, PortKey, Settings},
+    config,
     fabric::Srpt,
-    parameters::{MATCH_INITIATOR_ADDRESS, MAX_REQUEST_SIZE, SERVICE_GUID},
     refusal::Refusal,
     registry::{self, Entry, Place},
-    status::{AclName, Counts, Peer, Status},
+    status::{Counts, Peer, Status},
 };
 use kernel::{
     page::PAGE_SIZE,
     prelude::*,
     sync::{
-        atomic::{AtomicFlag, Relaxed},
+        atomic::{Atomic, AtomicFlag},
         Arc,
     },
 };
-use lio::{PortalGroup, Session};
+use lio::Session;
 use logic::{depth::Wish, sizing::Demand};
 use rdma::{Acceptor, Connection, Origin, Pd, QpConfig, RecvBuf, Request, SharedReceives};
 use srp::{
-    login::{self, MIN_IU_LEN},
-    names::{Address, Guid, Hex},
+    login::{self, OtherChannels},
+    names::Hex,
     response,
 };
 use support::{fifo::Inbox, log_limited};
@@ -40,22 +40,13 @@ const TYPICAL_TRANSFER: u32 = 5 * PAGE_SIZE as u32;
 /// Answers the requests of every listener.
 pub(crate) struct Logins;
 
-/// What a login was admitted under.
-struct Admission {
-    login: login::Request,
-    gid: [u8; 16],
-    settings: Settings,
-    group: GroupId,
-    handle: PortalGroup<Srpt>,
-    acl: AclName,
-}
-
 /// What a channel has before its queue pair.
 struct Parts {
     session: Session<Srpt>,
     place: Place,
     pd: Pd,
     shared: Option<SharedReceives>,
+    others: OtherChannels,
 }
 
 impl Acceptor for Logins {
@@ -95,83 +86,18 @@ impl Acceptor for Logins {
     }
 }
 
-/// The name that ACLs under a port's GUID are matched against.
-fn name_by_origin(origin: Origin) -> AclName {
-    match origin {
-        Origin::Gid(gid) => AclName::new(Guid(gid)),
-        Origin::Ip { peer, .. } if MATCH_INITIATOR_ADDRESS.load(Relaxed) => {
-            AclName::new(Address(peer.ip()))
-        }
-        Origin::Ip { local, .. } => AclName::new(Address(local.ip())),
-    }
-}
-
 impl Admission {
-    /// Makes the checks of `ib_srpt` in its order, so that an initiator gets the same reason.
-    fn new(request: &Request, login: login::Request) -> Result<Self, Refusal> {
-        let (asked, limit) = (login.iu_len, MAX_REQUEST_SIZE.load(Relaxed));
-        if !(MIN_IU_LEN..=limit).contains(&asked) {
-            return Err(Refusal::IuLength { asked, limit });
-        }
-        let gid = request.port().gid()?;
-        let (key, config) = (PortKey::of(gid), config::lock());
-        if !config.is_enabled(key) {
-            return Err(Refusal::Disabled(gid));
-        }
-        let (asked, guid) = (login.target, SERVICE_GUID.load(Relaxed));
-        if !login.is_for(guid) {
-            return Err(Refusal::WrongTarget { asked, guid });
-        }
-
-        let initiator = login.initiator;
-        let other_name = name_by_origin(request.origin());
-        let bare = AclName::new(format_args!("{:032x}", u128::from_be_bytes(initiator)));
-        let names = [
-            (Form::Guid, &[other_name][..]),
-            (Form::Gid, &[AclName::new(Hex(initiator)), bare]),
-        ];
-        let mut refusal = Refusal::NoAcl {
-            gid,
-            initiator,
-            other_name,
-        };
-        for (form, names) in names {
-            for group in config.groups(key).filter(|group| group.wwn.form == form) {
-                let Some(&acl) = names
-                    .iter()
-                    .find(|name| group.handle.has_acl(name.as_c_str()))
-                else {
-                    continue;
-                };
-                if !config.is_open(group.id) {
-                    refusal = Refusal::Disabled(gid);
-                    continue;
-                }
-                warn_of_surprises(request.origin(), group, &acl);
-                return Ok(Self {
-                    login,
-                    gid,
-                    settings: config.settings(key),
-                    group: group.id,
-                    handle: group.handle.clone(),
-                    acl,
-                });
-            }
-        }
-        Err(refusal)
-    }
-
     fn gather(&self, request: &Request) -> Result<Parts, Refusal> {
-        let (login, key) = (&self.login, PortKey::of(self.gid));
-        let place = registry::reserve(|other| {
-            login.multichannel && other.initiator == login.initiator && other.port_key == key
-        })?;
+        let nexus = &self.nexus;
+        registry::outwait_clash(nexus)?;
+        let (place, others) = registry::reserve(nexus, self.login.multichannel)?;
         let (pd, shared) = adapter::resources(request.port().device(), self.settings.use_srq != 0)?;
         Ok(Parts {
-            session: Session::new(&self.handle, self.acl.as_c_str(), place.launcher.waker())?,
+            session: Session::new(&self.handle, nexus.acl.as_c_str(), place.launcher.waker())?,
             place,
             pd,
             shared,
+            others,
         })
     }
 
@@ -201,6 +127,7 @@ impl Admission {
             session,
             place,
             shared,
+            others,
             ..
         } = parts;
         connection.hold(place.permit.clone());
@@ -225,12 +152,9 @@ impl Admission {
             let room = KBox::new_uninit(GFP_KERNEL).map_err(Error::from)?;
             let status = self.status(&connection, &place, peer, terms, shared.is_some());
             let status = Arc::new(status, GFP_KERNEL).map_err(Error::from)?;
-            // A change that closes channels holds this lock, so it is seen here or sees the entry.
-            let config = config::lock();
-            if !config.is_open(self.group) {
-                return Err(Refusal::Disabled(self.gid));
-            }
-            let (entry, others) = Entry::new(&status, self.login.multichannel)?;
+            let mut config = config::lock();
+            self.confirm(&mut config, &session)?;
+            let entry = Entry::new(&status, self.login.multichannel)?;
             drop(config);
             let response = login::Response {
                 tag: self.login.tag,
@@ -262,12 +186,8 @@ impl Admission {
     ) -> Status {
         Status {
             id: place.id,
-            initiator: self.login.initiator,
+            nexus: self.nexus,
             peer,
-            acl: self.acl,
-            group: self.group,
-            port_key: PortKey::of(self.gid),
-            gid: self.gid,
             device: connection.port().device().name(),
             port: connection.port().number(),
             requested_depth: connection.wanted().send_wr,
@@ -278,29 +198,11 @@ impl Admission {
             counts: Counts::default(),
             established: AtomicFlag::new(false),
             closing: AtomicFlag::new(false),
+            challengers: Atomic::new(0),
             reach: Reach::default(),
             fences: Inbox::new(),
             waker: place.launcher.waker().clone(),
         }
-    }
-}
-
-fn warn_of_surprises(origin: Origin, group: &config::Group, acl: &AclName) {
-    let by_address = group.wwn.form == Form::Guid && matches!(origin, Origin::Ip { .. });
-    if by_address && !MATCH_INITIATOR_ADDRESS.load(Relaxed) {
-        log_limited!(
-            pr_warn,
-            "{} is admitted by ACL {acl}, the target's own address, as anyone who reaches it \
-             would be; set match_initiator_address=1 and name initiators instead",
-            Peer(origin)
-        );
-    }
-    if group.enabled.is_none() {
-        log_limited!(
-            pr_warn,
-            "ACL {acl} is in a portal group that was never enabled, and admits because another \
-             group of its port is; enable the group, or remove the ACL"
-        );
     }
 }
 

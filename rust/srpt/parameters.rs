@@ -5,20 +5,41 @@
 use core::{fmt::Write, ops::RangeInclusive};
 use kernel::{
     prelude::*,
+    sizes::SZ_8M,
     str::kstrtobool_bytes,
     sync::atomic::{Atomic, AtomicFlag, Relaxed},
 };
 use logic::{kstrto, parse::Fault};
-use support::{log_limited, parameter, text::Escaped};
+use support::{log_limited, pages, parameter, text::Escaped};
 
 pub(crate) static MAX_REQUEST_SIZE: Atomic<u32> = Atomic::new(8276);
 pub(crate) static SRQ_SIZE: Atomic<u32> = Atomic::new(4095);
 /// 0 until it is given, or the first device appears.
 pub(crate) static SERVICE_GUID: Atomic<u64> = Atomic::new(0);
-pub(crate) static MAX_CHANNELS: Atomic<u32> = Atomic::new(4096);
+/// 0 until it is given.
+static MAX_CHANNELS: Atomic<u32> = Atomic::new(0);
 pub(crate) static DEAD_PEER_TIMEOUT: Atomic<u32> = Atomic::new(90);
-pub(crate) static MATCH_INITIATOR_ADDRESS: AtomicFlag = AtomicFlag::new(false);
+pub(crate) static MATCH_INITIATOR_ADDRESS: AtomicFlag = AtomicFlag::new(true);
 pub(crate) static IB_CM_ON_ROCE: AtomicFlag = AtomicFlag::new(false);
+
+const MOST_CHANNELS: u32 = 1 << 20;
+
+/// What one initiator with that many CPUs opens on each path.
+const CHANNELS_OF_A_HOST: u32 = 256;
+
+/// An idle channel takes up to 2 MiB, so the open ones get a quarter of the memory.
+fn default_max_channels() -> u32 {
+    let channels = u32::try_from(pages::total_bytes() / SZ_8M as u64).unwrap_or(u32::MAX);
+    channels.clamp(CHANNELS_OF_A_HOST, MOST_CHANNELS)
+}
+
+/// The most channels that may be open.
+pub(crate) fn max_channels() -> u32 {
+    match MAX_CHANNELS.load(Relaxed) {
+        0 => default_max_channels(),
+        given => given,
+    }
+}
 
 /// Reads a number like `kstrtoull`, with the same errors.
 fn parse(text: &[u8], hexadecimal: bool) -> Result<u64> {
@@ -95,13 +116,6 @@ number_parameter!(
     "Buffers in a shared receive queue (4..65535, default 4095)"
 );
 number_parameter!(
-    max_channels,
-    MAX_CHANNELS,
-    0o644,
-    1..=1 << 20,
-    "Channels that may be open or closing at once (default 4096)"
-);
-number_parameter!(
     dead_peer_timeout,
     DEAD_PEER_TIMEOUT,
     0o644,
@@ -112,7 +126,7 @@ flag_parameter!(
     match_initiator_address,
     MATCH_INITIATOR_ADDRESS,
     0o644,
-    "An address ACL names the initiator, not the target as in ib_srpt (default N)"
+    "An address ACL names the initiator, not the target as in ib_srpt (default Y)"
 );
 flag_parameter!(
     ib_cm_on_roce,
@@ -120,6 +134,25 @@ flag_parameter!(
     0o444,
     "Take IB CM logins on RoCE ports as well as on InfiniBand (default N)"
 );
+
+parameter! {
+    name: max_channels,
+    mode: 0o644,
+    description: "Channels that may be open at once (default: one for each 8 MiB of memory)",
+    set: |text| {
+        MAX_CHANNELS.store(number("max_channels", text, 1..=MOST_CHANNELS, EINVAL)?, Relaxed);
+        Ok(())
+    },
+    get: |out| writeln!(out, "{}", max_channels()),
+}
+
+parameter! {
+    name: default_max_channels,
+    mode: 0o444,
+    description: "The default of max_channels on this host (cannot be set)",
+    set: |_| Err(EPERM),
+    get: |out| writeln!(out, "{}", default_max_channels()),
+}
 
 parameter! {
     name: srpt_service_guid,

@@ -2,12 +2,12 @@
 
 //! Why a login is refused, and what the operator can do about it.
 
-use crate::{registry::MAX_CHANNELS_PER_INITIATOR, status::AclName};
-use core::fmt;
+use crate::{nexus::AclName, registry::MAX_CHANNELS_PER_INITIATOR, status::Peer};
+use core::{fmt, net::IpAddr};
 use kernel::prelude::*;
 use srp::{
     login::{PortId, Reason, MIN_IU_LEN},
-    names::{Guid, Hex},
+    names::{Address, Gid, Guid, Hex},
 };
 use support::log::RateLimit;
 
@@ -17,17 +17,29 @@ pub(crate) enum Refusal {
         asked: u32,
         limit: u32,
     },
-    Disabled([u8; 16]),
+    NoGroup(Gid),
+    Disabled(Gid),
     WrongTarget {
         asked: PortId,
         guid: u64,
     },
     NoAcl {
-        gid: [u8; 16],
+        gid: Gid,
         initiator: PortId,
         other_name: AclName,
     },
+    /// An ACL is named after `local`, as `ib_srpt` wants it.
+    OwnAddress {
+        gid: Gid,
+        local: IpAddr,
+        peer: IpAddr,
+    },
+    /// This other host is logged in with the same port ID.
+    Clash(Peer),
+    /// This other host has left a reservation key under the same port ID.
+    Registered(IpAddr),
     TooManyChannels(u32),
+    TooManyClosing(u32),
     TooManySiblings,
     QueuePair(Error),
     Failed(Error),
@@ -46,10 +58,14 @@ impl Refusal {
             Self::NotSrp => Reason::Unspecified,
             Self::IuLength { .. } => Reason::IuLength,
             Self::WrongTarget { .. } => Reason::WrongTarget,
-            Self::NoAcl { .. } | Self::TooManyChannels(_) | Self::TooManySiblings => {
-                Reason::ChannelLimit
-            }
-            Self::Disabled(_) | Self::QueuePair(_) | Self::Failed(_) => {
+            Self::NoAcl { .. }
+            | Self::OwnAddress { .. }
+            | Self::Clash(_)
+            | Self::Registered(_)
+            | Self::TooManyChannels(_)
+            | Self::TooManyClosing(_)
+            | Self::TooManySiblings => Reason::ChannelLimit,
+            Self::NoGroup(_) | Self::Disabled(_) | Self::QueuePair(_) | Self::Failed(_) => {
                 Reason::InsufficientResources
             }
         }
@@ -57,7 +73,7 @@ impl Refusal {
 
     /// Logs the refusal. Each kind has its own limit, so that a flood of one hides no other.
     pub(crate) fn log(&self, who: impl fmt::Display) {
-        static LIMITS: [RateLimit; 9] = [const { RateLimit::new() }; 9];
+        static LIMITS: [RateLimit; 14] = [const { RateLimit::new() }; 14];
 
         let limit = match self {
             Self::NotSrp => &LIMITS[0],
@@ -69,6 +85,11 @@ impl Refusal {
             Self::TooManySiblings => &LIMITS[6],
             Self::QueuePair(_) => &LIMITS[7],
             Self::Failed(_) => &LIMITS[8],
+            Self::NoGroup(_) => &LIMITS[9],
+            Self::OwnAddress { .. } => &LIMITS[10],
+            Self::Clash(_) => &LIMITS[11],
+            Self::Registered(_) => &LIMITS[12],
+            Self::TooManyClosing(_) => &LIMITS[13],
         };
         if limit.admit() {
             support::log!(pr_warn, "login from {who} refused: {self}");
@@ -89,9 +110,14 @@ impl fmt::Display for Refusal {
                 "it asks for requests of {asked} bytes and the limit is {limit}; load srpt_rs with \
                  srp_max_req_size={asked}, or log in with max_it_iu_size={limit}"
             ),
+            Self::NoGroup(gid) => write!(
+                f,
+                "port {} has no portal group; create one and write 1 to its enable file",
+                Hex(*gid)
+            ),
             Self::Disabled(gid) => write!(
                 f,
-                "its portal group on port {} is not enabled; create one and write 1 to its enable file",
+                "its portal group on port {} is not enabled; write 1 to that group's enable file",
                 Hex(*gid)
             ),
             Self::WrongTarget { asked, guid } => write!(
@@ -108,9 +134,29 @@ impl fmt::Display for Refusal {
                 Hex(*gid),
                 Guid(*gid)
             ),
-            Self::TooManyChannels(limit) => write!(
+            Self::OwnAddress { gid, local, peer } => write!(
                 f,
-                "{limit} channels are open or closing; raise max_channels"
+                "the ACL {} names the target's own address, as for ib_srpt, and not the \
+                 initiator's; create the ACL {} under {}",
+                Address(*local),
+                Address(*peer),
+                Guid(*gid)
+            ),
+            Self::Clash(holder) => write!(
+                f,
+                "{holder} is logged in with the same port ID; give each host its own \
+                 initiator_ext, or an ACL named after its address"
+            ),
+            Self::Registered(holder) => write!(
+                f,
+                "{holder} has a reservation key under the same port ID; give each host its own \
+                 initiator_ext or, if this is that host, create its ACL anew"
+            ),
+            Self::TooManyChannels(limit) => write!(f, "{limit} channels are open; raise max_channels"),
+            Self::TooManyClosing(limit) => write!(
+                f,
+                "{limit} channels are open or closing, twice max_channels; if this goes on, check \
+                 the backstores"
             ),
             Self::TooManySiblings => write!(
                 f,

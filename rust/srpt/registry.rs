@@ -3,13 +3,15 @@
 //! The list of channels, and what they all run on.
 
 use crate::{
-    parameters::MAX_CHANNELS,
+    nexus::Nexus,
+    parameters::max_channels,
     refusal::Refusal,
-    status::{self, Status},
+    status::{self, Status, CHALLENGE_MS},
 };
 use kernel::{
     prelude::*,
     sync::{atomic::Relaxed, Arc},
+    time::{delay::fsleep, Delta},
 };
 use srp::login::OtherChannels;
 use support::{
@@ -17,11 +19,14 @@ use support::{
     quota::{Permit, Quota},
     sysfs::Directory,
     text::Text,
-    work::{Launcher, Queue},
+    work::{now_ms, Launcher, Queue},
 };
 
 /// The most channels between one initiator port and one target port. Linux opens one for each CPU.
 pub(crate) const MAX_CHANNELS_PER_INITIATOR: usize = 1024;
+
+/// How often to look whether channels have gone.
+const POLL_MS: i64 = 10;
 
 struct Runtime {
     // Dropped first, which waits for the channels that are still closing.
@@ -58,41 +63,87 @@ pub(crate) fn stop() {
 /// What every channel needs first.
 pub(crate) struct Place {
     pub(crate) id: u64,
-    /// Its share of `max_channels`.
+    /// Counts it until its memory is free.
     pub(crate) permit: Arc<Permit>,
     pub(crate) launcher: Launcher,
 }
 
-/// Makes room for a channel. `is_sibling` picks the channels that it would stand beside.
-pub(crate) fn reserve(is_sibling: impl Fn(&Status) -> bool) -> Result<Place, Refusal> {
+/// Makes room for a channel of `nexus`. Unless it is `multichannel`, it replaces the others.
+pub(crate) fn reserve(
+    nexus: &Nexus,
+    multichannel: bool,
+) -> Result<(Place, OtherChannels), Refusal> {
     let mut registry = REGISTRY.lock();
-    check_siblings(&registry.channels, is_sibling)?;
+    let others = registry.make_room(nexus, multichannel)?;
     registry.last_id += 1;
     let runtime = registry.runtime.as_ref().ok_or(ESHUTDOWN)?;
-    let limit = MAX_CHANNELS.load(Relaxed);
-    let permit = runtime
-        .quota
-        .take(limit)
-        .ok_or(Refusal::TooManyChannels(limit))?;
-    Ok(Place {
+    // Closing takes time, and must not keep out the login that caused it.
+    let limit = 2 * max_channels();
+    let permit = runtime.quota.take(limit);
+    let permit = permit.ok_or(Refusal::TooManyClosing(limit))?;
+    let place = Place {
         id: registry.last_id,
         permit: Arc::new(permit, GFP_KERNEL).map_err(Error::from)?,
         launcher: runtime.queue.prepare()?,
+    };
+    Ok((place, others))
+}
+
+impl Registry {
+    /// Closes the channels that a login replaces, and checks the limits on those that stay open.
+    fn make_room(&self, nexus: &Nexus, multichannel: bool) -> Result<OtherChannels, Refusal> {
+        let open = || self.channels.iter().filter(|other| !other.is_closing());
+        let siblings = open().filter(|other| other.nexus.is(nexus));
+        let others = match multichannel {
+            true if siblings.clone().count() >= MAX_CHANNELS_PER_INITIATOR => {
+                return Err(Refusal::TooManySiblings)
+            }
+            true => OtherChannels::Maintained,
+            false if siblings.filter(|other| other.close()).count() > 0 => {
+                OtherChannels::Terminated
+            }
+            false => OtherChannels::None,
+        };
+        match max_channels() {
+            limit if open().count() < limit as usize => Ok(others),
+            limit => Err(Refusal::TooManyChannels(limit)),
+        }
+    }
+}
+
+/// Refuses `nexus` while another host has a channel under its ACL.
+pub(crate) fn check_clash(nexus: &Nexus) -> Result<(), Refusal> {
+    with_channels(|channels| {
+        let holder = channels
+            .iter()
+            .find(|other| nexus.clashes_with(&other.nexus));
+        holder.map_or(Ok(()), |holder| Err(Refusal::Clash(holder.peer)))
     })
 }
 
-fn check_siblings(
-    channels: &[Arc<Status>],
-    is_sibling: impl Fn(&Status) -> bool,
-) -> Result<(), Refusal> {
-    match channels
-        .iter()
-        .filter(|channel| is_sibling(channel))
-        .count()
-    {
-        ..MAX_CHANNELS_PER_INITIATOR => Ok(()),
-        _ => Err(Refusal::TooManySiblings),
+/// Like [`check_clash`], but first gives such channels a moment to turn out dead, as they do if it
+/// is the same host at a new address.
+pub(crate) fn outwait_clash(nexus: &Nexus) -> Result<(), Refusal> {
+    let clashes = |other: &Status| nexus.clashes_with(&other.nexus);
+    let mut holders = KVVec::new();
+    with_channels(|channels| -> Result {
+        for holder in channels.iter().filter(|other| clashes(other)) {
+            holders.push(holder.clone(), GFP_KERNEL)?;
+        }
+        Ok(())
+    })?;
+    if holders.is_empty() {
+        return Ok(());
     }
+    for holder in &holders {
+        holder.challengers.add(1, Relaxed);
+        holder.waker.wake();
+    }
+    await_none(clashes, CHALLENGE_MS + CHALLENGE_MS / 3);
+    for holder in &holders {
+        holder.challengers.fetch_sub(1, Relaxed);
+    }
+    check_clash(nexus)
 }
 
 /// A channel's entry in the list and in sysfs.
@@ -102,15 +153,10 @@ pub(crate) struct Entry {
 }
 
 impl Entry {
-    /// Lists the channel. Unless it is `multichannel`, its siblings are told to close.
-    pub(crate) fn new(
-        status: &Arc<Status>,
-        multichannel: bool,
-    ) -> Result<(Self, OtherChannels), Refusal> {
+    /// Lists the channel. Logins run side by side, so this repeats what [`reserve`] has done.
+    pub(crate) fn new(status: &Arc<Status>, multichannel: bool) -> Result<Self, Refusal> {
         let mut registry = REGISTRY.lock();
-        check_siblings(&registry.channels, |other| {
-            multichannel && other.is_sibling(status)
-        })?;
+        registry.make_room(&status.nexus, multichannel)?;
         let parent = &registry.runtime.as_ref().ok_or(ESHUTDOWN)?.directory;
         let name = Text::<24>::new(status.id);
         let directory = parent.child(name.as_c_str(), status.clone(), status::FILES)?;
@@ -118,22 +164,10 @@ impl Entry {
             .channels
             .push(status.clone(), GFP_KERNEL)
             .map_err(Error::from)?;
-        let siblings = registry
-            .channels
-            .iter()
-            .filter(|other| other.is_sibling(status));
-        let others = match multichannel {
-            true => OtherChannels::Maintained,
-            false if siblings.filter(|other| other.close()).count() > 0 => {
-                OtherChannels::Terminated
-            }
-            false => OtherChannels::None,
-        };
-        let entry = Self {
+        Ok(Self {
             status: status.clone(),
             _directory: directory,
-        };
-        Ok((entry, others))
+        })
     }
 }
 
@@ -163,4 +197,18 @@ pub(crate) fn close(pick: impl Fn(&Status) -> bool) {
             channel.close();
         }
     });
+}
+
+/// Waits until no channel is left that `pick` chooses. Returns whether that was within `ms`.
+///
+/// A channel stays until LIO has ended all its commands.
+pub(crate) fn await_none(pick: impl Fn(&Status) -> bool, ms: u32) -> bool {
+    let deadline = now_ms() + u64::from(ms);
+    while with_channels(|channels| channels.iter().any(|channel| pick(channel))) {
+        if now_ms() >= deadline {
+            return false;
+        }
+        fsleep(Delta::from_millis(POLL_MS));
+    }
+    true
 }

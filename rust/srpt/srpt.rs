@@ -2,8 +2,8 @@
 
 //! `srpt_rs.ko`: an SRP target for LIO that takes the place of `ib_srpt`.
 //!
-//! A login ([`login`]) is checked against the portal groups and ports that the operator has set up
-//! ([`config`], through the files of [`fabric`]). It becomes a [`channel`], which one job serves.
+//! A login is checked ([`admission`]) against the ports and portal groups that the operator has set
+//! up ([`config`], through the files of [`fabric`]). It becomes a [`channel`], which one job serves.
 //!
 //! Lock order: `listen::PORT`, then `config::CONFIG`, then LIO's locks or `registry::REGISTRY`.
 //! `adapter::ADAPTERS` is taken with none of these held. The command path takes only
@@ -12,13 +12,16 @@
 #![forbid(unsafe_code)]
 
 mod adapter;
+mod admission;
 mod channel;
 mod config;
 mod discovery;
 mod fabric;
 mod listen;
 mod login;
+mod nexus;
 mod parameters;
+mod ports;
 mod refusal;
 mod registry;
 mod status;

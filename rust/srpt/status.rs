@@ -4,7 +4,8 @@
 
 use crate::{
     channel::{Fence, Reach},
-    config::{GroupId, PortKey},
+    config::GroupId,
+    nexus::Nexus,
     parameters::DEAD_PEER_TIMEOUT,
     registry,
 };
@@ -17,10 +18,7 @@ use kernel::{
     sync::atomic::{Atomic, AtomicFlag, Relaxed},
 };
 use rdma::Origin;
-use srp::{
-    login::PortId,
-    names::{Guid, Hex},
-};
+use srp::names::{Guid, Hex};
 use support::{
     fifo::Inbox,
     sysfs::File,
@@ -28,8 +26,8 @@ use support::{
     work::Waker,
 };
 
-/// Long enough for an IPv6 address in full.
-pub(crate) type AclName = Text<48>;
+/// How long a channel's initiator may stay silent while another host wants its ACL.
+pub(crate) const CHALLENGE_MS: u32 = 3000;
 
 /// A count that only the channel's job changes, so it needs no atomic addition.
 pub(crate) struct Count(Atomic<u64>);
@@ -104,12 +102,8 @@ impl fmt::Display for Peer {
 /// The shared side of a channel.
 pub(crate) struct Status {
     pub(crate) id: u64,
-    pub(crate) initiator: PortId,
+    pub(crate) nexus: Nexus,
     pub(crate) peer: Peer,
-    pub(crate) acl: AclName,
-    pub(crate) group: GroupId,
-    pub(crate) port_key: PortKey,
-    pub(crate) gid: [u8; 16],
     pub(crate) device: Text<68>,
     pub(crate) port: u32,
     pub(crate) requested_depth: u32,
@@ -120,6 +114,8 @@ pub(crate) struct Status {
     pub(crate) counts: Counts,
     pub(crate) established: AtomicFlag,
     pub(crate) closing: AtomicFlag,
+    /// Logins from other hosts that wait to see whether this channel is dead.
+    pub(crate) challengers: Atomic<u32>,
     pub(crate) reach: Reach,
     /// Resets on the initiator's other channels that wait for this one.
     pub(crate) fences: Inbox<Fence>,
@@ -142,12 +138,15 @@ impl Status {
     /// How long the initiator may stay silent.
     #[inline]
     pub(crate) fn peer_timeout_ms(&self) -> u32 {
-        DEAD_PEER_TIMEOUT.load(Relaxed) * 1000
+        match self.challengers.load(Relaxed) {
+            0 => DEAD_PEER_TIMEOUT.load(Relaxed) * 1000,
+            _ => CHALLENGE_MS,
+        }
     }
 
     /// Whether both channels join the same initiator port to the same target port.
     pub(crate) fn is_sibling(&self, other: &Self) -> bool {
-        self.initiator == other.initiator && self.port_key == other.port_key && self.id != other.id
+        self.nexus.is(&other.nexus) && self.id != other.id
     }
 
     fn state(&self) -> &'static str {
@@ -165,7 +164,7 @@ impl fmt::Display for Status {
             f,
             "channel {} from {} ({})",
             self.id,
-            Hex(self.initiator),
+            Hex(self.nexus.initiator),
             self.peer
         )
     }
@@ -179,10 +178,10 @@ macro_rules! files {
 
 /// The files in `/sys/module/srpt_rs/channels/ID/`.
 pub(crate) static FILES: &[File<Status>] = files! {
-    "initiator": |s| Hex(s.initiator),
+    "initiator": |s| Hex(s.nexus.initiator),
     "peer": |s| s.peer,
-    "acl": |s| s.acl,
-    "target": |s| Hex(s.gid),
+    "acl": |s| s.nexus.acl,
+    "target": |s| Hex(s.nexus.wwn.gid),
     "device": |s| s.device,
     "port": |s| s.port,
     "state": |s| s.state(),
@@ -207,7 +206,9 @@ const CHANNELS_IN_INFO: usize = 24;
 /// Writes an ACL's `info` in the form of the iSCSI target's, the only one that targetcli reads.
 pub(crate) fn show_acl(group: GroupId, acl: &CStr, out: &mut Writer<'_>) -> fmt::Result {
     registry::with_channels(|channels| {
-        let ours = |s: &&Status| s.group == group && s.acl.as_c_str() == acl && !s.is_closing();
+        let ours = |s: &&Status| {
+            s.nexus.group == group && s.nexus.acl.as_c_str() == acl && !s.is_closing()
+        };
         let mut channels = channels
             .iter()
             .map(|status| &**status)
@@ -216,8 +217,8 @@ pub(crate) fn show_acl(group: GroupId, acl: &CStr, out: &mut Writer<'_>) -> fmt:
         let Some(first) = channels.peek() else {
             return writeln!(out, "No active SRP session");
         };
-        writeln!(out, "InitiatorName: {}", first.acl)?;
-        writeln!(out, "InitiatorAlias: {}", Hex(first.initiator))?;
+        writeln!(out, "InitiatorName: {}", first.nexus.acl)?;
+        writeln!(out, "InitiatorAlias: {}", Hex(first.nexus.initiator))?;
         writeln!(out, "LIO Session ID: {}   SessionType: Normal", first.id)?;
         writeln!(out, "Session State: TARG_SESS_STATE_LOGGED_IN")?;
         for channel in channels.take(CHANNELS_IN_INFO) {

@@ -25,3 +25,6 @@ mode of ./acls/ACL/info: 444
 
 # Some ACL names that no login can match are refused.
 s/created directory ('acls\/(0x[0-9a-f]{32}zz|192\.0\.2\.1:5555|192\.000\.002\.001)')/cannot create directory \1: Invalid argument/
+
+# A target may be created before its port is there.
+s/cannot create directory ('\.\.\/\.\.\/(0xf{32}|ffff:ffff:ffff:ffff)'): Invalid argument/created directory \1/

@@ -7,7 +7,7 @@ use super::{
     id::{self, Id, Raw},
     request::{Contents, Origin, Pending, Request},
 };
-use crate::{settings, stats, Device};
+use crate::{settings, stats, Device, Port, Transport};
 use core::{
     net::{Ipv4Addr, Ipv6Addr, SocketAddr},
     ptr,
@@ -173,14 +173,13 @@ impl Socket {
     unsafe fn request(&self, id: *mut sys::rdma_cm_id, param: &sys::rdma_conn_param) -> Result {
         // SAFETY: By the caller's promise. The handler has the id to itself.
         unsafe {
-            let (local, peer) = id::addresses(id).ok_or(EAFNOSUPPORT)?;
             let port = Device::find((*id).device)?.port((*id).port_num)?;
             let reported = Depths {
                 initiator: param.initiator_depth,
                 responder: param.responder_resources,
             };
             let contents = Contents {
-                origin: Origin::Ip { local, peer },
+                origin: origin(id, &port)?,
                 data: PrivateData::copy(param.private_data, param.private_data_len),
                 offer: port
                     .depth_events()
@@ -193,6 +192,27 @@ impl Socket {
             })
         }
     }
+}
+
+/// Where the request of `id` came from.
+///
+/// # Safety
+///
+/// `id` must be the new id of the request that is being handled, on `port`.
+unsafe fn origin(id: *mut sys::rdma_cm_id, port: &Port) -> Result<Origin> {
+    // SAFETY: By the caller's promise.
+    let (mut local, mut peer) = unsafe { id::addresses(id) }.ok_or(EAFNOSUPPORT)?;
+    if port.transport() == Transport::Roce {
+        // The sender wrote those into its private data. Packets go between the GIDs of the path.
+        // SAFETY: The CM gives the id of every request on RoCE a path. A GID is any 16 bytes.
+        let (ours, theirs) = unsafe {
+            let path = (*id).route.path_rec;
+            ((*path).sgid.raw, (*path).dgid.raw)
+        };
+        local.set_ip(Ipv6Addr::from(ours).to_canonical());
+        peer.set_ip(Ipv6Addr::from(theirs).to_canonical());
+    }
+    Ok(Origin::Ip { local, peer })
 }
 
 /// The handler of a listening IB CM id, whose context is a [`Backlog`].

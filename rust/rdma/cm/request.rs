@@ -16,7 +16,7 @@ pub enum Origin {
     Ip {
         /// The address that the peer connected to.
         local: SocketAddr,
-        /// The peer's own address.
+        /// The peer's own address. On InfiniBand this is only what the peer claims.
         peer: SocketAddr,
     },
     /// Through the IB CM, from the port with this GID.

@@ -162,7 +162,12 @@ impl Channel {
     }
 
     #[inline(always)]
-    fn run_in_lio(&mut self, command: Item<Command>) {
+    fn run_in_lio(&mut self, mut command: Item<Command>) {
+        // The last command may have slept in its backstore for any time.
+        if self.must_close() {
+            command.verdict = Some(Verdict::Aborted);
+            return self.enqueue_reply(command);
+        }
         self.running += 1;
         self.writes.add(&command, 1);
         self.session.submit(command);

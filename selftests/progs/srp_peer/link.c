@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* One reliable connection that carries messages. */
+#include <arpa/inet.h>
 #include <err.h>
 #include <poll.h>
 #include <stdlib.h>
@@ -71,11 +72,16 @@ static void expect_event(struct link *link, enum rdma_cm_event_type type)
 static void resolve(struct link *link, const char *host, const char *port)
 {
 	struct rdma_addrinfo hints = { .ai_port_space = RDMA_PS_TCP, .ai_flags = RAI_NOROUTE };
+	struct sockaddr_in source = { .sin_family = AF_INET };
+	const char *from = arg_string("source", NULL);
 	struct rdma_addrinfo *address;
 
 	if (rdma_getaddrinfo(host, port, &hints, &address))
 		errx(2, "%s, port %s is not an address", host, port);
-	if (rdma_resolve_addr(link->id, NULL, address->ai_dst_addr, patience_ms))
+	if (from && !inet_pton(AF_INET, from, &source.sin_addr))
+		errx(2, "%s is not an IPv4 address", from);
+	if (rdma_resolve_addr(link->id, from ? (struct sockaddr *)&source : NULL,
+			      address->ai_dst_addr, patience_ms))
 		err(2, "rdma_resolve_addr");
 	rdma_freeaddrinfo(address);
 	expect_event(link, RDMA_CM_EVENT_ADDR_RESOLVED);

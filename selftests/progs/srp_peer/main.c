@@ -6,7 +6,7 @@
  * code with the target, so the two cannot agree on a mistake. BYTES are hexadecimal.
  *
  * login initiator=BYTES target=BYTES [iu=N] [immediate=OFFSET] [multi=1] [formats=N] [reads=N]
- *       [receives=N] [retries=N]
+ *       [receives=N] [retries=N] [source=IPV4_ADDRESS]
  *	Opens a channel, which becomes the current one. Prints "accepted", "rejected" or "failed".
  * command cdb=BYTES [lun=N] [tag=N] [attribute=N] [in=N | out=N] [seed=N | fill=N data=BYTES]
  *         [pieces=N [listed=N] | immediate=1] [set_table=OFFSET:BYTES] [overdraw=1]

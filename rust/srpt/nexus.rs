@@ -1,0 +1,43 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Who is logged in, and where: the I_T nexus, which all channels of one initiator port share.
+
+use crate::{config::GroupId, ports::Wwn};
+use core::net::IpAddr;
+use srp::{login::PortId, names::Form};
+use support::text::Text;
+
+/// Long enough for an IPv6 address in full.
+pub(crate) type AclName = Text<48>;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Nexus {
+    pub(crate) wwn: Wwn,
+    pub(crate) group: GroupId,
+    pub(crate) acl: AclName,
+    pub(crate) initiator: PortId,
+    /// The initiator's address, if its port ID holds no GUID and so need not be unique.
+    pub(crate) host: Option<IpAddr>,
+}
+
+impl Nexus {
+    /// LIO keeps reservations and unit attentions for each ACL.
+    fn shares_acl(&self, other: &Self) -> bool {
+        self.group == other.group && self.acl == other.acl
+    }
+
+    /// Whether a login as `self` replaces or joins the channels of `other`.
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        self.shares_acl(other) && self.initiator == other.initiator && self.host == other.host
+    }
+
+    /// Whether LIO would take two addresses for one initiator, only because their port IDs agree.
+    pub(crate) fn clashes_with(&self, other: &Self) -> bool {
+        self.wwn.form == Form::Gid && self.shares_acl(other) && self.host != other.host
+    }
+
+    /// Whether it is admitted by a port ID that nobody chose: that of every default iWARP initiator.
+    pub(crate) fn is_nameless(&self) -> bool {
+        self.wwn.form == Form::Gid && self.initiator == PortId::default()
+    }
+}
