@@ -47,7 +47,7 @@ durations_become_codes() {
 
 a_saved_file_brings_everything_back() {
 	fresh
-	ctl 0 set --timeout 12 --backlog 7 --disconnect-rate 0
+	ctl 0 set --timeout-code 12 --backlog 7 --disconnect-rate 0
 	ctl 0 rule set 'a "b"' --device 7 --port 4420 --retries 2
 	mkdir "$RULES"/off
 	ctl 0 save "$TMP/new/saved"

@@ -49,8 +49,8 @@ each_step_and_message_is_counted() {
 
 a_cut_link_shows_as_retries_and_giving_up() {
 	serve "$PEER_NS" "$PEER_ADDR4"
-	ctl 0 set --timeout 18 --retries 1
-	defer cmxctl set --timeout 20 --retries 15
+	ctl 0 set --timeout-code 18 --retries 1
+	defer cmxctl set --timeout-code 20 --retries 15
 	hold "$PEER_ADDR4" --connections 3
 	link_cut
 	defer link_restore

@@ -66,19 +66,19 @@ storm() {
 	if [[ $timers == plan ]]; then
 		timers=$(value recommended cm_response_timeout),$(value recommended max_cm_retries)
 	fi
-	plan+=(--timeout "${timers%,*}" --retries "${timers#*,}")
+	plan+=(--timeout-code "${timers%,*}" --retries "${timers#*,}")
 	ctl 0 "${plan[@]}"
 	each=$(value recommended_paced disconnect_rate)
 	patience=$(value recommended_paced disconnect_timeout_ms)
 	if [[ $pace == paced ]]; then
-		plan+=(--disconnect-rate "$each" --disconnect-timeout "$patience")
+		plan+=(--disconnect-rate "$each" --disconnect-timeout "${patience}ms")
 		options+=(--paced)
 	fi
 	cmxctl "${plan[@]}" >"$RESULTS/plan.json"
 	echo "{\"hosts\": $hosts, \"rate\": $rate, \"queue\": \"$queue\"}" >"$RESULTS/path.json"
 	# The namespaces share one kernel, and so one pacer.
-	ctl 0 set --timeout "${timers%,*}" --retries "${timers#*,}" \
-		--disconnect-rate $((hosts * each)) --disconnect-timeout "$patience"
+	ctl 0 set --timeout-code "${timers%,*}" --retries "${timers#*,}" \
+		--disconnect-rate $((hosts * each)) --disconnect-timeout "${patience}ms"
 
 	serve storm100 "$SERVER_ADDRESS"
 	mkfifo "$TMP/$1"

@@ -2,39 +2,52 @@
 
 //! Durations and counts as people write and read them.
 
+use jiff::fmt::friendly::SpanParser;
 use logic::timers::Timeout;
 use std::time::Duration;
 
-/// Parses a number and a unit, such as `500ms` or `1.5 s`.
+/// Returns whether `text` is a number without a unit.
+pub fn is_bare(text: &str) -> bool {
+    let text = text.trim().to_ascii_lowercase();
+    text.starts_with("0x") || !text.contains(char::is_alphabetic)
+}
+
+/// Parses a duration, such as `500ms`, `1.5 s` or `1min 30s`, in either case.
 pub fn duration(text: &str) -> Result<Duration, String> {
-    let text = text.trim();
-    let digits = text.find(|c: char| !c.is_ascii_digit() && c != '.');
-    let (number, unit) = text.split_at(digits.unwrap_or(text.len()));
-    let seconds = match unit.trim_start() {
-        "us" | "µs" => Some(1e-6),
-        "ms" => Some(1e-3),
-        "s" | "sec" => Some(1.0),
-        "m" | "min" => Some(60.0),
-        "h" => Some(3600.0),
-        _ => None,
-    };
-    let (Ok(number), Some(seconds)) = (number.parse::<f64>(), seconds) else {
-        return Err("expected a number and a unit (us, ms, s, min or h), such as 500ms".into());
-    };
-    Duration::try_from_secs_f64(number * seconds).map_err(|_| "the duration is too long".into())
-}
-
-/// Returns whether `text` ends in a unit rather than being a bare number.
-pub fn has_unit(text: &str) -> bool {
-    text.trim_end().ends_with(['s', 'm', 'n', 'h'])
-}
-
-/// Parses a timeout code, or a duration, which is rounded up to the next code.
-pub fn timeout(text: &str) -> Result<Timeout, String> {
-    if !has_unit(text) {
-        return Timeout::parse(text.as_bytes())
-            .map_err(|error| format!("{error} (a code), or a duration such as 500ms"));
+    let text = text.trim().to_lowercase();
+    if is_bare(&text) {
+        let number = text.parse::<u32>().unwrap_or(30);
+        return Err(format!(
+            "the unit is missing; expected a duration such as {number}ms or {number}s"
+        ));
     }
+    if text.contains(',') {
+        return Err("a comma is ambiguous; write 1500ms or 1.5s".into());
+    }
+    let zero = if text.starts_with('.') { "0" } else { "" };
+    (SpanParser::new().parse_unsigned_duration(format!("{zero}{text}")))
+        .map_err(|_| "expected a duration in us, ms, s, min or h, such as 500ms".into())
+}
+
+/// Parses the exponent that the wire holds.
+pub fn timeout_code(text: &str) -> Result<Timeout, String> {
+    Timeout::parse(text.as_bytes()).map_err(|error| error.to_string())
+}
+
+/// Parses the value of `option`, whose twin `option-code` takes a code.
+pub fn timeout_option(option: &str, text: &str) -> Result<Timeout, String> {
+    timeout(text).map_err(|error| match timeout_code(text) {
+        Ok(code) => {
+            let means = human_ms(code.millis());
+            format!("{error}, or {option}-code {code}, which means {means}")
+        }
+        Err(_) if is_bare(text) => format!("{error}, or a code 0..31 after {option}-code"),
+        Err(_) => error,
+    })
+}
+
+/// Parses a duration, and rounds it up to the next code.
+pub fn timeout(text: &str) -> Result<Timeout, String> {
     let wanted = duration(text)?;
     // The kernel treats every code up to 8 as 1 ms.
     (8..=Timeout::MAX)
@@ -77,13 +90,22 @@ mod tests {
             ("1min", 24),
             ("0s", 8),
             ("8388s", 31),
-            ("20", 20),
+            ("5sec", 21),
+            ("5S", 21),
+            (" 5 Seconds ", 21),
+            (".5s", 17),
+            ("300µs", 8),
+            ("1m 30s", 25),
+            ("2.18 min", 25),
         ] {
             assert_eq!(code(text), Some(expected), "{text}");
         }
-        for text in ["", "500", "8389s", "-1s", "1,5s", "1..5s", "s", "nans"] {
+        for text in [
+            "", "0", "20", "0x14", "1m 30", "500", "8389s", "-1s", "1,5s", "1..5s", "s", "nans",
+        ] {
             assert_eq!(code(text), None, "{text}");
         }
+        assert_eq!(code("18446744073709551615s 1000ms"), None);
     }
 
     #[test]

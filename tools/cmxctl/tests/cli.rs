@@ -162,6 +162,41 @@ fn what_is_missing_is_named_with_its_remedy() {
     expect("set --timeout 500", b"", 2, "a duration such as 500ms");
 }
 
+const PLAN: &str = "plan --hosts 2 --connections 10 --packet-rate 100 --disconnect-rate 5";
+
+#[test]
+fn no_duration_option_takes_a_bare_number() {
+    for (command, option) in [
+        ("set", "--timeout"),
+        ("set", "--disconnect-timeout"),
+        ("rule set a --port 1", "--timeout"),
+        (PLAN, "--timeout"),
+        (PLAN, "--packet-lifetime"),
+        (PLAN, "--round-trip"),
+        (PLAN, "--disconnect-timeout"),
+        ("load serve 192.0.2.1", "--time-limit"),
+    ] {
+        let line = |value| format!("--sysfs absent {command} {option} {value}");
+        for bare in ["0", "30", "0x1e", "1.5"] {
+            expect(&line(bare), b"", 2, "the unit is missing");
+        }
+        for duration in ["5s", "5sec", "5S", "5\ts", "5seconds", "1m30s"] {
+            let (status, text) = cmxctl(&line(duration), b"");
+            assert_eq!(status, if command == PLAN { 0 } else { 3 }, "{text}");
+        }
+    }
+}
+
+#[test]
+fn a_code_has_an_option_of_its_own() {
+    let hint = "--timeout-code 30, which means 69.9 min";
+    expect("set --timeout 30", b"", 2, hint);
+    expect("set --timeout 1s --timeout-code 3", b"", 2, "cannot be");
+    let given = |options| json(&format!("{PLAN} {options}"))["given"].take();
+    assert_eq!(given("--timeout 30s")["cm_response_timeout"], 23);
+    assert_eq!(given("--timeout-code 23"), given("--timeout 30s"));
+}
+
 #[test]
 fn an_infiniband_adapter_is_found_by_its_ipoib_netdev() {
     tree(

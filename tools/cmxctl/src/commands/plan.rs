@@ -44,17 +44,25 @@ pub struct Plan {
     #[arg(long, value_name = "N", default_value_t = storm::KERNEL_WINDOW)]
     window: NonZeroU32,
     /// The timeout to predict for
-    #[arg(long, value_name = "DURATION|CODE", value_parser = units::timeout)]
-    #[arg(default_value_t = Timers::KERNEL.timeout)]
-    timeout: Timeout,
+    #[arg(long, value_name = "DURATION")]
+    #[arg(value_parser = |text: &str| units::timeout_option("--timeout", text))]
+    timeout: Option<Timeout>,
+    /// The same as the wire's code, 0..31
+    #[arg(long, value_name = "CODE", value_parser = units::timeout_code)]
+    #[arg(default_value_t = Timers::KERNEL.timeout, conflicts_with = "timeout")]
+    timeout_code: Timeout,
     /// The retry count to predict for
     #[arg(long, value_name = "N", value_parser = |text: &str| Retries::parse(text.as_bytes()))]
     #[arg(default_value_t = Timers::KERNEL.retries)]
     retries: Retries,
     /// The path's packet lifetime; each try waits twice this on top of the timeout
-    #[arg(long, value_name = "DURATION|CODE", value_parser = units::timeout)]
-    #[arg(default_value_t = Timeout::ROCE_PACKET_LIFETIME)]
-    packet_lifetime: Timeout,
+    #[arg(long, value_name = "DURATION")]
+    #[arg(value_parser = |text: &str| units::timeout_option("--packet-lifetime", text))]
+    packet_lifetime: Option<Timeout>,
+    /// The same as the wire's code, 0..31
+    #[arg(long, value_name = "CODE", value_parser = units::timeout_code)]
+    #[arg(default_value_t = Timeout::ROCE_PACKET_LIFETIME, conflicts_with = "packet_lifetime")]
+    packet_lifetime_code: Timeout,
     /// Predict for the pacer of rdma_cmx at this rate on each host [default: a stock consumer]
     #[arg(long, value_name = "N", value_parser = |text: &str| number(field::disconnect_rate(text)))]
     disconnect_rate: Option<u32>,
@@ -65,7 +73,7 @@ pub struct Plan {
         default_value = "10s",
         requires = "disconnect_rate"
     )]
-    #[arg(value_parser = |text: &str| number(field::disconnect_timeout(text)))]
+    #[arg(value_parser = |text: &str| number(field::disconnect_timeout_option(text)))]
     disconnect_timeout: u32,
 }
 
@@ -132,9 +140,10 @@ impl Plan {
         };
         let mut slots = vec![Slot::default(); self.connections as usize];
         let advice = storm::advise(&storm, &mut slots);
+        let lifetime = self.packet_lifetime.unwrap_or(self.packet_lifetime_code);
         let mut case = |timers: Timers, pacer| {
             let sender = Sender {
-                wait: Duration::from_millis(timers.wait_on_path_ms(self.packet_lifetime).into()),
+                wait: Duration::from_millis(timers.wait_on_path_ms(lifetime).into()),
                 retries: timers.retries.get(),
                 pacer,
             };
@@ -145,7 +154,7 @@ impl Plan {
                 outcome,
             }
         };
-        let (timeout, retries) = (self.timeout, self.retries);
+        let (timeout, retries) = (self.timeout.unwrap_or(self.timeout_code), self.retries);
         let given_pacer = (self.disconnect_rate).map(|rate| pacer(rate, self.disconnect_timeout));
         let given = case(Timers { timeout, retries }, given_pacer);
         let unpaced = case(advice.timers, None);
@@ -168,7 +177,8 @@ impl Plan {
         table.row(unpaced.row("recommended", total));
         table.row(paced.row("recommended, paced", total));
         let command = format!(
-            "cmxctl set --timeout {} --retries {} --disconnect-rate {} --disconnect-timeout {}ms",
+            "cmxctl set --timeout-code {} --retries {} --disconnect-rate {} \
+             --disconnect-timeout {}ms",
             advice.timers.timeout,
             advice.timers.retries,
             advice.disconnect_rate,

@@ -52,9 +52,13 @@ pub struct Edit {
     /// Match an address or a prefix, or "any"
     #[arg(long, value_name = "ADDRESS[/LENGTH]", value_parser = field::destination)]
     destination: Option<String>,
-    /// Wait for a reply: a duration, a code 0..31, or "inherit"
-    #[arg(long, value_name = "DURATION|CODE", value_parser = field::rule_timeout)]
+    /// Wait for a reply: a duration, or "inherit"
+    #[arg(long, value_name = "DURATION", value_parser = field::rule_timeout_option)]
     timeout: Option<String>,
+    /// The same as the wire's code, 0..31
+    #[arg(long, value_name = "CODE", value_parser = field::timeout_code)]
+    #[arg(conflicts_with = "timeout")]
+    timeout_code: Option<String>,
     /// Resends of an unanswered message, 0..15, or "inherit"
     #[arg(long, value_name = "N", value_parser = field::rule_retries)]
     retries: Option<String>,
@@ -77,7 +81,7 @@ impl Edit {
             (field::DEVICE, self.device),
             (field::PORT, self.port),
             (field::DESTINATION, self.destination),
-            (field::TIMEOUT, self.timeout),
+            (field::TIMEOUT, self.timeout.or(self.timeout_code)),
             (field::RETRIES, self.retries),
             (field::ENABLE, Some("1".into())),
         ]);

@@ -20,12 +20,16 @@ use crate::{
 #[command(after_help = "\
 Examples:
   cmxctl set --timeout 500ms --retries 3
-  cmxctl set --timeout 20 --retries 15      # the kernel's own values
+  cmxctl set --timeout-code 20 --retries 15    # the kernel's own values
   cmxctl set --disconnect-rate 200 --disconnect-timeout 30s")]
 pub struct Set {
-    /// Wait for a reply: a duration, rounded up to what the wire holds, or a code 0..31
-    #[arg(long, value_name = "DURATION|CODE", value_parser = field::timeout)]
+    /// Wait for a reply: a duration, rounded up to what the wire holds
+    #[arg(long, value_name = "DURATION", value_parser = field::timeout_option)]
     timeout: Option<String>,
+    /// The same as the wire's code, 0..31, which stands for 2^(CODE - 8) ms
+    #[arg(long, value_name = "CODE", value_parser = field::timeout_code)]
+    #[arg(conflicts_with = "timeout")]
+    timeout_code: Option<String>,
     /// Resends of an unanswered message, 0..15
     #[arg(long, value_name = "N", value_parser = field::retries)]
     retries: Option<String>,
@@ -35,8 +39,8 @@ pub struct Set {
     /// Disconnect requests a second; 0 turns pacing off
     #[arg(long, value_name = "N", value_parser = field::disconnect_rate)]
     disconnect_rate: Option<String>,
-    /// How long after its turn a disconnect waits for the peer; a bare number is milliseconds
-    #[arg(long, value_name = "DURATION", value_parser = field::disconnect_timeout)]
+    /// How long after its turn a disconnect waits for the peer
+    #[arg(long, value_name = "DURATION", value_parser = field::disconnect_timeout_option)]
     disconnect_timeout: Option<String>,
 }
 
@@ -44,7 +48,7 @@ impl Set {
     pub fn run(self, sysfs: &Sysfs, output: Output) -> Result {
         sysfs.require_settings()?;
         let values = settings::given([
-            (field::TIMEOUT, self.timeout),
+            (field::TIMEOUT, self.timeout.or(self.timeout_code)),
             (field::RETRIES, self.retries),
             (field::BACKLOG, self.backlog),
             (field::DISCONNECT_RATE, self.disconnect_rate),

@@ -8,7 +8,7 @@ use logic::{
     rules::{DeviceName, Prefix, ANY, INHERIT},
     timers::Retries,
 };
-use std::{fmt::Display, ops::RangeInclusive};
+use std::{fmt::Display, ops::RangeInclusive, time::Duration};
 
 type Checked = Result<String, String>;
 
@@ -80,8 +80,20 @@ fn or_word(text: &str, word: &str, check: impl Fn(&str) -> Checked) -> Checked {
     check(text).map_err(|error| format!("{error}, or \"{word}\""))
 }
 
-pub fn timeout(text: &str) -> Checked {
-    spelled(units::timeout(text))
+/// In the file a bare number is what the kernel's file of the same name takes: a code.
+fn timeout(text: &str) -> Checked {
+    if !units::is_bare(text) {
+        return spelled(units::timeout(text));
+    }
+    timeout_code(text).map_err(|error| format!("{error} (a code), or a duration such as 500ms"))
+}
+
+pub fn timeout_code(text: &str) -> Checked {
+    spelled(units::timeout_code(text))
+}
+
+pub fn timeout_option(text: &str) -> Checked {
+    spelled(units::timeout_option("--timeout", text))
 }
 
 pub fn retries(text: &str) -> Checked {
@@ -96,13 +108,22 @@ pub fn disconnect_rate(text: &str) -> Checked {
     number(text, 0..=1_000_000)
 }
 
-pub fn disconnect_timeout(text: &str) -> Checked {
-    let millis = if units::has_unit(text) {
-        (units::duration(text)?.as_micros().div_ceil(1000)).to_string()
-    } else {
-        text.into()
-    };
-    number(&millis, 1..=3_600_000).map_err(|error| format!("{error} ms"))
+/// Counts a duration in `unit`s, rounding up. A bare number is that count already.
+fn in_units(text: &str, unit: Duration, range: RangeInclusive<u64>) -> Checked {
+    if units::is_bare(text) {
+        return number(text, range);
+    }
+    let count = units::duration(text)?.as_nanos().div_ceil(unit.as_nanos());
+    number(&count.to_string(), range)
+}
+
+fn disconnect_timeout(text: &str) -> Checked {
+    let checked = in_units(text, Duration::from_millis(1), 1..=3_600_000);
+    checked.map_err(|error| format!("{error} (in milliseconds)"))
+}
+
+pub fn disconnect_timeout_option(text: &str) -> Checked {
+    units::duration(text).and_then(|_| disconnect_timeout(text))
 }
 
 pub fn device(text: &str) -> Checked {
@@ -119,8 +140,12 @@ pub fn destination(text: &str) -> Checked {
     or_word(text, ANY, |text| spelled(Prefix::parse(text.as_bytes())))
 }
 
-pub fn rule_timeout(text: &str) -> Checked {
+fn rule_timeout(text: &str) -> Checked {
     or_word(text, INHERIT, timeout)
+}
+
+pub fn rule_timeout_option(text: &str) -> Checked {
+    or_word(text, INHERIT, timeout_option)
 }
 
 pub fn rule_retries(text: &str) -> Checked {
