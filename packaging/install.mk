@@ -11,7 +11,9 @@ modules_to = $(INSTALL_MOD_PATH)/lib/modules/$(release)/$(module_dir)
 depmod = $(if $(INSTALL_MOD_PATH),,depmod $(release))
 
 to := $(DESTDIR)$(PREFIX)
-unit := $(to)/lib/systemd/system/rdma-cmx.service
+unit_dir := $(to)/lib/systemd/system
+units := rdma-cmx.service
+modprobe_rule := $(to)/lib/modprobe.d/srpt_settings.conf
 completion_bash := $(to)/share/bash-completion/completions/cmxctl
 completion_zsh := $(to)/share/zsh/$(if $(filter /usr,$(PREFIX)),vendor-completions,site-functions)/_cmxctl
 completion_fish := $(to)/share/fish/vendor_completions.d/cmxctl.fish
@@ -48,8 +50,11 @@ cmxctl_install: $(cmxctl)
 	$(call writable,$(to))
 	install -D $(cmxctl) $(to)/bin/cmxctl
 	install -D -m 644 -t $(to)/share/rdma-cmx packaging/srpt_rs.conf
-	mkdir -p $(to)/share/man/man1 $(dir $(unit) $(completions))
-	sed 's|@BINDIR@|$(PREFIX)/bin|' packaging/rdma-cmx.service >$(unit)
+	install -D -m 644 packaging/$(notdir $(modprobe_rule)) $(modprobe_rule)
+	mkdir -p $(to)/share/man/man1 $(unit_dir) $(dir $(completions))
+	for unit in $(units); do \
+		sed 's|@BINDIR@|$(PREFIX)/bin|' packaging/$$unit >$(unit_dir)/$$unit || exit; \
+	done
 	$(cmxctl) manual $(to)/share/man/man1
 	$(cmxctl) completions bash >$(completion_bash)
 	$(cmxctl) completions zsh >$(completion_zsh)
@@ -57,7 +62,7 @@ cmxctl_install: $(cmxctl)
 
 cmxctl_uninstall:
 	$(call writable,$(to))
-	rm -f $(to)/bin/cmxctl $(unit) $(completions) $(to)/share/man/man1/cmxctl.1 \
-		$(to)/share/man/man1/cmxctl-*.1 \
+	rm -f $(to)/bin/cmxctl $(addprefix $(unit_dir)/,$(units)) $(modprobe_rule) \
+		$(completions) $(to)/share/man/man1/cmxctl.1 $(to)/share/man/man1/cmxctl-*.1 \
 		$(DESTDIR)/etc/systemd/system/sysinit.target.wants/rdma-cmx.service
 	rm -rf $(to)/share/rdma-cmx

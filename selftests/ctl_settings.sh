@@ -65,37 +65,138 @@ a_saved_file_brings_everything_back() {
 	says "edits that are not in force"
 }
 
-# The last step fails, as the target's port is taken.
-a_refused_value_undoes_the_restore() {
-	local before guid
+rule_is() { assert_eq "$(cd "$RULES/$1" && cat port max_cm_retries enable pending | xargs)" "$2 0"; }
+
+only_what_is_asked_for_changes() {
+	fresh
+	ctl 0 rule set a --port 4420 --retries 2
+	ctl 3 rule set A --retries 0
+	says --match-all
+	ctl 3 rule set A --port any --destination ::/0 --retries 0
+	not test -e "$RULES"/A
+	ctl 2 rule set a --port any
+	ctl 2 rule set a --port 1 --match-all
+	rule_is a "4420 2 1"
+
+	ctl 0 rule disable a
+	ctl 0 rule set a --retries 3
+	rule_is a "4420 3 0"
+	ctl 0 rule enable a
+	rule_is a "4420 3 1"
+	ctl 0 rule set all --match-all --retries 1
+	ctl 0 rule set all --retries 4
+	rule_is all "any 4 1"
+}
+
+a_draft_is_not_applied_in_passing() {
+	fresh
+	ctl 0 rule set a --port 4420 --retries 2
+	ctl 0 save "$TMP/draft"
+	echo 5 >"$RULES"/a/port
+	ctl 1 rule set a --retries 3
+	says "edits that are not in force"
+	# A restore that was killed leaves the same, and the next one must mend it.
+	ctl 0 restore "$TMP/draft"
+	rule_is a "4420 2 1"
+}
+
+# forty PREFIX RETRIES: writes a file with that many rules to $TMP/PREFIXRETRIES.
+forty() {
+	local i
+
+	printf 'version = 1\n[host]\nmax_cm_retries = %d\n' "$2" >"$TMP/$1$2"
+	for i in {10..49}; do
+		printf '[rules.%s%d]\nport = %d\nmax_cm_retries = %d\n' "$1" "$i" "$i" "$2"
+	done >>"$TMP/$1$2"
+}
+
+# all_have RETRIES: there are forty rules, and they and the host have that value.
+all_have() {
+	assert_eq "$(cat "$KNOBS"/max_cm_retries "$RULES"/*/max_cm_retries | uniq -c | xargs)" "41 $1"
+}
+
+is_reading() { [[ $(readlink "/proc/$1/fd"/*) == *"$2"* ]]; }
+
+# begin_restore FILE: starts a restore, RESTORE, which a pipe holds up at the rule a30.
+begin_restore() {
+	local gate=$RULES/a30/device
+
+	mkdir -p "$RULES"/a30
+	[[ -p $TMP/gate ]] || mkfifo "$TMP/gate"
+	mount --bind "$TMP/gate" "$gate"
+	exec {GATE}<>"$TMP/gate"
+	# A script's background jobs would ignore SIGINT.
+	env --default-signal cmxctl restore "$1" >/dev/null {GATE}>&- &
+	RESTORE=$!
+	defer stop "$RESTORE" KILL
+	wait_for 30 is_reading "$RESTORE" "$gate" || { umount -l "$gate"; return 1; }
+	umount -l "$gate"
+}
+
+finish_restore() {
+	echo any >&"$GATE"
+	exec {GATE}>&-
+	wait "$RESTORE"
+}
+
+# a_change_waits_for_a_restore ARGUMENT...
+a_change_waits_for_a_restore() {
+	local other
 
 	fresh
-	rig_loop
-	load_module rdma_load
-	load_module srpt_rs srpt_service_guid=0x0002c90300a1b2c0
-	serve "" "$ADDR4:5555"
-	ctl 0 rule set kept --port 1
-	ctl 0 rule set unnamed --port 2
-	ctl 0 save -
-	before=$OUT guid=$(</sys/module/srpt_rs/parameters/srpt_service_guid)
-	says "service_guid = \"$guid\""
-	printf '%s\r\n' 'version = 1' '[host]' 'max_cm_retries = 1' '[rules.kept]' 'port = 3' \
-		'[rules.new]' '[target]' 'rdma_cm_port = 5555' >"$TMP/file"
-	ctl 1 restore "$TMP/file"
-	says "$TMP/file:8: the kernel refused 5555"
-	says "nothing was changed"
-	ctl 0 save -
-	assert_eq "$OUT" "$before"
+	forty a 1
+	forty b 2
+	cd "$TMP"
+	begin_restore a1
+	cmxctl "$@" >"$TMP/other" {GATE}>&- &
+	other=$!
+	wait_for 30 grep -q -- "-> FLOCK .* $other " /proc/locks
+	finish_restore
+	wait "$other"
+	case $1 in
+	restore) all_have 2 ;;
+	rule) rule_is a49 "49 7 1" ;;
+	set) assert_eq "$(<"$KNOBS"/max_cm_retries)" 7 ;;
+	save) assert_eq "$(grep -c '^max_cm_retries = 1' "$TMP/other")" 41 ;;
+	esac
+}
 
-	stop "$SERVER"
-	ctl 0 restore "$TMP/file"
-	defer rmdir /sys/kernel/config/target/srpt
-	ctl 0 status --json
-	has target module srpt_rs
-	has target rdma_cm_port 5555
-	echo 'service_guid = "0x1111111111111111"' >>"$TMP/file"
-	ctl 1 restore "$TMP/file"
-	says "file:9: srpt_rs is loaded with service GUID $guid"
+a_signal_does_not_split_a_restore() {
+	local signal retries=0
+
+	fresh
+	for signal in TERM INT HUP QUIT; do
+		forty a $((++retries))
+		begin_restore "$TMP/a$retries"
+		kill "-$signal" "$RESTORE"
+		finish_restore || log "status $? after SIG$signal"
+		all_have "$retries"
+	done
+}
+
+a_full_table_is_replaced() {
+	fresh
+	forty a 1
+	mkdir "$RULES"/old{1..1024}
+	ctl 0 restore "$TMP/a1"
+	all_have 1
+}
+
+a_full_disk_costs_neither_file() {
+	local before
+
+	fresh
+	mkdir "$TMP/full"
+	mount -t tmpfs -o size=64k none "$TMP/full"
+	defer umount "$TMP/full"
+	ctl 0 save "$TMP/full/saved"
+	mkdir "$RULES"/r{1..60}
+	ctl 0 save "$TMP/full/saved"
+	not cp /dev/zero "$TMP/full/fill" 2>/dev/null
+	before=$(cd "$TMP/full" && ls -A && cksum saved saved.old)
+	ctl 1 save "$TMP/full/saved"
+	says "No space left"
+	assert_eq "$(cd "$TMP/full" && ls -A && cksum saved saved.old)" "$before"
 }
 
 # devices_are_found TYPE TRANSPORT MAX_QP_WR
@@ -113,5 +214,8 @@ devices_are_found() {
 }
 
 run_tests missing_things_are_named durations_become_codes a_saved_file_brings_everything_back \
-	a_refused_value_undoes_the_restore "devices_are_found rxe RoCE 1048576" \
-	"devices_are_found siw iWARP 32768"
+	only_what_is_asked_for_changes a_draft_is_not_applied_in_passing \
+	"a_change_waits_for_a_restore restore b2" "a_change_waits_for_a_restore set --retries 7" \
+	"a_change_waits_for_a_restore rule set a49 --retries 7" "a_change_waits_for_a_restore save -" \
+	a_signal_does_not_split_a_restore a_full_table_is_replaced a_full_disk_costs_neither_file \
+	"devices_are_found rxe RoCE 1048576" "devices_are_found siw iWARP 32768"

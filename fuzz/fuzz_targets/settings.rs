@@ -11,13 +11,12 @@
 #[path = "../../tools/cmxctl/src"]
 mod cmxctl {
     pub mod error;
-    pub mod output;
+    #[allow(unused_imports)]
     pub mod settings;
-    pub mod sysfs;
     pub mod units;
 }
 
-use cmxctl::{error, output, settings, sysfs, units};
+use cmxctl::{error, settings, units};
 use libfuzzer_sys::fuzz_target;
 use settings::file;
 
@@ -26,9 +25,10 @@ fuzz_target!(|bytes: &[u8]| {
         let _ = units::duration(text).map(units::human);
         let _ = units::timeout(text);
     }
-    if let Ok(read) = file::parse("input", bytes) {
+    if let Ok(read) = file::parse("input", bytes).whole() {
         let saved = file::format(&read);
-        let again = file::parse("saved", saved.as_bytes()).expect("a saved file is valid");
+        let again = file::parse("saved", saved.as_bytes()).whole();
+        let again = again.expect("a saved file is valid");
         assert_eq!(file::format(&again), saved);
     }
 });

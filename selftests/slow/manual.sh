@@ -75,11 +75,13 @@ settings() {
 	said=$(follow cmxctl 'cmxctl set' '#')
 	assert_eq "$(tail -n 2 <<<"$said")" "$(example cmxctl 'cmxctl set' | sed -nE 's/^ *([A-Z])/\1/p')"
 
+	follow cmxctl 'rule set'
 	example cmxctl '[host]' | cmxctl restore -
 	defer remove_target
 	defer rmdir "$RULES/far"
 	assert_eq "$(<"$KNOBS/cm_timers") $(<"$RULES/far/port")" '17 3 4420'
 	follow installing 'cmxctl save'
+	defer rm -rf /etc/rdma-cmx
 	cmxctl restore --check
 	systemctl is-enabled rdma-cmx
 }
@@ -121,9 +123,10 @@ exporting_and_moving_back() {
 	assert_match "$(follow target 'grep . peer' '#')" 'state:live'
 	assert_match "$(targetcli sessions detail)" 505400fffe123456
 
-	bash -ec "$(example target clearconfig | sed 's/old=ib_srpt new=srpt_rs/old=srpt_rs new=ib_srpt/')"
+	defer rm -rf /etc/rdma-cmx
+	bash -ec "$(example switching 'switch srpt_rs' | sed 's/srpt_rs/ib_srpt/')"
 	module_loaded ib_srpt
-	follow target clearconfig
+	follow switching 'switch srpt_rs'
 	wait_for 120 grep -qs live "$CHANNELS/1/state"
 }
 

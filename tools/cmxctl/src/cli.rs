@@ -3,7 +3,7 @@
 //! The command line. Each command declares its own options.
 
 use crate::{
-    commands::{devices, generate, load, persist, plan, rule, set, status},
+    commands::{devices, generate, load, plan, restore, rule, save, set, srpt, status},
     error::Result,
     output::Output,
     sysfs::Sysfs,
@@ -17,6 +17,7 @@ Examples:
   cmxctl set --timeout 500ms --retries 3
   cmxctl rule set far --destination 192.0.2.0/24 --timeout 16s
   cmxctl plan --hosts 64 --connections 10000 --packet-rate 1000
+  cmxctl target switch srpt_rs
   cmxctl save
 
 Exit status:
@@ -25,7 +26,9 @@ Exit status:
   2  an option or the settings file is wrong; nothing was changed
   3  something is missing: a module, configfs, a device, a rule or a file
   4  permission denied
-  5  an experiment ran to its end, but some connections failed or gave up";
+  5  an experiment ran to its end, but some connections failed or gave up
+  6  restore applied the CM settings, but not the target
+  7  restore applied the target, but not the CM settings";
 
 /// Inspect, tune and load-test RDMA connection management
 #[derive(Parser)]
@@ -49,8 +52,10 @@ pub enum Command {
     Set(set::Set),
     #[command(subcommand)]
     Rule(rule::Rule),
-    Save(persist::Save),
-    Restore(persist::Restore),
+    Save(save::Save),
+    Restore(restore::Restore),
+    #[command(subcommand)]
+    Target(srpt::Target),
     Plan(plan::Plan),
     Load(load::Load),
     Completions(generate::Completions),
@@ -66,6 +71,7 @@ impl Command {
             Self::Rule(command) => command.run(sysfs, output),
             Self::Save(command) => command.run(sysfs, output),
             Self::Restore(command) => command.run(sysfs, output),
+            Self::Target(command) => command.run(sysfs, output),
             Self::Plan(command) => command.run(output),
             Self::Load(command) => command.run(sysfs, output),
             Self::Completions(command) => command.run(),

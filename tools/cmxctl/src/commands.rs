@@ -5,8 +5,10 @@
 pub mod devices;
 pub mod generate;
 pub mod load;
-pub mod persist;
 pub mod plan;
+pub mod restore;
 pub mod rule;
+pub mod save;
 pub mod set;
+pub mod srpt;
 pub mod status;

@@ -14,9 +14,11 @@ pub enum Kind {
     Missing = 3,
     Permission = 4,
     Losses = 5,
+    OnlyCm = 6,
+    OnlyTarget = 7,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Error {
     pub kind: Kind,
     pub message: String,

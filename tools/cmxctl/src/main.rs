@@ -4,11 +4,17 @@
 
 #![forbid(unsafe_code)]
 
+mod change;
 mod cli;
+mod cm;
 mod commands;
 mod error;
+mod kmod;
+mod lock;
 mod output;
 mod settings;
+mod srpt;
+mod store;
 mod sysfs;
 mod units;
 

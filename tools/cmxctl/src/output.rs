@@ -5,7 +5,7 @@
 use crate::error::{Error, Result};
 use serde_json::{json, Value};
 use std::{
-    fmt,
+    fmt, fs,
     io::{self, Write},
     path::Path,
 };
@@ -49,6 +49,16 @@ pub fn print(bytes: &[u8]) -> Result {
         }
         _ => Ok(()),
     }
+}
+
+/// Warns in the kernel's log, and so in the journal. Whoever ran modprobe may discard our output.
+pub fn kernel_log(message: &str) {
+    let mut line = format!("<4>cmxctl: {}", printable(message));
+    // The kernel takes lines of less than 1 KiB.
+    while line.len() > 960 {
+        line.pop();
+    }
+    let _ = fs::write("/dev/kmsg", line + "\n");
 }
 
 /// Escapes control characters, so that a name cannot drive the terminal or fake a row.

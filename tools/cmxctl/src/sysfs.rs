@@ -5,13 +5,13 @@
 use crate::{
     error::{Error, Kind, Result},
     output::scalar,
+    settings::field::{IB_SRPT, SRPT_RS},
 };
 use serde_json::{Map, Value};
 use std::{
     fs,
     io::{self, Write},
     path::{Path, PathBuf},
-    process::Command,
 };
 
 pub struct Sysfs {
@@ -43,15 +43,19 @@ impl Sysfs {
         self.configfs().join("rdma_cmx_rules")
     }
 
+    pub fn lio(&self) -> PathBuf {
+        self.configfs().join("target")
+    }
+
     /// The directory of the SRP target's LIO fabric.
     pub fn fabric(&self) -> PathBuf {
-        self.configfs().join("target/srpt")
+        self.lio().join("srpt")
     }
 
     /// Returns the SRP target module that is loaded.
     pub fn target_module(&self) -> Option<&'static str> {
         let loaded = |name: &&str| self.module(name).exists();
-        ["srpt_rs", "ib_srpt"].into_iter().find(loaded)
+        [SRPT_RS, IB_SRPT].into_iter().find(loaded)
     }
 
     pub fn require_module(&self, name: &str) -> Result {
@@ -127,13 +131,10 @@ pub fn attributes(dir: &Path) -> Result<Map<String, Value>> {
     Ok(values)
 }
 
-pub fn modprobe(arguments: &[&str]) -> Result {
-    let what = format!("`modprobe {}` failed", arguments.join(" "));
-    let result = Command::new("modprobe").args(arguments).output();
-    let result = result.map_err(|error| Kind::Missing.because(format!("{what}: {error}")))?;
-    if result.status.success() {
-        return Ok(());
-    }
-    let reason = String::from_utf8_lossy(&result.stderr);
-    Err(Kind::Missing.because(format!("{what}: {}", reason.trim())))
+pub fn make_dir(path: &Path) -> Result {
+    fs::create_dir(path).map_err(|error| Error::io("create", path, &error))
+}
+
+pub fn remove_dir(path: &Path) -> Result {
+    fs::remove_dir(path).map_err(|error| Error::io("remove", path, &error))
 }

@@ -85,7 +85,7 @@ fn tree(name: &str, files: &[&str]) -> PathBuf {
 fn a_file_reads_the_same_however_it_was_saved() {
     let with_mark = format!("\u{feff}{SAMPLE}");
     let utf16 = |bytes: fn(u16) -> [u8; 2]| with_mark.encode_utf16().flat_map(bytes).collect();
-    let variants: [Vec<u8>; 9] = [
+    let variants: [Vec<u8>; 13] = [
         SAMPLE.into(),
         UNDERSTOOD.into(),
         SAMPLE.trim_end().into(),
@@ -93,6 +93,15 @@ fn a_file_reads_the_same_however_it_was_saved() {
         with_mark.replace('\n', "\r\n").into(),
         SAMPLE.replace('\n', "\n\n \t\n").into(),
         SAMPLE.replace('\n', " # café = 1\n# [x]\n").into(),
+        SAMPLE.replace('\n', "\r").into(),
+        SAMPLE.replace(" = ", "\u{a0}=\u{a0}").into(),
+        [b"# caf\xe9\n", SAMPLE.as_bytes()].concat(),
+        (SAMPLE
+            .replace("[host]", "[Host]")
+            .replace("version", "VERSION"))
+        .replace("port", "Port")
+        .replace("500ms", "500 MS")
+        .into(),
         utf16(u16::to_le_bytes),
         utf16(u16::to_be_bytes),
     ];
@@ -115,6 +124,8 @@ fn a_fault_is_named_with_its_line() {
         ("= 3\n", "= 3.5\n", "-:6: max_cm_retries = 3.5: "),
         ("= 3\n", "= [3]\n", "-:6: max_cm_retries takes one value"),
         ("= 3\n", "= 3\nmax_cm_retries = 4\n", "-:7: duplicate key"),
+        ("= 3\n", "= 3\nMax_CM_Retries = 4\n", "duplicate key"),
+        ("rdma_cm_port = 5555", "module = \"a; b\"", "-:22: module"),
         ("\"500ms\"", "500ms", "-:5: "),
         ("/32", "/129", "-:12: destination"),
         ("nvme.1", "../x", "-:15: a rule's name"),
@@ -127,7 +138,7 @@ fn a_fault_is_named_with_its_line() {
     }
     expect(
         "restore --check -",
-        b"\n# caf\xe9",
+        b"version = 1\n[rules.\"caf\xe9\"]",
         2,
         "-:2: this is not UTF-8",
     );
@@ -137,6 +148,14 @@ fn a_fault_is_named_with_its_line() {
         3,
         "absent: it does not exist",
     );
+}
+
+#[test]
+fn a_syntax_error_spoils_only_its_own_part() {
+    for value in ["[1,", "{", "\"\"\"", "\"a"] {
+        let file = format!("version = 1\n[target]\nmodule = {value}\n[rules.a]\nport = 0\n");
+        expect("restore --check -", file.as_bytes(), 2, "-:5: port = 0");
+    }
 }
 
 #[test]

@@ -4,11 +4,17 @@
 
 use super::status;
 use crate::{
+    change, cm,
     error::{Kind, Result},
+    lock,
     output::Output,
-    settings::{self, change, field},
+    settings::{self, field, Values},
     sysfs::{self, Sysfs},
 };
+use logic::rules::ANY;
+
+/// The fields that choose which connections a rule matches.
+const CONDITIONS: [&str; 3] = [field::DEVICE, field::PORT, field::DESTINATION];
 
 /// Choose timers by device, service port or destination
 ///
@@ -19,13 +25,16 @@ use crate::{
 Examples:
   cmxctl rule set nvme --port 4420 --timeout 250ms --retries 2
   cmxctl rule set nvme --retries inherit
+  cmxctl rule set others --match-all --timeout 2s
   cmxctl rule disable nvme
   cmxctl rule remove nvme")]
 pub enum Rule {
     /// List the rules and how often each has won
     List,
-    /// Create or edit a rule, and put it in force
+    /// Create a rule and put it in force, or change the given values of one that exists
     Set(Edit),
+    /// Put a rule in force
+    Enable(Name),
     /// Take a rule out of force, and keep its values
     Disable(Name),
     /// Remove a rule
@@ -52,6 +61,9 @@ pub struct Edit {
     /// Match an address or a prefix, or "any"
     #[arg(long, value_name = "ADDRESS[/LENGTH]", value_parser = field::destination)]
     destination: Option<String>,
+    /// Match every connection; a rule without a device, a port or a destination needs this
+    #[arg(long)]
+    match_all: bool,
     /// Wait for a reply: a duration, or "inherit"
     #[arg(long, value_name = "DURATION", value_parser = field::rule_timeout_option)]
     timeout: Option<String>,
@@ -72,43 +84,77 @@ impl Name {
         }
         Err(Kind::Missing.because(format!("there is no rule {name:?}; see `cmxctl rule list`")))
     }
+
+    fn switch(&self, sysfs: &Sysfs, enable: &str) -> Result {
+        let name = self.existing(sysfs)?;
+        let values = Values::from([(field::ENABLE, enable.into())]);
+        change::atomically(|change| cm::set_rule(change, sysfs, name, &values))
+    }
+}
+
+/// A prefix of no bits is no more of a condition than "any" is.
+fn matches_all(rule: &Values) -> bool {
+    let open = |name, text: &str| text == ANY || name == field::DESTINATION && text.ends_with("/0");
+    (CONDITIONS.into_iter()).all(|name| rule.get(name).is_none_or(|value| open(name, &value.text)))
 }
 
 impl Edit {
     fn run(self, sysfs: &Sysfs, output: Output) -> Result {
         let name = self.rule.name;
-        let values = settings::given([
-            (field::DEVICE, self.device),
-            (field::PORT, self.port),
-            (field::DESTINATION, self.destination),
+        let condition = |given: Option<String>| given.or(self.match_all.then(|| ANY.into()));
+        let given = settings::given([
+            (field::DEVICE, condition(self.device)),
+            (field::PORT, condition(self.port)),
+            (field::DESTINATION, condition(self.destination)),
             (field::TIMEOUT, self.timeout.or(self.timeout_code)),
             (field::RETRIES, self.retries),
-            (field::ENABLE, Some("1".into())),
         ]);
-        change::atomically(sysfs, |change| change.rule(&name, &values))?;
-        let (json, table) = status::rules(sysfs, &[name.clone()])?;
-        let wire = status::on_the_wire(status::rule_timers(sysfs, &name)?);
-        output.show(&json, format!("{table}\n{wire}"))
+        let exists = sysfs.rules().join(&name).exists();
+        let mut rule = match exists {
+            true => cm::rule(sysfs, &name)?,
+            false => Values::from([(field::ENABLE, "1".into())]),
+        };
+        let matched_all = exists && matches_all(&rule);
+        rule.extend(given);
+
+        match (matches_all(&rule), self.match_all) {
+            (false, true) => Err(Kind::Invalid
+                .because("--match-all cannot go with a device, a port or a destination")),
+            (true, false) if !exists => Err(Kind::Missing.because(format!(
+                "there is no rule {name:?}; see `cmxctl rule list`. To create it, give --device, \
+                 --port or --destination, or --match-all for every connection of the host"
+            ))),
+            (true, false) if !matched_all => Err(Kind::Invalid.because(format!(
+                "rule {name:?} would match every connection of the host; if that is meant, \
+                 give --match-all"
+            ))),
+            _ => change::atomically(|change| cm::set_rule(change, sysfs, &name, &rule)),
+        }?;
+        let (json, table) = status::rules(sysfs, std::slice::from_ref(&name))?;
+        let effect = match rule[field::ENABLE].text.as_str() {
+            "1" => status::on_the_wire(status::rule_timers(sysfs, &name)?),
+            _ => "The rule stays disabled until `cmxctl rule enable`.\n".into(),
+        };
+        output.show(&json, format!("{table}\n{effect}"))
     }
 }
 
 impl Rule {
     pub fn run(self, sysfs: &Sysfs, output: Output) -> Result {
         sysfs.require_settings()?;
+        let lock = match self {
+            Self::List => None,
+            _ => Some(lock::acquire()?),
+        };
         match self {
             Self::List => {}
             Self::Set(edit) => return edit.run(sysfs, output),
-            Self::Disable(rule) => {
-                let name = rule.existing(sysfs)?;
-                let off = settings::given([(field::ENABLE, Some("0".into()))]);
-                change::atomically(sysfs, |change| change.rule(name, &off))?;
-            }
-            Self::Remove(rule) => {
-                let name = rule.existing(sysfs)?;
-                change::atomically(sysfs, |change| change.remove_rule(name))?;
-            }
+            Self::Enable(rule) => rule.switch(sysfs, "1")?,
+            Self::Disable(rule) => rule.switch(sysfs, "0")?,
+            Self::Remove(rule) => sysfs::remove_dir(&sysfs.rules().join(rule.existing(sysfs)?))?,
         }
         let (json, text) = status::rules(sysfs, &sysfs::list(&sysfs.rules())?)?;
+        drop(lock);
         output.show(&json, text)
     }
 }

@@ -4,9 +4,11 @@
 
 use super::status;
 use crate::{
+    change, cm,
     error::Result,
+    lock,
     output::Output,
-    settings::{self, change, field},
+    settings::{self, field},
     sysfs::Sysfs,
 };
 
@@ -54,8 +56,10 @@ impl Set {
             (field::DISCONNECT_RATE, self.disconnect_rate),
             (field::DISCONNECT_TIMEOUT, self.disconnect_timeout),
         ]);
-        change::atomically(sysfs, |change| change.host(&values))?;
+        let lock = lock::acquire()?;
+        change::atomically(|change| cm::set_host(change, sysfs, &values))?;
         let (json, text) = status::host(sysfs)?;
+        drop(lock);
         output.show(&json, text)
     }
 }

@@ -3,9 +3,14 @@
 //! `cmxctl status`, and the parts of it that other commands show.
 
 use crate::{
+    cm,
     error::{Kind, Result},
-    output::{cell, scalar, Output, Table},
-    settings::{self, field, Values},
+    output::{cell, printable, scalar, Output, Table},
+    settings::{field, Values},
+    srpt::{
+        fallback::{self, Fallback},
+        module,
+    },
     sysfs::{self, Sysfs},
     units::human_ms,
 };
@@ -25,7 +30,14 @@ pub struct Status {}
 
 impl Status {
     pub fn run(self, sysfs: &Sysfs, output: Output) -> Result {
-        sysfs.require_settings()?;
+        if let Err(error) = sysfs.require_settings() {
+            // Our modules tend to be missing together, and then the target matters most.
+            if sysfs.target_module().is_some() || Fallback::current(sysfs).is_some() {
+                let (json, text) = target(sysfs)?;
+                output.show(&json!({"target": json}), text)?;
+            }
+            return Err(error);
+        }
         let parts = [
             ("settings", host(sysfs)?),
             ("rules", rules(sysfs, &sysfs::list(&sysfs.rules())?)?),
@@ -52,8 +64,8 @@ fn timers(values: &Values) -> Result<Timers> {
 
 /// Returns the timers that a rule gives, with what it inherits.
 pub fn rule_timers(sysfs: &Sysfs, name: &str) -> Result<Timers> {
-    let mut values = settings::read(&sysfs.knobs(), field::HOST)?;
-    let rule = settings::read(&sysfs.rules().join(name), field::RULE)?;
+    let mut values = cm::read(&sysfs.knobs(), field::HOST)?;
+    let rule = cm::read(&sysfs.rules().join(name), field::RULE)?;
     values.extend(rule.into_iter().filter(|(_, value)| value.text != INHERIT));
     timers(&values)
 }
@@ -80,7 +92,7 @@ fn add_waits(json: &mut Value, timers: Timers) {
 }
 
 pub fn host(sysfs: &Sysfs) -> Result<Part> {
-    let values = settings::read(&sysfs.knobs(), field::HOST)?;
+    let values = cm::read(&sysfs.knobs(), field::HOST)?;
     let timers = timers(&values)?;
     let mut table = Table::new(&["SETTING", "VALUE", "MEANING"]);
     for field in field::HOST {
@@ -118,10 +130,7 @@ pub fn rules(sysfs: &Sysfs, names: &[String]) -> Result<Part> {
     let mut list = Vec::new();
     for name in names {
         let dir = sysfs.rules().join(name);
-        let (values, timers) = (
-            settings::read(&dir, field::RULE)?,
-            rule_timers(sysfs, name)?,
-        );
+        let (values, timers) = (cm::read(&dir, field::RULE)?, rule_timers(sysfs, name)?);
         let enabled = values[field::ENABLE].text == "1";
         let pending = sysfs::read(&dir.join("pending"))? == "1";
         let hits = sysfs::read(&dir.join("hits"))?;
@@ -166,6 +175,20 @@ fn counters(sysfs: &Sysfs) -> Result<Part> {
 }
 
 fn target(sysfs: &Sysfs) -> Result<Part> {
+    let (mut json, mut text) = loaded_target(sysfs)?;
+    let fallback = Fallback::current(sysfs);
+    let warnings = fallback::warnings(sysfs)?;
+    for warning in &warnings {
+        text += &format!("Warning: {}.\n", printable(warning));
+    }
+    if !warnings.is_empty() {
+        json["warnings"] = warnings.into();
+        json["standing_in"] = fallback.is_some_and(|fallback| fallback.serving).into();
+    }
+    Ok((json, text))
+}
+
+fn loaded_target(sysfs: &Sysfs) -> Result<Part> {
     const COLUMNS: [&str; 9] = [
         "channel",
         "initiator",
@@ -180,14 +203,13 @@ fn target(sysfs: &Sysfs) -> Result<Part> {
     let Some(module) = sysfs.target_module() else {
         return Ok((Value::Null, "No SRP target is loaded.\n".into()));
     };
-    let mut json = to_json(&settings::read_target(sysfs)?);
-    json["module"] = module.into();
+    let mut json = to_json(&module::current(sysfs, module)?);
     let mut text = format!(
         "SRP target {module}: service GUID {}, RDMA CM port {}.\n",
         cell(&json[field::SERVICE_GUID]),
         cell(&json[field::RDMA_CM_PORT])
     );
-    if module == "ib_srpt" {
+    if module == field::IB_SRPT {
         return Ok((
             json,
             text + "The stock target does not show its sessions.\n",

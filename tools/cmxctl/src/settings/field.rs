@@ -32,6 +32,20 @@ pub const DESTINATION: &str = "destination";
 pub const ENABLE: &str = "enable";
 pub const RDMA_CM_PORT: &str = "rdma_cm_port";
 pub const SERVICE_GUID: &str = "service_guid";
+pub const MODULE: &str = "module";
+pub const MAX_REQUEST_SIZE: &str = "srp_max_req_size";
+pub const SRQ_SIZE: &str = "srpt_srq_size";
+pub const IB_CM_ON_ROCE: &str = "ib_cm_on_roce";
+pub const MATCH_INITIATOR_ADDRESS: &str = "match_initiator_address";
+pub const MAX_CHANNELS: &str = "max_channels";
+pub const DEAD_PEER_TIMEOUT: &str = "dead_peer_timeout";
+pub const NO_FALLBACK: &str = "no_fallback";
+
+pub const SRPT_RS: &str = "srpt_rs";
+pub const IB_SRPT: &str = "ib_srpt";
+
+/// Leaves a module parameter to modprobe.d, or else to the module.
+pub const DEFAULT: &str = "default";
 
 pub const HOST: &[Field] = &[
     field(TIMEOUT, timeout),
@@ -41,6 +55,7 @@ pub const HOST: &[Field] = &[
     field(DISCONNECT_TIMEOUT, disconnect_timeout),
 ];
 
+/// `enable` is last, because it puts the others in force.
 pub const RULE: &[Field] = &[
     field(DEVICE, device),
     field(PORT, port),
@@ -61,8 +76,16 @@ pub const RULE_DEFAULTS: [(&str, &str); 6] = [
 ];
 
 pub const TARGET: &[Field] = &[
+    field(MODULE, |text| spelled(module_name(text))),
     field(RDMA_CM_PORT, |text| number(text, 0..=65535)),
     field(SERVICE_GUID, guid),
+    field(MAX_REQUEST_SIZE, |text| count(text, 996..=i32::MAX as u64)),
+    field(SRQ_SIZE, |text| count(text, 4..=65535)),
+    field(IB_CM_ON_ROCE, flag),
+    field(MATCH_INITIATOR_ADDRESS, flag),
+    field(MAX_CHANNELS, |text| count(text, 1..=1 << 20)),
+    field(DEAD_PEER_TIMEOUT, |text| or_word(text, DEFAULT, seconds)),
+    field(NO_FALLBACK, |text| Ok(text.into())),
 ];
 
 fn spelled(result: Result<impl Display, impl Display>) -> Checked {
@@ -126,6 +149,11 @@ pub fn disconnect_timeout_option(text: &str) -> Checked {
     units::duration(text).and_then(|_| disconnect_timeout(text))
 }
 
+fn seconds(text: &str) -> Checked {
+    let checked = in_units(text, Duration::from_secs(1), 4..=86400);
+    checked.map_err(|error| format!("{error} (in seconds)"))
+}
+
 pub fn device(text: &str) -> Checked {
     or_word(text, ANY, |text| {
         spelled(DeviceName::parse(text.as_bytes()))
@@ -152,12 +180,34 @@ pub fn rule_retries(text: &str) -> Checked {
     or_word(text, INHERIT, retries)
 }
 
-fn switch(text: &str) -> Checked {
-    match text {
-        "true" | "1" => Ok("1".into()),
-        "false" | "0" => Ok("0".into()),
+fn boolean(text: &str) -> Result<bool, String> {
+    match text.trim().to_ascii_lowercase().as_str() {
+        "true" | "yes" | "y" | "on" | "1" => Ok(true),
+        "false" | "no" | "n" | "off" | "0" => Ok(false),
         _ => Err("expected true or false".into()),
     }
+}
+
+fn switch(text: &str) -> Checked {
+    spelled(boolean(text).map(u8::from))
+}
+
+/// A module parameter that is a switch.
+fn flag(text: &str) -> Checked {
+    let letter = |set| if set { 'Y' } else { 'N' };
+    or_word(text, DEFAULT, |text| spelled(boolean(text).map(letter)))
+}
+
+/// A module parameter that is a number.
+fn count(text: &str, range: RangeInclusive<u64>) -> Checked {
+    or_word(text, DEFAULT, |text| number(text, range.clone()))
+}
+
+/// To modprobe a dash and an underscore are the same.
+pub fn module_name(text: &str) -> Result<&'static str, String> {
+    let text = text.trim().to_ascii_lowercase().replace('-', "_");
+    let known = [SRPT_RS, IB_SRPT].into_iter().find(|&name| name == text);
+    known.ok_or_else(|| format!("expected {SRPT_RS} or {IB_SRPT}"))
 }
 
 /// Accepts the target's spelling, and the one with colons that `node_guid` has.

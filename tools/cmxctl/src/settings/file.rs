@@ -4,46 +4,85 @@
 
 use super::{
     field::{self, Field},
-    Settings, Value, Values,
+    values::{Cm, Settings, Value, Values, MAX_RULES},
 };
 use crate::{
     error::{Error, Kind, Result},
     units,
 };
 use logic::timers::Timeout;
+use std::collections::BTreeMap;
 use toml::{
-    de::{DeTable, DeValue},
+    de::{DeString, DeTable, DeValue},
     Spanned,
 };
 
 const VERSION: u64 = 1;
 
-/// Reads and checks a whole file. `name` is for messages.
-pub fn parse(name: &str, bytes: &[u8]) -> Result<Settings> {
-    let text = decode(bytes).map_err(|line| {
-        Kind::Invalid.because(format!(
-            "{name}:{line}: this is not UTF-8; save it as UTF-8"
-        ))
-    })?;
-    let text = text.trim_start_matches('\u{feff}');
-    Source { name, text }.settings()
+/// The two parts of a file. A fault in one leaves the other usable.
+pub struct Parts {
+    pub cm: Result<Cm>,
+    pub target: Result<Values>,
 }
 
-/// Decodes UTF-8, or UTF-16 after its byte-order mark. The error is the line at fault.
-fn decode(bytes: &[u8]) -> std::result::Result<String, usize> {
-    let unit = match bytes {
-        [0xff, 0xfe, ..] if bytes.len() % 2 == 0 => u16::from_le_bytes,
-        [0xfe, 0xff, ..] if bytes.len() % 2 == 0 => u16::from_be_bytes,
-        _ => {
-            return String::from_utf8(bytes.into())
-                .map_err(|error| line_at(bytes, error.utf8_error().valid_up_to()));
+impl Default for Parts {
+    fn default() -> Self {
+        Self {
+            cm: Ok(Cm::default()),
+            target: Ok(Values::new()),
         }
-    };
-    let mut text = String::new();
-    for c in char::decode_utf16(bytes.chunks_exact(2).map(|pair| unit([pair[0], pair[1]]))) {
-        text.push(c.map_err(|_| line_at(text.as_bytes(), text.len()))?);
     }
-    Ok(text)
+}
+
+impl Parts {
+    pub fn whole(self) -> Result<Settings> {
+        match (self.cm, self.target) {
+            (Ok(cm), Ok(target)) => Ok(Settings { cm, target }),
+            (Err(cm), Err(target)) if cm.message != target.message => Err(cm.and(target.message)),
+            (Err(error), _) | (_, Err(error)) => Err(error),
+        }
+    }
+}
+
+/// Reads and checks a file. `name` is for messages.
+pub fn parse(name: &str, bytes: &[u8]) -> Parts {
+    let (text, ..) = encoding_rs::UTF_8.decode(bytes);
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    let text: String = text.split_inclusive('\n').map(plain_spaces).collect();
+    let (cm, target) = match DeTable::parse(&text) {
+        Ok(_) => (text.clone(), text),
+        Err(_) => split(&text),
+    };
+    Parts {
+        cm: Source { name, text: &cm }.read(Source::cm),
+        target: Source {
+            name,
+            text: &target,
+        }
+        .read(Source::target),
+    }
+}
+
+/// Returns the text without `[target]`, and without the other tables, so that a syntax error
+/// spoils only its own part. Lines keep their numbers.
+fn split(text: &str) -> (String, String) {
+    let (mut cm, mut target, mut in_target) = (String::new(), String::new(), None);
+    for line in text.split_inclusive('\n') {
+        if let Some(header) = line.trim().strip_prefix('[') {
+            let word = header.split(['.', ']']).next().unwrap_or_default();
+            let word = word.trim_matches([' ', '\t', '"', '\'', '[']);
+            in_target = Some(word.eq_ignore_ascii_case("target"));
+        }
+        cm += if in_target == Some(true) { "\n" } else { line };
+        target += if in_target == Some(false) { "\n" } else { line };
+    }
+    (cm, target)
+}
+
+/// Text from a web page has no-break spaces. From the first quote on they may be part of a name.
+fn plain_spaces(line: &str) -> String {
+    let (bare, rest) = line.split_at(line.find(['"', '\'']).unwrap_or(line.len()));
+    bare.replace('\u{a0}', " ") + rest
 }
 
 fn line_at(text: &[u8], offset: usize) -> usize {
@@ -57,6 +96,9 @@ struct Source<'a> {
 
 type Item<'a> = Spanned<DeValue<'a>>;
 
+/// A table's keys and values, by the key in lower case.
+type Entries<'a> = BTreeMap<String, (&'a Spanned<DeString<'a>>, &'a Item<'a>)>;
+
 impl Source<'_> {
     fn place(&self, offset: usize) -> String {
         format!("{}:{}", self.name, line_at(self.text.as_bytes(), offset))
@@ -68,24 +110,38 @@ impl Source<'_> {
             .at(self.place(at.span().start))
     }
 
-    fn settings(&self) -> Result<Settings> {
+    fn read<T>(&self, part: fn(&Self, &Entries<'_>) -> Result<T>) -> Result<T> {
         let document = DeTable::parse(self.text).map_err(|error| self.syntax(&error))?;
-        let document = document.get_ref();
+        part(self, &self.entries(document.get_ref())?)
+    }
+
+    fn target(&self, document: &Entries<'_>) -> Result<Values> {
+        let Some((_, item)) = document.get("target") else {
+            return Ok(Values::new());
+        };
+        self.check_version(document)?;
+        self.values("target", item, field::TARGET)
+    }
+
+    /// An unknown table counts as part of this: it may be meant for rules, which would be removed.
+    fn cm(&self, document: &Entries<'_>) -> Result<Cm> {
         // First, as a newer file is bound to hold keys that are unknown here.
         self.check_version(document)?;
-
-        let mut settings = Settings::default();
-        for (key, item) in document {
-            match key.get_ref().as_ref() {
-                "version" => {}
-                "host" => settings.host = self.values("host", item, field::HOST)?,
-                "target" => settings.target = self.values("target", item, field::TARGET)?,
+        let mut cm = Cm::default();
+        for (name, &(key, item)) in document {
+            match name.as_str() {
+                "version" | "target" => {}
+                "host" => cm.host = self.values("host", item, field::HOST)?,
                 "rules" => {
                     for (key, item) in self.table("rules", item)? {
+                        self.check_decoded(key, key.get_ref())?;
                         let name = field::rule_name(key.get_ref());
                         let name = name.map_err(|error| self.fault(key, error))?;
                         let rule = self.rule(&name, item)?;
-                        settings.rules.insert(name, rule);
+                        cm.rules.insert(name, rule);
+                        if cm.rules.len() > MAX_RULES {
+                            return Err(self.fault(key, format!("there can be {MAX_RULES} rules")));
+                        }
                     }
                 }
                 other => {
@@ -95,7 +151,26 @@ impl Source<'_> {
                 }
             }
         }
-        Ok(settings)
+        Ok(cm)
+    }
+
+    fn entries<'a>(&self, table: &'a DeTable<'a>) -> Result<Entries<'a>> {
+        let mut entries = Entries::new();
+        for (key, item) in table {
+            let name = key.get_ref().to_ascii_lowercase();
+            if entries.insert(name, (key, item)).is_some() {
+                return Err(self.fault(key, format!("duplicate key {:?}", key.get_ref())));
+            }
+        }
+        Ok(entries)
+    }
+
+    /// Bytes that could not be decoded do no harm in a comment, but would in a name.
+    fn check_decoded<T>(&self, at: &Spanned<T>, text: &str) -> Result {
+        if text.contains(char::REPLACEMENT_CHARACTER) {
+            return Err(self.fault(at, "this is not UTF-8; save it as UTF-8".into()));
+        }
+        Ok(())
     }
 
     fn syntax(&self, error: &toml::de::Error) -> Error {
@@ -108,8 +183,8 @@ impl Source<'_> {
             .at(self.place(offset))
     }
 
-    fn check_version(&self, document: &DeTable<'_>) -> Result {
-        let Some(item) = document.get("version") else {
+    fn check_version(&self, document: &Entries<'_>) -> Result {
+        let Some((_, item)) = document.get("version") else {
             let message = format!("the version is missing; start with `version = {VERSION}`");
             return Err(Kind::Invalid.because(message).at(self.place(0)));
         };
@@ -139,8 +214,7 @@ impl Source<'_> {
 
     fn values(&self, table: &str, item: &Item<'_>, fields: &[Field]) -> Result<Values> {
         let mut values = Values::new();
-        for (key, item) in self.table(table, item)? {
-            let name = key.get_ref();
+        for (name, (key, item)) in self.entries(self.table(table, item)?)? {
             let Some(field) = fields.iter().find(|field| field.name == name) else {
                 let known: Vec<_> = fields.iter().map(|field| field.name).collect();
                 let known = known.join(", ");
@@ -149,6 +223,7 @@ impl Source<'_> {
             };
             let given = self.scalar(item);
             let given = given.ok_or_else(|| self.fault(key, format!("{name} takes one value")))?;
+            self.check_decoded(key, &given)?;
             let text = (field.check)(&given)
                 .map_err(|error| self.fault(key, format!("{name} = {given}: {error}")))?;
             let origin = Some(self.place(key.span().start));
@@ -192,7 +267,9 @@ fn section(title: &str, fields: &[Field], values: &Values) -> String {
         let value = match (name, Timeout::parse(text.as_bytes())) {
             (field::ENABLE, _) => (text == "1").to_string(),
             (field::TIMEOUT, Ok(code)) => format!("{code} # {}", units::human_ms(code.millis())),
-            _ if name != field::DEVICE && text.parse::<u32>().is_ok() => text.clone(),
+            (field::DEVICE | field::NO_FALLBACK, _) => quote(text),
+            _ if text == "Y" || text == "N" => (text == "Y").to_string(),
+            _ if text.parse::<u32>().is_ok() => text.clone(),
             _ => quote(text),
         };
         section += &format!("{name} = {value}\n");
@@ -203,8 +280,8 @@ fn section(title: &str, fields: &[Field], values: &Values) -> String {
 /// Prints what [`parse`] reads.
 pub fn format(settings: &Settings) -> String {
     let mut text = format!("# Settings of rdma_cmx, for `cmxctl restore`.\nversion = {VERSION}\n");
-    text += &section("host", field::HOST, &settings.host);
-    for (name, rule) in &settings.rules {
+    text += &section("host", field::HOST, &settings.cm.host);
+    for (name, rule) in &settings.cm.rules {
         text += &section(&format!("rules.{}", key(name)), field::RULE, rule);
     }
     if !settings.target.is_empty() {

@@ -1,0 +1,52 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Changes to the kernel that are taken back if a later one fails.
+
+use crate::{error::Result, settings::Value, sysfs};
+use std::path::PathBuf;
+
+#[derive(Default)]
+pub struct Change<'a> {
+    undo: Vec<Box<dyn FnOnce() -> Result + 'a>>,
+}
+
+/// Runs `steps`, and takes back what they did if they fail.
+pub fn atomically<'a>(steps: impl FnOnce(&mut Change<'a>) -> Result) -> Result {
+    let mut change = Change::default();
+    let Err(error) = steps(&mut change) else {
+        return Ok(());
+    };
+    if change.undo.is_empty() {
+        return Err(error);
+    }
+    let undone = change.undo.into_iter().rev().map(|undo| undo());
+    let failures: Vec<_> = undone.filter_map(|r| Some(r.err()?.message)).collect();
+    Err(if failures.is_empty() {
+        error.and("this was undone")
+    } else {
+        error.and(format!("undoing also failed: {}", failures.join("; ")))
+    })
+}
+
+impl<'a> Change<'a> {
+    /// Has `undo` run if the change fails. The last one given runs first.
+    pub fn on_failure(&mut self, undo: impl FnOnce() -> Result + 'a) {
+        self.undo.push(Box::new(undo));
+    }
+
+    /// Writes `value`, unless the file already holds it.
+    pub fn write(&mut self, path: PathBuf, value: &Value) -> Result {
+        let old = sysfs::read(&path)?;
+        if old != value.text {
+            value.blame(sysfs::write(&path, &value.text))?;
+            self.on_failure(move || sysfs::write(&path, &old));
+        }
+        Ok(())
+    }
+
+    pub fn make_dir(&mut self, path: PathBuf) -> Result {
+        sysfs::make_dir(&path)?;
+        self.on_failure(move || sysfs::remove_dir(&path));
+        Ok(())
+    }
+}

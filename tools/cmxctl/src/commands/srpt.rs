@@ -1,0 +1,24 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! `cmxctl target`.
+
+mod load;
+mod switch;
+
+use crate::{error::Result, output::Output, sysfs::Sysfs};
+
+/// Choose the module that serves the SRP targets
+#[derive(clap::Subcommand)]
+pub enum Target {
+    Switch(switch::Switch),
+    Load(load::Load),
+}
+
+impl Target {
+    pub fn run(self, sysfs: &Sysfs, output: Output) -> Result {
+        match self {
+            Self::Switch(command) => command.run(sysfs, output),
+            Self::Load(command) => command.run(sysfs, output),
+        }
+    }
+}

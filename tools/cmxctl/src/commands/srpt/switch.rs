@@ -1,0 +1,145 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! `cmxctl target switch`.
+
+use crate::{
+    commands::save,
+    error::{Kind, Result},
+    kmod, lock,
+    output::{printable, Output},
+    settings::{
+        field::{self, IB_SRPT, SRPT_RS},
+        file, Settings, Values,
+    },
+    srpt::{access, fallback::Fallback, lio, module, parameters, ports, saveconfig},
+    store::{self, Staged},
+    sysfs::Sysfs,
+};
+use serde_json::json;
+use std::{collections::BTreeSet, path::PathBuf};
+
+/// Move the SRP targets to the other module, now and for later boots
+///
+/// The targets, the port, the service GUID and the module's options are carried over. Backstores
+/// and other fabrics are not touched, and initiators reconnect by themselves. If an ACL would
+/// change its meaning or a reservation is at stake, this says which and stops. If a step fails, the
+/// old module serves again.
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  cmxctl target switch srpt_rs --check
+  cmxctl target switch srpt_rs
+  cmxctl target switch ib_srpt --force")]
+pub struct Switch {
+    /// The module that is to serve: srpt_rs or ib_srpt
+    #[arg(value_parser = field::module_name)]
+    module: &'static str,
+    /// Only say what would change
+    #[arg(long, conflicts_with = "force")]
+    check: bool,
+    /// Switch even if an ACL changes its meaning or a reservation is at stake
+    #[arg(long)]
+    force: bool,
+    /// The settings file that is to record the choice
+    #[arg(long, default_value = store::DEFAULT_FILE)]
+    file: PathBuf,
+}
+
+impl Switch {
+    pub fn run(self, sysfs: &Sysfs, output: Output) -> Result {
+        let new = self.module;
+        let _lock = lock::acquire()?;
+        let (old, was_closed) = (sysfs.target_module(), Fallback::left_closed(sysfs));
+        if old != Some(new) {
+            kmod::find(new)?;
+        }
+        let saved = store::previous(&self.file).whole()?;
+        let mut values = save::target(sysfs, Ok(saved.target))?;
+        values.insert(field::MODULE, new.into());
+
+        let mut targets = lio::read(sysfs)?;
+        module::check_ports(sysfs, new, &targets)?;
+        if old.is_none() || was_closed {
+            let mut saved = saveconfig::read(sysfs)?;
+            saved.retain(|saved| targets.iter().all(|live| live.name != saved.name));
+            targets.append(&mut saved);
+        }
+        let changes = self.changes(sysfs, &targets, &values)?;
+        let listed: String = (changes.iter().map(|line| printable(line) + ".\n")).collect();
+        let result = json!({"from": old, "to": new, "changes": changes, "switched": !self.check});
+        if self.check {
+            let none = "No ACL would change its meaning.\n";
+            return output.show(&result, if changes.is_empty() { none } else { &listed });
+        }
+        if !changes.is_empty() {
+            if !self.force {
+                let refusal = format!("{}; add --force to switch anyway", changes.join("; "));
+                return Err(Kind::Refused.because(refusal));
+            }
+            if !output.json {
+                output.note(listed.trim_end());
+            }
+        }
+
+        values.remove(field::NO_FALLBACK);
+        if new == SRPT_RS {
+            let why = access::widening(&targets, &parameters::resolve(new, &values)?)?;
+            values.extend(why.map(|why| (field::NO_FALLBACK, why.into())));
+        }
+        let settings = Settings {
+            target: values,
+            ..saved
+        };
+        // Written first, so that a full disk stops the switch and not the record of it.
+        let staged = Staged::new(&self.file, &file::format(&settings))?;
+        Fallback::end(sysfs, || match old {
+            Some(old) if old != new => module::replace(sysfs, old, new, &settings.target),
+            _ => module::restore(sysfs, new, &settings.target),
+        })?;
+        (staged.commit()).map_err(|error| error.and(format!("{new} serves until a reboot")))?;
+        if was_closed || old == Some(IB_SRPT) {
+            let ports = ports::present(sysfs)?;
+            let skipped = |target: &_| was_closed || !ports::include(&ports, target);
+            if let Err(error) = saveconfig::build_skipped(sysfs, skipped) {
+                output.error(&error);
+            }
+        }
+        let file = printable(&self.file.display().to_string());
+        let text = format!("{new} is the SRP target, and {file} says so for later boots.\n");
+        output.show(&result, text)
+    }
+
+    /// Lists what initiators would notice, beyond having to reconnect.
+    fn changes(
+        &self,
+        sysfs: &Sysfs,
+        targets: &[lio::Target],
+        values: &Values,
+    ) -> Result<Vec<String>> {
+        let (old, new) = (sysfs.target_module(), self.module);
+        if old == Some(new) && !Fallback::left_closed(sysfs) || old.is_none() && new == SRPT_RS {
+            return Ok(Vec::new());
+        }
+        let differences = access::differences(targets, &parameters::resolve(SRPT_RS, values)?)?;
+        let differences = differences.iter().filter(|d| d.matters_under(new));
+        let mut changes: Vec<_> = differences.map(|d| d.under(new)).collect();
+        if changes.is_empty() && new == IB_SRPT {
+            changes.extend(values.get(field::NO_FALLBACK).map(|why| why.text.clone()));
+        }
+
+        let luns = (targets.iter().flat_map(|target| &target.groups)).flat_map(|group| &group.luns);
+        let registered = luns.filter(|lun| lun.registered && old != Some(new));
+        let at_stake = registered.filter_map(|lun| {
+            let backstore = lun.link.as_ref()?.1.file_name()?.to_string_lossy();
+            let unless = match lun.persistent.is_empty() {
+                true => "",
+                false => " if another fabric exports it too",
+            };
+            Some(format!(
+                "SRP initiators would lose their reservations of backstore {backstore}{unless}"
+            ))
+        });
+        changes.extend(at_stake.collect::<BTreeSet<_>>());
+        Ok(changes)
+    }
+}

@@ -1,0 +1,35 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Lets one `cmxctl` at a time change the host, and lets it finish.
+
+use crate::error::{Error, Kind, Result};
+use nix::{
+    fcntl::{Flock, FlockArg},
+    sys::signal::SigSet,
+};
+use std::{
+    fs::{self, File},
+    io,
+    os::unix::fs::OpenOptionsExt,
+    path::Path,
+};
+
+/// Holds what lasts until the host stops.
+pub const RUN_DIR: &str = "/run/rdma-cmx";
+
+/// Waits for any other `cmxctl` that changes the host, then blocks signals.
+///
+/// They stay blocked, here and in `modprobe`, so the exit status tells what became of the change.
+pub fn acquire() -> Result<Flock<File>> {
+    let path = Path::new(RUN_DIR).join("lock");
+    let lock = || {
+        fs::create_dir_all(RUN_DIR)?;
+        // Whoever can open the file can hold it, and so hold up the boot.
+        let file = (File::options().create(true).append(true).mode(0o600)).open(&path)?;
+        Flock::lock(file, FlockArg::LockExclusive).map_err(|(_, errno)| io::Error::from(errno))
+    };
+    let lock = lock().map_err(|error| Error::io("lock", &path, &error))?;
+    (SigSet::all().thread_block())
+        .map_err(|error| Kind::Refused.because(format!("cannot block signals: {error}")))?;
+    Ok(lock)
+}

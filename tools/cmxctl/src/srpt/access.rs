@@ -1,0 +1,223 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Where the same targets let different hosts do different things under the two modules.
+
+use super::lio::{Acl, Group, Target};
+use crate::{
+    error::{Kind, Result},
+    settings::{
+        field::{self, IB_SRPT},
+        Values,
+    },
+};
+use std::net::IpAddr;
+
+/// What one ACL means to each module.
+pub struct Difference {
+    acl: String,
+    srpt_rs: String,
+    ib_srpt: String,
+    stock: Stock,
+}
+
+/// How `ib_srpt` departs from `srpt_rs`.
+#[derive(PartialEq)]
+enum Stock {
+    AdmitsFewer,
+    AdmitsMore,
+    LetsWritesPass,
+}
+
+impl Difference {
+    /// Nobody relies on writing to a LUN that is write-protected.
+    pub fn matters_under(&self, module: &str) -> bool {
+        module == IB_SRPT || self.stock != Stock::LetsWritesPass
+    }
+
+    /// Says what would change on moving to `module`.
+    pub fn under(&self, module: &str) -> String {
+        let (was, would) = match module {
+            IB_SRPT => (&self.srpt_rs, &self.ib_srpt),
+            _ => (&self.ib_srpt, &self.srpt_rs),
+        };
+        format!("{} would admit {would} instead of {was}", self.acl)
+    }
+
+    /// Says what has changed, now that `ib_srpt` serves in place of `srpt_rs`.
+    pub fn standing_in(&self) -> String {
+        format!(
+            "{} admits {} instead of {}",
+            self.acl, self.ib_srpt, self.srpt_rs
+        )
+    }
+}
+
+/// Compares the modules on `targets`, with the `parameters` that `srpt_rs` has or would get.
+pub fn differences(targets: &[Target], parameters: &Values) -> Result<Vec<Difference>> {
+    let by_initiator = parameters.get(field::MATCH_INITIATOR_ADDRESS);
+    let by_initiator = by_initiator.is_none_or(|value| value.text != "N");
+    Ok(compare(targets, by_initiator, &own_addresses()?))
+}
+
+/// Says what `ib_srpt` would allow on `targets` that `srpt_rs` does not, if anything.
+pub fn widening(targets: &[Target], parameters: &Values) -> Result<Option<String>> {
+    let mut wider = differences(targets, parameters)?;
+    wider.retain(|difference| difference.stock != Stock::AdmitsFewer);
+    Ok(wider.first().map(|first| match wider.len() - 1 {
+        0 => first.under(IB_SRPT),
+        more => format!("{} (and {more} more)", first.under(IB_SRPT)),
+    }))
+}
+
+fn own_addresses() -> Result<Vec<IpAddr>> {
+    let all = nix::ifaddrs::getifaddrs()
+        .map_err(|error| Kind::Refused.because(format!("cannot list the addresses: {error}")))?;
+    let addresses = all.filter_map(|interface| {
+        let address = interface.address?;
+        let v4 = address.as_sockaddr_in().map(|v4| v4.ip().into());
+        v4.or(address.as_sockaddr_in6().map(|v6| v6.ip().into()))
+    });
+    Ok(addresses.collect())
+}
+
+fn compare(targets: &[Target], by_initiator: bool, own: &[IpAddr]) -> Vec<Difference> {
+    let mut found = Vec::new();
+    for target in targets {
+        let siblings = targets.iter().filter(|other| other.port() == target.port());
+        let port_open = siblings.flat_map(|t| &t.groups).any(|group| group.enabled);
+        // Addresses are looked up only under a target that is named by its GUID.
+        let own = (by_initiator && target.name.contains(':')).then_some(own);
+        for group in &target.groups {
+            for acl in &group.acls {
+                let name = format!("ACL {} of {}/{}", acl.name, target.name, group.name);
+                let mut add = |srpt_rs: &str, ib_srpt: &str, stock| {
+                    found.push(Difference {
+                        acl: name.clone(),
+                        srpt_rs: srpt_rs.into(),
+                        ib_srpt: ib_srpt.into(),
+                        stock,
+                    });
+                };
+                compare_acl(group, acl, port_open, own, &mut add);
+            }
+        }
+    }
+    found
+}
+
+/// `own` is this host's addresses, if the modules read an address differently here.
+fn compare_acl(
+    group: &Group,
+    acl: &Acl,
+    port_open: bool,
+    own: Option<&[IpAddr]>,
+    add: &mut impl FnMut(&str, &str, Stock),
+) {
+    if port_open && !group.enabled {
+        add(
+            "nobody (the group is disabled)",
+            "its initiator",
+            Stock::AdmitsMore,
+        );
+    }
+    if let (Some(own), Ok(address)) = (own, acl.name.parse::<IpAddr>()) {
+        if own.contains(&address.to_canonical()) {
+            add(
+                "only this host",
+                "every host that reaches the address",
+                Stock::AdmitsMore,
+            );
+        } else {
+            add("the host with that address", "nobody", Stock::AdmitsFewer);
+        }
+    }
+    if acl.name.trim_start_matches("0x") == "0".repeat(32) {
+        add(
+            "one host at a time",
+            "all default iWARP hosts as one",
+            Stock::AdmitsMore,
+        );
+    }
+    for lun in acl.luns.iter().filter(|lun| lun.is_write_protected()) {
+        let writes = format!("WRITE SAME to the write-protected {}", lun.name);
+        add(
+            &format!("only reads of {}", lun.name),
+            &writes,
+            Stock::LetsWritesPass,
+        );
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::srpt::lio::{Lun, WRITE_PROTECT};
+
+    const GID: &str = "0xfe800000000000000002c90300a05de1";
+    const GUID: &str = "0002:c903:00a0:5de1";
+    const HOST: &str = "0x00000000000000000002c90300a1b2c0";
+
+    fn target(name: &str, enabled: bool, acl: &str, write_protect: &str) -> Target {
+        let lun = Lun {
+            attributes: vec![(WRITE_PROTECT.into(), write_protect.into())],
+            ..Lun::default()
+        };
+        let acl = Acl {
+            name: acl.into(),
+            logged_in: false,
+            luns: vec![lun],
+        };
+        let group = Group {
+            name: "tpgt_1".into(),
+            enabled,
+            attributes: Vec::new(),
+            luns: Vec::new(),
+            acls: vec![acl],
+        };
+        Target {
+            name: name.into(),
+            attributes: Vec::new(),
+            groups: vec![group],
+        }
+    }
+
+    fn wider(targets: &[Target], by_initiator: bool) -> Vec<bool> {
+        let own = ["192.0.2.1", "fd00::1"].map(|address| address.parse().unwrap());
+        let found = compare(targets, by_initiator, &own);
+        found
+            .iter()
+            .map(|d| d.stock != Stock::AdmitsFewer)
+            .collect()
+    }
+
+    #[test]
+    fn an_acl_is_judged_by_its_name_and_its_luns() {
+        let zero = "0".repeat(32);
+        for (name, acl, write_protect, expected) in [
+            (GID, HOST, "0", &[][..]),
+            (GID, HOST, "1", &[true]),
+            (GID, &zero, "0", &[true]),
+            (GID, "192.0.2.1", "0", &[]),
+            (GUID, "192.0.2.1", "0", &[true]),
+            (
+                GUID,
+                "fd00:0000:0000:0000:0000:0000:0000:0001",
+                "0",
+                &[true],
+            ),
+            (GUID, "192.0.2.2", "0", &[false]),
+            (GUID, GUID, "0", &[]),
+        ] {
+            let targets = [target(name, true, acl, write_protect)];
+            assert_eq!(wider(&targets, true), expected, "{name} {acl}");
+        }
+        assert!(wider(&[target(GUID, true, "192.0.2.1", "0")], false).is_empty());
+    }
+
+    #[test]
+    fn a_disabled_group_opens_only_with_its_own_port() {
+        let beside = |name| [target(GID, false, HOST, "0"), target(name, true, GUID, "0")];
+        assert_eq!(wider(&beside(GUID), true), [true]);
+        assert!(wider(&beside("0002:c903:00a0:5de2"), true).is_empty());
+    }
+}

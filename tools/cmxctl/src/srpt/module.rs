@@ -1,0 +1,206 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Has one of the two modules serve, with given parameters and on a given port.
+
+use super::{lio, parameters, ports};
+use crate::{
+    change::{self, Change},
+    error::{Kind, Result},
+    kmod,
+    settings::{
+        field::{self, DEFAULT, IB_SRPT, SRPT_RS},
+        Value, Values,
+    },
+    sysfs::{self, Sysfs},
+};
+use std::path::PathBuf;
+
+fn port_file(sysfs: &Sysfs) -> PathBuf {
+    sysfs.fabric().join("discovery_auth/rdma_cm_port")
+}
+
+/// Adds the module's name and its port to its `parameters`.
+fn describe(sysfs: &Sysfs, module: &str, mut parameters: Values) -> Result<Values> {
+    parameters.insert(field::MODULE, module.into());
+    if sysfs.fabric().exists() {
+        parameters.insert(field::RDMA_CM_PORT, sysfs::read(&port_file(sysfs))?.into());
+    }
+    Ok(parameters)
+}
+
+/// Reads what is in force in the loaded `module`.
+pub fn current(sysfs: &Sysfs, module: &str) -> Result<Values> {
+    describe(sysfs, module, parameters::read(sysfs, module)?)
+}
+
+/// Reads the same as the settings file holds it.
+pub fn chosen(sysfs: &Sysfs, module: &str) -> Result<Values> {
+    describe(sysfs, module, parameters::chosen(sysfs, module)?)
+}
+
+/// Applies `wanted` to `module`, whole or not at all.
+///
+/// If that takes unloading the module that serves, it must be idle, and `wanted` must name one.
+pub fn restore(sysfs: &Sysfs, module: &'static str, wanted: &Values) -> Result {
+    let values = parameters::resolve(module, wanted)?;
+    let Some(loaded) = sysfs.target_module() else {
+        return change::atomically(|change| start(change, sysfs, module, &values));
+    };
+    let Some((value, conflict)) = conflict(sysfs, loaded, module, wanted, &values)? else {
+        return change::atomically(|change| adjust(change, sysfs, module, &values));
+    };
+    kmod::find(module)?;
+    let obstacle = if !wanted.contains_key(field::MODULE) {
+        Some("unload it, or name a module in [target] to have it replaced")
+    } else if !in_use(&lio::read(sysfs)?) {
+        None
+    } else if loaded == module {
+        Some("initiators have sessions or reservations, so end those first")
+    } else {
+        Some("initiators have sessions or reservations, so use `cmxctl target switch`")
+    };
+    if let Some(obstacle) = obstacle {
+        return value.blame(Err(Kind::Refused.because(conflict).and(obstacle)));
+    }
+    let mut carried = chosen(sysfs, loaded)?;
+    carried.extend(values);
+    replace(sysfs, loaded, module, &carried)
+}
+
+/// Finds a value of `wanted` that the `loaded` module cannot take, and says why.
+fn conflict(
+    sysfs: &Sysfs,
+    loaded: &str,
+    module: &str,
+    wanted: &Values,
+    values: &Values,
+) -> Result<Option<(Value, String)>> {
+    if loaded != module {
+        let value = wanted.get(field::MODULE).cloned().unwrap_or(module.into());
+        return Ok(Some((value, format!("{loaded} is loaded, not {module}"))));
+    }
+    let current = parameters::read(sysfs, module)?;
+    for parameter in parameters::of(module).filter(|p| !p.writable && wanted.contains_key(p.key)) {
+        let (key, value) = (parameter.key, &values[parameter.key]);
+        let has = current.get(key).map(|value| value.text.as_str());
+        if has != spelled(sysfs, module, parameter, value).as_deref() {
+            let has = has.unwrap_or("unset");
+            let why = format!("{loaded} is loaded with {key} {has}, which is fixed at load time");
+            return Ok(Some((value.clone(), why)));
+        }
+    }
+    Ok(None)
+}
+
+/// Returns `value` as the loaded module would show it.
+fn spelled(
+    sysfs: &Sysfs,
+    module: &str,
+    parameter: &parameters::Parameter,
+    value: &Value,
+) -> Option<String> {
+    match value.text.as_str() {
+        DEFAULT => parameter.default(sysfs, module),
+        text => Some(text.into()),
+    }
+}
+
+fn in_use(targets: &[lio::Target]) -> bool {
+    (targets.iter().flat_map(|target| &target.groups)).any(|group| {
+        group.acls.iter().any(|acl| acl.logged_in)
+            || (group.luns.iter()).any(|lun| lun.registered && lun.persistent.is_empty())
+    })
+}
+
+fn start<'a>(
+    change: &mut Change<'a>,
+    sysfs: &'a Sysfs,
+    module: &'static str,
+    values: &Values,
+) -> Result {
+    kmod::load(sysfs, module, &parameters::options(module, values))?;
+    change.on_failure(move || kmod::unload(sysfs, module));
+    set_port(change, sysfs, values)
+}
+
+/// Sets what can be changed while `module` is loaded.
+fn adjust(change: &mut Change<'_>, sysfs: &Sysfs, module: &str, values: &Values) -> Result {
+    for parameter in parameters::of(module).filter(|parameter| parameter.writable) {
+        let Some(value) = values.get(parameter.key) else {
+            continue;
+        };
+        if let Some(text) = spelled(sysfs, module, parameter, value) {
+            let origin = value.origin.clone();
+            change.write(parameter.file(sysfs, module), &Value { text, origin })?;
+        }
+    }
+    set_port(change, sysfs, values)
+}
+
+fn set_port(change: &mut Change<'_>, sysfs: &Sysfs, values: &Values) -> Result {
+    let Some(port) = values.get(field::RDMA_CM_PORT) else {
+        return Ok(());
+    };
+    if !sysfs.fabric().exists() {
+        port.blame(change.make_dir(sysfs.fabric()))?;
+    }
+    change.write(port_file(sysfs), port)
+}
+
+/// Fails if `module` would refuse one of `targets` for want of its port.
+pub fn check_ports(sysfs: &Sysfs, module: &str, targets: &[lio::Target]) -> Result {
+    if module != IB_SRPT {
+        return Ok(());
+    }
+    let ports = ports::present(sysfs)?;
+    match targets
+        .iter()
+        .find(|target| !ports::include(&ports, target))
+    {
+        Some(lio::Target { name, .. }) => Err(Kind::Refused.because(format!(
+            "ib_srpt would refuse the target {name}, since no port has that GID now"
+        ))),
+        None => Ok(()),
+    }
+}
+
+/// Moves the SRP targets from the loaded module `old` to `new`, or leaves them with `old`.
+pub fn replace(sysfs: &Sysfs, old: &'static str, new: &'static str, values: &Values) -> Result {
+    let values = parameters::resolve(new, values)?;
+    let (before, targets) = (current(sysfs, old)?, lio::read(sysfs)?);
+    check_ports(sysfs, new, &targets)?;
+    change::atomically(|change| {
+        change.on_failure(|| serve(sysfs, old, &before, &targets));
+        stop(sysfs, old)?;
+        change.on_failure(|| sysfs.target_module().map_or(Ok(()), |new| stop(sysfs, new)));
+        serve(sysfs, new, &values, &targets)
+    })
+}
+
+fn stop(sysfs: &Sysfs, module: &str) -> Result {
+    if sysfs.fabric().exists() {
+        lio::clear(sysfs)?;
+        sysfs::remove_dir(&sysfs.fabric())?;
+    }
+    kmod::unload(sysfs, module)
+}
+
+/// Does what is left to do until `module` serves `targets`.
+fn serve(sysfs: &Sysfs, module: &str, values: &Values, targets: &[lio::Target]) -> Result {
+    if !sysfs.module(module).exists() {
+        kmod::load(sysfs, module, &parameters::options(module, values))?;
+    }
+    let port = values.get(field::RDMA_CM_PORT);
+    if port.is_some() && !sysfs.fabric().exists() {
+        sysfs::make_dir(&sysfs.fabric())?;
+    }
+    lio::build(sysfs, targets)?;
+    // Last, so that no initiator is turned away by a target that is half built.
+    port.map_or(Ok(()), |port| sysfs::write(&port_file(sysfs), &port.text))
+}
+
+/// Returns the module that `values` names, if any.
+pub fn named(values: &Values) -> Option<&'static str> {
+    let name = &values.get(field::MODULE)?.text;
+    [SRPT_RS, IB_SRPT].into_iter().find(|m| m == name)
+}

@@ -1,0 +1,41 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The RDMA ports that are present, which are the only ones that `ib_srpt` takes targets for.
+
+use super::lio::Target;
+use crate::{
+    error::Result,
+    sysfs::{self, Sysfs},
+};
+
+pub struct Port {
+    /// GID 0, as sysfs shows it.
+    gid: String,
+}
+
+impl Port {
+    /// Returns whether `target` is this port's GID, or the low half of it.
+    fn is_named(&self, target: &str) -> bool {
+        match target.strip_prefix("0x") {
+            Some(digits) => digits == self.gid.replace(':', ""),
+            None => self.gid.ends_with(target),
+        }
+    }
+}
+
+pub fn present(sysfs: &Sysfs) -> Result<Vec<Port>> {
+    let (class, mut ports) = (sysfs.class("infiniband"), Vec::new());
+    for device in sysfs::list(&class)?.iter().map(|name| class.join(name)) {
+        for number in sysfs::list(&device.join("ports"))? {
+            ports.push(Port {
+                gid: sysfs::read(&device.join("ports").join(number).join("gids/0"))?,
+            });
+        }
+    }
+    Ok(ports)
+}
+
+/// Returns whether `target` is the name of one of `ports`.
+pub fn include(ports: &[Port], target: &Target) -> bool {
+    ports.iter().any(|port| port.is_named(&target.name))
+}

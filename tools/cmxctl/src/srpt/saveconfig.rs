@@ -1,0 +1,150 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The SRP targets that `targetcli saveconfig` has saved.
+
+use super::{
+    lio::{self, Acl, Group, Lun, Target},
+    ports,
+};
+use crate::{
+    error::{Error, Kind, Result},
+    output::cell,
+    settings::field::SRPT_RS,
+    sysfs::{self, Sysfs},
+};
+use serde_json::Value;
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+/// Debian's place for the file, and everyone else's.
+const FILES: [&str; 2] = [
+    "/etc/rtslib-fb-target/saveconfig.json",
+    "/etc/target/saveconfig.json",
+];
+
+/// Reads them. A LUN whose backstore does not exist now has no link.
+pub fn read(sysfs: &Sysfs) -> Result<Vec<Target>> {
+    let Some(path) = FILES.iter().map(Path::new).find(|path| path.exists()) else {
+        return Ok(Vec::new());
+    };
+    let bytes = fs::read(path).map_err(|error| Error::io("read", path, &error))?;
+    let saved: Value = serde_json::from_slice(&bytes)
+        .map_err(|error| Kind::Invalid.because(error).at(path.display()))?;
+    let srp = items(&saved["targets"]).filter(|target| target["fabric"] == "srpt");
+    Ok(srp.map(|saved| target(sysfs, saved)).collect())
+}
+
+/// Builds the saved targets that are missing and that `select` picks. Returns their names.
+///
+/// `targetctl restore` skips a target that it cannot create, and running it again would stop the
+/// other fabrics.
+pub fn build_skipped(sysfs: &Sysfs, select: impl Fn(&Target) -> bool) -> Result<Vec<String>> {
+    let (mut targets, ports) = (read(sysfs)?, ports::present(sysfs)?);
+    if sysfs.target_module() != Some(SRPT_RS) {
+        targets.retain(|target| ports::include(&ports, target));
+    }
+    targets.retain(|target| {
+        let mut luns = target.groups.iter().flat_map(|group| &group.luns);
+        // Without backstores, `targetctl restore` has yet to run.
+        let backed = luns.any(|lun| lun.link.is_some());
+        backed && select(target) && !sysfs.fabric().join(&target.name).exists()
+    });
+    let names: Vec<_> = targets.iter().map(|target| target.name.clone()).collect();
+    if let Err(error) = lio::build(sysfs, &targets) {
+        for begun in lio::read(sysfs)?.iter().filter(|t| names.contains(&t.name)) {
+            lio::remove(sysfs, begun)?;
+        }
+        return Err(error);
+    }
+    Ok(names)
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+/// Turns a value into one component of a path.
+fn name(prefix: &str, value: &Value) -> String {
+    format!("{prefix}{}", cell(value).replace('/', "_"))
+}
+
+fn wwn(value: &Value) -> String {
+    name("0x", value).replacen("ib.", "", 1)
+}
+
+fn target(sysfs: &Sysfs, saved: &Value) -> Target {
+    let name = wwn(&saved["wwn"]);
+    let dir = sysfs.fabric().join(&name);
+    let groups = items(&saved["tpgs"]).map(|saved| group(sysfs, &dir, saved));
+    Target {
+        name,
+        attributes: Vec::new(),
+        groups: groups.collect(),
+    }
+}
+
+fn group(sysfs: &Sysfs, target: &Path, saved: &Value) -> Group {
+    let tag = name("tpgt_", saved.get("tag").unwrap_or(&1.into()));
+    let luns: Vec<_> = items(&saved["luns"]).map(|l| lun(sysfs, l)).collect();
+    let dir = target.join(&tag).join("lun");
+    let acls = items(&saved["node_acls"]).map(|saved| Acl {
+        name: wwn(&saved["node_wwn"]),
+        logged_in: false,
+        luns: (items(&saved["mapped_luns"]).map(|l| mapped_lun(&dir, &luns, l))).collect(),
+    });
+    let attributes = saved["attributes"].as_object().into_iter().flatten();
+    let attributes = attributes.map(|(key, value)| (name("attrib/", &key[..].into()), cell(value)));
+    Group {
+        name: tag,
+        enabled: saved.get("enable").is_none_or(is_set),
+        attributes: attributes.collect(),
+        acls: acls.collect(),
+        luns,
+    }
+}
+
+fn is_set(value: &Value) -> bool {
+    *value == true || *value == 1
+}
+
+fn link(saved: &Value, to: Option<PathBuf>) -> Option<lio::Link> {
+    Some((name("", saved.get("alias").unwrap_or(&"link".into())), to?))
+}
+
+fn lun(sysfs: &Sysfs, saved: &Value) -> Lun {
+    let alua = saved["alua_tg_pt_gp_name"].as_str();
+    Lun {
+        name: name("lun_", &saved["index"]),
+        link: link(saved, backstore(sysfs, &cell(&saved["storage_object"]))),
+        attributes: Vec::from_iter(alua.map(|group| (lio::ALUA_GROUP.into(), group.into()))),
+        ..Lun::default()
+    }
+}
+
+fn mapped_lun(dir: &Path, luns: &[Lun], saved: &Value) -> Lun {
+    let own = name("lun_", &saved["tpg_lun"]);
+    let backed = (luns.iter()).any(|lun| lun.name == own && lun.link.is_some());
+    let protected = u8::from(is_set(&saved["write_protect"]));
+    Lun {
+        name: name("lun_", &saved["index"]),
+        link: link(saved, backed.then(|| dir.join(own))),
+        attributes: vec![(lio::WRITE_PROTECT.into(), protected.to_string())],
+        ..Lun::default()
+    }
+}
+
+/// Finds the directory of `/backstores/PLUGIN/NAME`.
+fn backstore(sysfs: &Sysfs, path: &str) -> Option<PathBuf> {
+    let (plugin, name) = path.strip_prefix("/backstores/")?.split_once('/')?;
+    let plugin = match plugin {
+        "block" => "iblock",
+        "ramdisk" => "rd_mcp",
+        other => other,
+    };
+    let core = sysfs.lio().join("core");
+    let hbas = sysfs::list(&core).ok()?.into_iter();
+    let hbas = hbas.filter(|hba| hba.rsplit_once('_').is_some_and(|(own, _)| own == plugin));
+    (hbas.map(|hba| core.join(hba).join(name))).find(|dir| dir.is_dir())
+}

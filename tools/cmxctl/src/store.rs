@@ -1,0 +1,89 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The settings file on disk.
+
+use crate::{
+    error::{Error, Kind, Result},
+    settings::file::{self, Parts},
+};
+use atomic_write_file::AtomicWriteFile;
+use std::{
+    fs,
+    io::{self, Read, Write},
+    path::{Path, PathBuf},
+};
+
+pub const DEFAULT_FILE: &str = "/etc/rdma-cmx/settings.toml";
+
+/// Far more than the most rules that the kernel holds can fill.
+const MAX_BYTES: u64 = 1 << 20;
+
+/// Reads and checks a file, or standard input for `-`.
+pub fn read(path: &Path) -> Result<Parts> {
+    let failed = |error| Error::io("read", path, &error);
+    let source: Box<dyn Read> = if path == Path::new("-") {
+        Box::new(io::stdin())
+    } else {
+        Box::new(fs::File::open(path).map_err(failed)?)
+    };
+    let (name, mut bytes) = (path.display().to_string(), Vec::new());
+    (source.take(MAX_BYTES + 1).read_to_end(&mut bytes)).map_err(failed)?;
+    if bytes.len() as u64 > MAX_BYTES {
+        return Err(Kind::Invalid.because(format!("{name} is too large to be a settings file")));
+    }
+    Ok(file::parse(&name, &bytes))
+}
+
+/// Reads a file that need not have been saved yet. Failing to read it is a fault of both parts.
+pub fn previous(path: &Path) -> Parts {
+    let saved = fs::metadata(path).is_ok_and(|file| file.is_file() && file.len() > 0);
+    if !saved {
+        return Parts::default();
+    }
+    read(path).unwrap_or_else(|error| Parts {
+        cm: Err(error.clone()),
+        target: Err(error),
+    })
+}
+
+/// A new file, and a copy of the one that it replaces. Both are on disk, but not yet in place.
+pub struct Staged {
+    path: PathBuf,
+    files: Vec<AtomicWriteFile>,
+}
+
+impl Staged {
+    pub fn new(path: &Path, text: &str) -> Result<Self> {
+        let files = stage(path, text).map_err(|error| Error::io("write", path, &error))?;
+        let path = path.into();
+        Ok(Self { path, files })
+    }
+
+    pub fn commit(self) -> Result {
+        let result = self.files.into_iter().try_for_each(AtomicWriteFile::commit);
+        result.map_err(|error| Error::io("write", &self.path, &error))
+    }
+}
+
+fn stage(path: &Path, text: &str) -> io::Result<Vec<AtomicWriteFile>> {
+    // A symbolic link stays one.
+    let path = fs::canonicalize(path).unwrap_or_else(|_| path.into());
+    if let Some(parent) = path.parent() {
+        fs::create_dir_all(parent)?;
+    }
+    let mut files = Vec::new();
+    if path.exists() {
+        let mut name = path.clone().into_os_string();
+        name.push(".old");
+        let mut old = AtomicWriteFile::open(name)?;
+        old.set_permissions(fs::metadata(&path)?.permissions())?;
+        old.write_all(&fs::read(&path)?)?;
+        files.push(old);
+    }
+    let mut new = AtomicWriteFile::open(&path)?;
+    new.write_all(text.as_bytes())?;
+    files.push(new);
+    // Some file systems report a full disk only now.
+    files.iter().try_for_each(|file| file.sync_all())?;
+    Ok(files)
+}
