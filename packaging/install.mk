@@ -12,8 +12,9 @@ depmod = $(if $(INSTALL_MOD_PATH),,depmod $(release))
 
 to := $(DESTDIR)$(PREFIX)
 unit_dir := $(to)/lib/systemd/system
-units := rdma-cmx.service
+units := rdma-cmx.service rdma-cmx-adapter@.service
 modprobe_rule := $(to)/lib/modprobe.d/srpt_settings.conf
+udev_rule := $(to)/lib/udev/rules.d/90-rdma-cmx.rules
 completion_bash := $(to)/share/bash-completion/completions/cmxctl
 completion_zsh := $(to)/share/zsh/$(if $(filter /usr,$(PREFIX)),vendor-completions,site-functions)/_cmxctl
 completion_fish := $(to)/share/fish/vendor_completions.d/cmxctl.fish
@@ -51,6 +52,7 @@ cmxctl_install: $(cmxctl)
 	install -D $(cmxctl) $(to)/bin/cmxctl
 	install -D -m 644 -t $(to)/share/rdma-cmx packaging/srpt_rs.conf
 	install -D -m 644 packaging/$(notdir $(modprobe_rule)) $(modprobe_rule)
+	install -D -m 644 packaging/$(notdir $(udev_rule)) $(udev_rule)
 	mkdir -p $(to)/share/man/man1 $(unit_dir) $(dir $(completions))
 	for unit in $(units); do \
 		sed 's|@BINDIR@|$(PREFIX)/bin|' packaging/$$unit >$(unit_dir)/$$unit || exit; \
@@ -62,7 +64,7 @@ cmxctl_install: $(cmxctl)
 
 cmxctl_uninstall:
 	$(call writable,$(to))
-	rm -f $(to)/bin/cmxctl $(addprefix $(unit_dir)/,$(units)) $(modprobe_rule) \
+	rm -f $(to)/bin/cmxctl $(addprefix $(unit_dir)/,$(units)) $(modprobe_rule) $(udev_rule) \
 		$(completions) $(to)/share/man/man1/cmxctl.1 $(to)/share/man/man1/cmxctl-*.1 \
 		$(DESTDIR)/etc/systemd/system/sysinit.target.wants/rdma-cmx.service
 	rm -rf $(to)/share/rdma-cmx

@@ -2,6 +2,7 @@
 
 //! `cmxctl target`.
 
+mod adapter_added;
 mod load;
 mod switch;
 
@@ -12,6 +13,7 @@ use crate::{error::Result, output::Output, sysfs::Sysfs};
 pub enum Target {
     Switch(switch::Switch),
     Load(load::Load),
+    AdapterAdded(adapter_added::AdapterAdded),
 }
 
 impl Target {
@@ -19,6 +21,7 @@ impl Target {
         match self {
             Self::Switch(command) => command.run(sysfs, output),
             Self::Load(command) => command.run(sysfs, output),
+            Self::AdapterAdded(command) => command.run(sysfs, output),
         }
     }
 }

@@ -5,10 +5,13 @@
 use super::lio::Target;
 use crate::{
     error::Result,
+    settings::field,
     sysfs::{self, Sysfs},
 };
 
 pub struct Port {
+    /// The adapter's node GUID, if it has one.
+    pub adapter: Option<String>,
     /// GID 0, as sysfs shows it.
     gid: String,
 }
@@ -26,8 +29,10 @@ impl Port {
 pub fn present(sysfs: &Sysfs) -> Result<Vec<Port>> {
     let (class, mut ports) = (sysfs.class("infiniband"), Vec::new());
     for device in sysfs::list(&class)?.iter().map(|name| class.join(name)) {
+        let adapter = field::guid(&sysfs::read(&device.join("node_guid"))?).ok();
         for number in sysfs::list(&device.join("ports"))? {
             ports.push(Port {
+                adapter: adapter.clone(),
                 gid: sysfs::read(&device.join("ports").join(number).join("gids/0"))?,
             });
         }
