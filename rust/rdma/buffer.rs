@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Data buffers, and a pool that reuses their pages, mappings and scatterlists.
+//! Data buffers, which keep their pages, mappings and scatterlists between uses.
 
 use crate::{
     dma::{Flow, Mapped, Memory},
@@ -9,39 +9,33 @@ use crate::{
 use kernel::{
     page::{PAGE_SHIFT, PAGE_SIZE},
     prelude::*,
-    sizes::{SZ_1M, SZ_256K},
+    sizes::SZ_256K,
     sync::atomic::{Atomic, Relaxed},
 };
 use support::{
-    fifo::{self, Fifo, Item},
+    fifo::{self, Item},
     pages::{self, Lent, PageList},
 };
 
 /// The size of the largest buffer.
-const MAX_SIZE: u32 = 1 << 30;
+pub(crate) const MAX_SIZE: u32 = 1 << 30;
 
 /// Sizes are a page times a power of two.
-const CLASSES: usize = MAX_SIZE.ilog2() as usize - PAGE_SHIFT + 1;
+pub(crate) const CLASSES: usize = MAX_SIZE.ilog2() as usize - PAGE_SHIFT + 1;
 
 /// A larger chunk would not fit through a bounce buffer.
 const MAX_CHUNK_ORDER: u32 = (SZ_256K / PAGE_SIZE).ilog2();
-
-/// What a pool may hold however much the others do, so that they cannot starve it.
-const GUARANTEED: u64 = SZ_1M as u64;
-
-/// With this many idle buffers of a size, one changes its purpose rather than another being made.
-const SPARE_FOR_OTHERS: u32 = 8;
 
 /// The bytes in all pools together.
 static POOLED: Atomic<u64> = Atomic::new(0);
 
 /// A buffer's part of [`POOLED`].
 #[derive(Default)]
-struct Charge(u64);
+pub(crate) struct Charge(u64);
 
 impl Charge {
     /// Charges `size`, and tells whether the pools still hold at most a quarter of all memory.
-    fn new(size: u64) -> (Self, bool) {
+    pub(crate) fn new(size: u64) -> (Self, bool) {
         let pooled = POOLED.fetch_add(size, Relaxed) + size;
         (Self(size), pooled <= pages::total_bytes() / 4)
     }
@@ -54,7 +48,7 @@ impl Drop for Charge {
 }
 
 #[inline]
-fn class_of(len: u32) -> usize {
+pub(crate) fn class_of(len: u32) -> usize {
     (len.saturating_sub(1) | (PAGE_SIZE as u32 - 1)).ilog2() as usize + 1 - PAGE_SHIFT
 }
 
@@ -66,7 +60,7 @@ pub(crate) struct Pages {
     pub(crate) list: PageList,
     pub(crate) chunks: KVVec<Mapped>,
     pub(crate) size: u32,
-    class: usize,
+    pub(crate) class: usize,
     /// Set once a software iWARP device has sent from here. TCP holds on to such pages until
     /// the peer has acknowledged them, which is after the completion.
     pub(crate) spliced: bool,
@@ -79,8 +73,8 @@ pub(crate) struct Pages {
     /// While a READ on rxe fills it: where that must overwrite a canary.
     pub(crate) canary_at: Option<u32>,
     /// What it was last taken from its pool for.
-    purpose: u64,
-    charge: Charge,
+    pub(crate) purpose: u64,
+    pub(crate) charge: Charge,
 }
 
 impl Pages {
@@ -234,138 +228,5 @@ impl Buffer {
             // SAFETY: The part is memory that we have to ourselves, so it is not in `bytes`.
             unsafe { to.copy_from_nonoverlapping(bytes[done..][..part].as_ptr(), part) };
         })
-    }
-}
-
-/// Puts an idle buffer that was taken for `purpose` first. Returns `false` if there is none, and a
-/// new one of the size in `growth` is better than changing the purpose of another.
-#[inline(never)]
-fn bring_forward(idle: &mut Fifo<Pages>, purpose: u64, growth: Option<u64>) -> bool {
-    let (mut found, mut count) = (false, 0);
-    let mut suitable = idle.extract(|pages| {
-        count += 1;
-        pages.purpose == purpose && !core::mem::replace(&mut found, true)
-    });
-    if let Some(pages) = suitable.pop() {
-        idle.push_front(pages);
-    }
-    found || count >= SPARE_FOR_OTHERS || growth.is_none_or(|size| !Charge::new(size).1)
-}
-
-/// Hands out buffers up to a total size, and keeps those that come back for reuse.
-///
-/// A reused buffer holds what was last in it, so give each peer a pool of its own. Once all
-/// pools together hold a quarter of the host's memory, each is limited to 1 MiB.
-pub struct BufferPool {
-    idle: [Fifo<Pages>; CLASSES],
-    idle_bytes: u64,
-    lent_bytes: u64,
-    limit: u64,
-    /// One bit for each class that was taken from since the last [`Self::expire`].
-    used: u32,
-    device: Device,
-}
-
-impl BufferPool {
-    /// An empty pool whose buffers, in use or not, never add up to more than `limit` bytes.
-    pub fn new(device: &Device, limit: u32) -> Self {
-        Self {
-            idle: Default::default(),
-            idle_bytes: 0,
-            lent_bytes: 0,
-            limit: limit.min(MAX_SIZE).into(),
-            used: 0,
-            device: device.clone(),
-        }
-    }
-
-    /// Whether the limit allows taking a buffer of `len` bytes now.
-    #[inline]
-    pub fn has_room(&self, len: u32) -> bool {
-        self.lent_bytes + ((PAGE_SIZE as u64) << class_of(len)) <= self.limit
-    }
-
-    /// A buffer of at least `len` bytes. Fails with `ENOBUFS` at the limit. May sleep.
-    #[inline(always)]
-    pub fn take(&mut self, len: u32) -> Result<Buffer> {
-        self.take_for(len, 0)
-    }
-
-    /// Like [`Self::take`], but prefers a buffer that was last taken for the same `purpose`.
-    #[inline(always)]
-    pub fn take_for(&mut self, len: u32, purpose: u64) -> Result<Buffer> {
-        let class = class_of(len);
-        let size = (PAGE_SIZE as u64) << class;
-        let idle = self.idle.get_mut(class).ok_or(ENOBUFS)?;
-        self.used |= 1 << class;
-        if idle.front().is_some_and(|next| next.purpose != purpose) {
-            let can_grow = self.lent_bytes + self.idle_bytes + size <= self.limit;
-            if !bring_forward(idle, purpose, can_grow.then_some(size)) {
-                return self.grow(len, size, purpose);
-            }
-        }
-        if let Some(mut pages) = idle.pop() {
-            if !pages.is_busy() {
-                self.idle_bytes -= size;
-                self.lent_bytes += size;
-                pages.purpose = purpose;
-                return Ok(Buffer(pages));
-            }
-            idle.push(pages);
-        }
-        self.grow(len, size, purpose)
-    }
-
-    fn grow(&mut self, len: u32, size: u64, purpose: u64) -> Result<Buffer> {
-        let room = self.limit.checked_sub(self.lent_bytes + size);
-        let room = room.ok_or(ENOBUFS)?;
-        for idle in self.idle.iter_mut().rev() {
-            while self.idle_bytes > room {
-                let Some(pages) = idle.pop() else { break };
-                self.idle_bytes -= u64::from(pages.size);
-            }
-        }
-        let (charge, within_budget) = Charge::new(size);
-        if !within_budget {
-            (self.idle, self.idle_bytes) = Default::default();
-            if self.lent_bytes + size > GUARANTEED {
-                return Err(ENOMEM);
-            }
-        }
-        let mut buffer = Buffer::new(&self.device, len)?;
-        (buffer.0.charge, buffer.0.purpose) = (charge, purpose);
-        self.lent_bytes += size;
-        Ok(buffer)
-    }
-
-    /// Takes back a buffer of this pool. One that is dropped instead counts against it for good.
-    #[inline(always)]
-    pub fn put(&mut self, Buffer(pages): Buffer) {
-        let size = u64::from(pages.size);
-        self.lent_bytes = self.lent_bytes.saturating_sub(size);
-        if let Some(idle) = self.idle.get_mut(pages.class) {
-            self.idle_bytes += size;
-            match pages.spliced {
-                // The longer it waits, the likelier TCP is done with it.
-                true => idle.push(pages),
-                false => idle.push_front(pages),
-            }
-        }
-    }
-
-    /// Whether any buffer waits for reuse.
-    #[inline]
-    pub fn has_idle(&self) -> bool {
-        self.idle_bytes > 0
-    }
-
-    /// Frees the idle buffers of each size that nobody asked for since the last call.
-    pub fn expire(&mut self) {
-        let used = core::mem::take(&mut self.used);
-        for (class, idle) in self.idle.iter_mut().enumerate() {
-            while let Some(pages) = (used & 1 << class == 0).then(|| idle.pop()).flatten() {
-                self.idle_bytes -= u64::from(pages.size);
-            }
-        }
     }
 }

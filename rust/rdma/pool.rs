@@ -1,0 +1,179 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A pool that reuses data buffers, and keeps only as many as the load needs.
+
+use crate::{
+    buffer::{class_of, Charge, Pages, CLASSES, MAX_SIZE},
+    Buffer, Device,
+};
+use kernel::{page::PAGE_SIZE, prelude::*, sizes::SZ_1M};
+use support::fifo::{Fifo, Item};
+
+/// What a pool may hold however much the others do, so that they cannot starve it.
+const GUARANTEED: u64 = SZ_1M as u64;
+
+/// With this many idle buffers of a size, one changes its purpose rather than another being made.
+const SPARE_FOR_OTHERS: u32 = 8;
+
+/// The idle buffers of one size, in the order in which they will be used.
+#[derive(Default)]
+struct Idle {
+    buffers: Fifo<Pages>,
+    count: u32,
+    /// The least that `count` has been since the last [`BufferPool::expire`].
+    unneeded: u32,
+}
+
+impl Idle {
+    #[inline(always)]
+    fn pop(&mut self) -> Option<Item<Pages>> {
+        let pages = self.buffers.pop()?;
+        self.count -= 1;
+        self.unneeded = self.unneeded.min(self.count);
+        Some(pages)
+    }
+
+    #[inline(always)]
+    fn push(&mut self, pages: Item<Pages>) {
+        self.count += 1;
+        match pages.spliced {
+            // The longer it waits, the likelier TCP is done with it.
+            true => self.buffers.push(pages),
+            false => self.buffers.push_front(pages),
+        }
+    }
+
+    /// Puts a buffer that was taken for `purpose` first. Returns whether there is one.
+    #[inline(never)]
+    fn bring_forward(&mut self, purpose: u64) -> bool {
+        let mut found = false;
+        let mut suitable = (self.buffers)
+            .extract(|pages| pages.purpose == purpose && !core::mem::replace(&mut found, true));
+        if let Some(pages) = suitable.pop() {
+            self.buffers.push_front(pages);
+        }
+        found
+    }
+}
+
+/// Hands out buffers up to a total size, and keeps those that come back for reuse.
+///
+/// A reused buffer holds what was last in it, so give each peer a pool of its own. Once all
+/// pools together hold a quarter of the host's memory, each is limited to 1 MiB.
+pub struct BufferPool {
+    idle: [Idle; CLASSES],
+    idle_bytes: u64,
+    lent_bytes: u64,
+    limit: u64,
+    device: Device,
+}
+
+impl BufferPool {
+    /// An empty pool whose buffers, in use or not, never add up to more than `limit` bytes.
+    pub fn new(device: &Device, limit: u32) -> Self {
+        Self {
+            idle: Default::default(),
+            idle_bytes: 0,
+            lent_bytes: 0,
+            limit: limit.min(MAX_SIZE).into(),
+            device: device.clone(),
+        }
+    }
+
+    /// The size of the buffer that `len` bytes get.
+    #[inline]
+    pub fn size_for(len: u32) -> u64 {
+        (PAGE_SIZE as u64) << class_of(len)
+    }
+
+    /// Whether the limit allows taking a buffer of `len` bytes now.
+    #[inline]
+    pub fn has_room(&self, len: u32) -> bool {
+        self.lent_bytes + Self::size_for(len) <= self.limit
+    }
+
+    /// A buffer of at least `len` bytes. Fails with `ENOBUFS` at the limit. May sleep.
+    #[inline(always)]
+    pub fn take(&mut self, len: u32) -> Result<Buffer> {
+        self.take_for(len, 0)
+    }
+
+    /// Like [`Self::take`], but prefers a buffer that was last taken for the same `purpose`.
+    #[inline(always)]
+    pub fn take_for(&mut self, len: u32, purpose: u64) -> Result<Buffer> {
+        let size = Self::size_for(len);
+        let idle = self.idle.get_mut(class_of(len)).ok_or(ENOBUFS)?;
+        let is_foreign = idle
+            .buffers
+            .front()
+            .is_some_and(|next| next.purpose != purpose);
+        if is_foreign && !idle.bring_forward(purpose) && idle.count < SPARE_FOR_OTHERS {
+            let fits = self.lent_bytes + self.idle_bytes + size <= self.limit;
+            if fits && Charge::new(size).1 {
+                return self.grow(len, size, purpose);
+            }
+        }
+        if let Some(mut pages) = idle.pop() {
+            if !pages.is_busy() {
+                self.idle_bytes -= size;
+                self.lent_bytes += size;
+                pages.purpose = purpose;
+                return Ok(Buffer(pages));
+            }
+            idle.push(pages);
+        }
+        self.grow(len, size, purpose)
+    }
+
+    fn grow(&mut self, len: u32, size: u64, purpose: u64) -> Result<Buffer> {
+        let room = self.limit.checked_sub(self.lent_bytes + size);
+        let room = room.ok_or(ENOBUFS)?;
+        for idle in self.idle.iter_mut().rev() {
+            while self.idle_bytes > room {
+                let Some(pages) = idle.pop() else { break };
+                self.idle_bytes -= u64::from(pages.size);
+            }
+        }
+        let (charge, within_budget) = Charge::new(size);
+        if !within_budget {
+            (self.idle, self.idle_bytes) = Default::default();
+            if self.lent_bytes + size > GUARANTEED {
+                return Err(ENOMEM);
+            }
+        }
+        let mut buffer = Buffer::new(&self.device, len)?;
+        (buffer.0.charge, buffer.0.purpose) = (charge, purpose);
+        self.lent_bytes += size;
+        Ok(buffer)
+    }
+
+    /// Takes back a buffer of this pool. One that is dropped instead counts against it for good.
+    #[inline(always)]
+    pub fn put(&mut self, Buffer(pages): Buffer) {
+        let size = u64::from(pages.size);
+        self.lent_bytes = self.lent_bytes.saturating_sub(size);
+        if let Some(idle) = self.idle.get_mut(pages.class) {
+            self.idle_bytes += size;
+            idle.push(pages);
+        }
+    }
+
+    /// Whether any buffer waits for reuse.
+    #[inline]
+    pub fn has_idle(&self) -> bool {
+        self.idle_bytes > 0
+    }
+
+    /// Frees as many buffers of each size as have stayed idle since the last call.
+    pub fn expire(&mut self) {
+        for idle in &mut self.idle {
+            let (needed, mut place) = (idle.count - idle.unneeded, 0);
+            idle.buffers.extract(|pages| {
+                place += 1;
+                self.idle_bytes -= if place > needed { pages.size.into() } else { 0 };
+                place > needed
+            });
+            (idle.count, idle.unneeded) = (needed, needed);
+        }
+    }
+}
