@@ -20,7 +20,8 @@ rdma_cmx-y := $(cmx-libs) rust/cmx/cmx.o rust/bindings/exports.o
 rdma_cmx-y += rust/capi/capi.o rust/capi/exports.o
 
 obj-$(CONFIG_RDMA_CMX_SRPT) += srpt_rs.o
-srpt_rs-y := rust/srp/srp.o rust/lio/lio.o rust/srpt/srpt.o rust/bindings/same_build.o
+srpt_rs-y := rust/srp/srp.o rust/engine/engine.o rust/lio/lio.o rust/srpt/srpt.o
+srpt_rs-y += rust/bindings/same_build.o
 
 $(call cmx-crate,rust/logic/logic.o)
 $(call cmx-crate,rust/bindings/sys.o)
@@ -29,8 +30,9 @@ $(call cmx-crate,rust/rdma/rdma.o,logic sys support)
 $(call cmx-crate,rust/capi/capi.o,logic sys support rdma)
 $(call cmx-crate,rust/cmx/cmx.o,logic support rdma)
 $(call cmx-crate,rust/srp/srp.o)
+$(call cmx-crate,rust/engine/engine.o,logic srp)
 $(call cmx-crate,rust/lio/lio.o,sys support)
-$(call cmx-crate,rust/srpt/srpt.o,logic support rdma srp lio)
+$(call cmx-crate,rust/srpt/srpt.o,logic support rdma srp engine lio)
 
 obj-$(CONFIG_RDMA_CMX_LOAD) += rdma_load.o
 rdma_load-y := rust/load/load.o rust/bindings/same_build.o

@@ -9,15 +9,9 @@
 . "$(dirname "$0")/lib/peer.sh"
 
 setup() {
-	need_command dmsetup
-	need_modules dm_mod
 	rig_loop rxe
 	target_load srpt_rs
-	null_disk fenced 8
-	UNDER=$BACKING
-	dm create cmx_gate --table "0 16384 linear $UNDER 0"
-	defer dm remove --retry cmx_gate
-	BACKING=$(dm_device cmx_gate)
+	gated_disk fenced 8
 	peer_identify
 }
 
@@ -30,28 +24,23 @@ contents() { dd if="$UNDER" bs=64k count=1 iflag=direct status=none | cksum; }
 fence() {
 	local lba before fencing
 
-	if [[ $2 == iblock ]]; then
-		backstore_add iblock_7000 fenced "udev_path=$BACKING"
-	else
-		backstore_add fileio_7000 fenced "fd_dev_name=$BACKING"
-	fi
+	backstore_on "$2" fenced
 	target_export
 	peer_start ""
 	peer_login immediate=68
 	before=$(contents)
 
-	dm suspend --nolockfs cmx_gate
-	defer dm resume cmx_gate
+	gate_close fenced
 	for lba in 0 8 16 24; do
-		ask "$(write10 $lba 8) seed=$((RANDOM + 1)) immediate=1 wait=0 quiet=1"
+		ask "$(write10 "$lba" 8) seed=$((RANDOM + 1)) immediate=1 wait=0 quiet=1"
 	done
 	ask "idle ms=500"
 	{ "$1" && contents >"$TMP/fenced"; } &
 	fencing=$!
 	# Time for a call that does not wait to return.
 	sleep $((2 * PATIENCE))
-	dm resume cmx_gate
-	wait $fencing
+	gate_open fenced
+	wait "$fencing"
 
 	wait_for 30 channels_are 0
 	[[ $(contents) != "$before" ]] || fail "no write was held up"

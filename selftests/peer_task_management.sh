@@ -16,7 +16,8 @@ setup() {
 	target_load srpt_rs
 	backstore_block disk 8
 	target_export
-	backstore_slow slow 8 500
+	gated_disk slow 8
+	backstore_on iblock slow
 	lun_add 1
 	peer_identify
 }
@@ -39,32 +40,45 @@ settled() {
 	expect "status=00; status=00; $CREDITS" "$(write10 0 1) lun=1" "$(write10 0 1)" credits
 }
 
-abort_in_the_backstore() {
+# abort TAG OTHER VICTIM PAUSE: the gate keeps the victim from ending before the abort arrives.
+abort() {
+	gate_close slow
+	ask "$2 count=2" "$3 lun=1" "$4" "task function=$ABORT_TASK victim=$1 lun=1 aside=1" \
+		"command cdb=00 quiet=1"
+	local early=$ANSWER
+	gate_open slow
+	ask "wait all=1"
+	assert_eq "$early$ANSWER" "task code=0" "abort of $3"
+}
+
+# reset TAG OTHER VICTIM PAUSE
+reset() {
+	expect "task code=0" "$2 count=2" "$3" "$4" "task function=$LUN_RESET"
+	peer_ready 0
+}
+
+abort_after_the_response() {
 	session 4096
-	ask "$(read10 0 8) lun=1 tag=1000 quiet=1 wait=0" \
-		"task function=$ABORT_TASK victim=1000 lun=1"
-	assert_match "$ANSWER" '^task code=[05]$'
+	expect "task code=5" "$(read10 0 8) tag=1000 quiet=1" "task function=$ABORT_TASK victim=1000"
 	settled
 }
 
 # race SQ_SIZE FUNCTION: meets victims as they fetch a table or data, run, wait or send.
 race() {
-	local lines=() io shape blocks options io_line pause tag=1000
+	local io shape blocks options pause tag=1000
 
 	session "$1"
 	for io in read10 write10; do
 		for shape in "1" "256" "64 pieces=64" "64 pieces=32 listed=0"; do
 			read -r blocks options <<<"$shape"
-			io_line="$($io 0 "$blocks") $options quiet=1 wait=0"
 			for pause in 0 5; do
-				lines+=("$io_line count=2" "$io_line tag=$((++tag))" "idle ms=$pause"
-					"task function=$2 victim=$tag" "command cdb=00")
+				((++tag))
+				"$2" "$tag" "$($io 0 "$blocks") $options quiet=1 aside=1" \
+					"$($io 256 "$blocks") $options quiet=1 aside=1 tag=$tag" "idle ms=$pause"
 			done
 		done
 	done
-	ask "${lines[@]}"
-	assert_eq "$(grep -o 'task code=[05]' <<<"$ANSWER" | wc -l)" 16 "replies"
 	settled
 }
 
-run_tests abort_in_the_backstore "race "{4096,16}" "{$ABORT_TASK,$LUN_RESET}
+run_tests abort_after_the_response "race "{4096,16}" "{abort,reset}

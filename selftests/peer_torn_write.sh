@@ -20,9 +20,9 @@ torn() {
 	peer_start ""
 	peer_login
 	expect status=00 "$(write10 0 "$1") seed=1 ${*:3}"
-	put $MISSING "$2"
+	put "$MISSING" "$2"
 	expect closed "$(write10 0 "$1") seed=2 ${*:3}"
-	file_is $MISSING 0
+	file_is "$MISSING" 0
 	klog_has 'completed a READ without all of its data'
 	wait_for 30 channels_are 0
 

@@ -3,7 +3,10 @@
 //! SCSI commands and task management, on their way through LIO.
 
 use crate::guards::{self, Withheld};
-use core::ops::{Deref, DerefMut};
+use core::{
+    ops::{Deref, DerefMut},
+    ptr::NonNull,
+};
 use kernel::{error::to_result, prelude::*, types::Opaque};
 use support::{
     fifo::{self, Inbox, Item, Node},
@@ -229,32 +232,20 @@ impl<T: Payload> Command<T> {
         }
     }
 
-    /// The `data_in` of an outcome that is GOOD, with no sense data and no residual.
-    #[inline(always)]
-    pub fn success(&self) -> Option<u32> {
-        match self.outcome() {
-            Outcome::Done {
-                status: 0,
-                sense: [],
-                residual: Residual::None,
-                data_in,
-            } => Some(data_in),
-            _ => None,
-        }
-    }
-
     /// Hands the command to LIO. It comes back through `mailbox`, even if LIO refuses it.
+    ///
+    /// A SCSI command that LIO accepts is returned, since it has yet to be submitted.
     ///
     /// # Safety
     ///
     /// `session` must be a running session of a fabric that uses the callbacks below for `T`.
     /// `mailbox` must outlive its commands, and must not be emptied during this call.
     #[inline]
-    pub(crate) unsafe fn submit(
+    pub(crate) unsafe fn prepare(
         item: Item<Self>,
         session: *mut sys::se_session,
         mailbox: &Mailbox<T>,
-    ) {
+    ) -> Option<NonNull<Node<Self>>> {
         let this = KBox::into_raw(item).cast::<Self>();
         // SAFETY: The command is ours until LIO takes it. LIO uses the task's buffer only until
         // the release, and nothing else reaches the payload before that.
@@ -274,6 +265,7 @@ impl<T: Payload> Command<T> {
                 (*this).verdict = Verdict::Refused(error);
                 Self::release_cmd(raw.cast());
             }
+            NonNull::new(this.cast()).filter(|_| started == Ok(Progress::Prepared))
         }
     }
 
@@ -324,7 +316,7 @@ impl<T: Payload> Command<T> {
     ///
     /// As for [`Self::queue_data_in`]. The caller gives the command up.
     pub(crate) unsafe extern "C" fn release_cmd(se_cmd: *mut sys::se_cmd) {
-        // SAFETY: `submit` made the pointer from a boxed node. The session waits for this call to
+        // SAFETY: `prepare` made the pointer from a boxed node. The session waits for this call to
         // return before it frees the mailbox.
         let (item, mailbox) = unsafe {
             let item = KBox::from_raw(se_cmd.cast::<Node<Self>>());
@@ -350,14 +342,23 @@ pub(crate) unsafe extern "C" fn write_pending(se_cmd: *mut sys::se_cmd) -> c_int
 /// A command starts out as aborted, so there is nothing to note.
 pub(crate) extern "C" fn aborted_task(_se_cmd: *mut sys::se_cmd) {}
 
-/// Starts `task`. Unless this fails, LIO owns the command and will release it.
+/// How far a task has got.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Progress {
+    /// LIO has found its logical unit, and does nothing more until it is submitted.
+    Prepared,
+    /// LIO will release it, or has already.
+    Running,
+}
+
+/// Takes `task` as far as is possible without entering a backstore.
 ///
 /// # Safety
 ///
 /// `raw` must be cleared and `session` running. Both, and the task's buffer, must stay valid until
 /// the release.
 #[inline(always)]
-unsafe fn start(raw: *mut Raw, session: *mut sys::se_session, task: Task<'_>) -> Result {
+unsafe fn start(raw: *mut Raw, session: *mut sys::se_session, task: Task<'_>) -> Result<Progress> {
     // SAFETY: By the caller's promise.
     let (se_cmd, sense) = unsafe {
         (*raw).se_cmd.tag = task.tag;
@@ -371,7 +372,8 @@ unsafe fn start(raw: *mut Raw, session: *mut sys::se_session, task: Task<'_>) ->
         } => (attribute, cdb, data),
         Operation::Manage(function) => {
             // SAFETY: By the caller's promise.
-            return unsafe { manage(se_cmd, session, task.lun, function) };
+            unsafe { manage(se_cmd, session, task.lun, function) }?;
+            return Ok(Progress::Running);
         }
     };
     // LIO copies as many bytes as the CDB claims to have.
@@ -394,7 +396,7 @@ unsafe fn start(raw: *mut Raw, session: *mut sys::se_session, task: Task<'_>) ->
     };
     // SAFETY: The command is cleared, and the CDB is as long as LIO takes it to be. Without
     // `TARGET_SCF_ACK_KREF` the only reference is LIO's, so the command is not touched once a
-    // failed preparation or the submission may have dropped that.
+    // failed preparation may have dropped that.
     unsafe {
         let (attribute, direction) = (attribute as c_int, direction as c_int);
         let lun = task.lun;
@@ -406,11 +408,11 @@ unsafe fn start(raw: *mut Raw, session: *mut sys::se_session, task: Task<'_>) ->
         let (cdb, none) = (cdb.as_ptr().cast_mut(), core::ptr::null_mut());
         if sys::target_submit_prep(se_cmd, cdb, list, count, none, 0, none, 0, sys::GFP_KERNEL) != 0
         {
-            return Ok(());
+            return Ok(Progress::Running);
         }
         if guards::overruns(&*se_cmd, len) {
             sys::transport_generic_request_failure(se_cmd, sys::TCM_INVALID_FIELD_IN_COMMAND_IU);
-            return Ok(());
+            return Ok(Progress::Running);
         }
         guards::skip_empty_protection(&mut *se_cmd);
         guards::await_flush(&mut *se_cmd, head[0]);
@@ -418,9 +420,8 @@ unsafe fn start(raw: *mut Raw, session: *mut sys::se_session, task: Task<'_>) ->
         if let Some((direction, lent)) = &mut data {
             guards::fit_buffer(&mut *se_cmd, head[0], *direction, lent);
         }
-        sys::target_submit(se_cmd);
     }
-    Ok(())
+    Ok(Progress::Prepared)
 }
 
 /// # Safety

@@ -5,14 +5,12 @@
 use crate::{
     command::{self, Command, Payload},
     files::{File, Place, Table},
+    group::PortalGroup,
     session, Claim,
 };
 use core::{marker::PhantomData, mem::offset_of};
 use kernel::{error::to_result, prelude::*, types::Opaque};
-use support::{
-    text::Text,
-    wait_group::{Member, WaitGroup},
-};
+use support::{text::Text, wait_group::WaitGroup};
 
 /// The name of a target port in VPD pages and in reservation and ALUA state.
 pub type WwnName = Text<64>;
@@ -44,7 +42,7 @@ pub trait Fabric: Sized + 'static {
     fn make_wwn(name: &CStr) -> Result<(Self::Wwn, WwnName)>;
 
     /// An operator creates a portal group in `wwn`.
-    fn make_group(wwn: &Self::Wwn, group: PortalGroup<Self>) -> Result<Self::Group>;
+    fn make_group(wwn: &Self::Wwn, group: PortalGroup<Self::Payload>) -> Result<Self::Group>;
 
     /// An operator changes a portal group's `enable`.
     fn enable(group: &Self::Group, enable: bool);
@@ -78,43 +76,6 @@ impl<F: Fabric> Group<F> {
     unsafe fn data<'a>(raw: *mut sys::se_portal_group) -> &'a F::Group {
         // SAFETY: A directory exists only between `make_tpg` and `drop_tpg`.
         &unsafe { (*raw.cast::<Self>()).data.assume_init_ref() }.0
-    }
-}
-
-/// A handle to a portal group. Removing the group waits until every handle is dropped.
-///
-/// # Invariants
-///
-/// `raw` is a registered portal group of `F`.
-pub struct PortalGroup<F> {
-    raw: *mut sys::se_portal_group,
-    member: Member,
-    _fabric: PhantomData<fn(F) -> F>,
-}
-
-// SAFETY: LIO locks what we reach of a portal group.
-unsafe impl<F> Send for PortalGroup<F> {}
-// SAFETY: As for `Send`.
-unsafe impl<F> Sync for PortalGroup<F> {}
-
-impl<F> Clone for PortalGroup<F> {
-    fn clone(&self) -> Self {
-        Self {
-            member: self.member.clone(),
-            ..*self
-        }
-    }
-}
-
-impl<F> PortalGroup<F> {
-    pub(crate) fn as_raw(&self) -> *mut sys::se_portal_group {
-        self.raw
-    }
-
-    /// Whether the group has an ACL with exactly this name.
-    pub fn has_acl(&self, name: &CStr) -> bool {
-        // SAFETY: The group is registered, and the name is a C string.
-        unsafe { sys::target_tpg_has_node_acl(self.raw, name.as_char_ptr()) }
     }
 }
 
@@ -287,11 +248,8 @@ impl<F: Fabric> Registration<F> {
                 to_result(sys::core_tpg_register(wwn, raw, F::PROTOCOL.into()))?;
                 &(*wwn.cast::<Wwn<F>>()).data
             };
-            let handle = PortalGroup {
-                raw,
-                member: handles.join(),
-                _fabric: PhantomData,
-            };
+            // SAFETY: The group is of this fabric, and stays registered until `handles` is dropped.
+            let handle = unsafe { PortalGroup::new(raw, handles.join()) };
             match F::make_group(parent, handle) {
                 // SAFETY: Nothing reads this field before we return.
                 Ok(data) => unsafe { (*place).data.write((data, handles)) },

@@ -4,7 +4,8 @@
 //!
 //! A driver implements [`Fabric`] and turns a [`Claim`] into a [`Registration`]. LIO then hands it each
 //! [`PortalGroup`] that an operator creates. For a login, the driver opens a [`Session`] in one,
-//! submits [`Command`]s, and collects them again when its waker is woken.
+//! prepares [`Command`]s, and collects them again when its waker is woken. Only the submission of a
+//! [`Prepared`] command enters a backstore, and any thread can do that.
 //!
 //! A command is submitted with all of its data and comes back once, when LIO is done with it. LIO
 //! therefore never waits for the fabric, and no peer can hold up a reset or the removal of a LUN.
@@ -13,13 +14,21 @@ mod claim;
 mod command;
 mod fabric;
 mod files;
+mod group;
 mod guards;
+mod mapping;
+mod plug;
+mod prepared;
 mod session;
 
 pub use claim::Claim;
 pub use command::{
     Attribute, Command, Direction, Function, Managed, Operation, Outcome, Payload, Residual, Task,
 };
-pub use fabric::{Acl, Fabric, PortalGroup, Registration, WwnName};
+pub use fabric::{Acl, Fabric, Registration, WwnName};
 pub use files::File;
+pub use group::PortalGroup;
+pub use mapping::BackstoreId;
+pub use plug::Plug;
+pub use prepared::{Backlog, Prepared};
 pub use session::Session;

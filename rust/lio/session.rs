@@ -3,8 +3,10 @@
 //! An initiator's session with a portal group.
 
 use crate::{
-    command::{Command, Mailbox},
-    Fabric, PortalGroup,
+    command::{Command, Mailbox, Payload},
+    group::PortalGroup,
+    mapping::{self, BackstoreId},
+    prepared::{Backlog, Prepared},
 };
 use kernel::{
     error::from_err_ptr,
@@ -12,7 +14,7 @@ use kernel::{
     rbtree::{RBTree, RBTreeNodeReservation},
     sync::{
         atomic::{AtomicFlag, Relaxed},
-        rcu, Arc,
+        Arc,
     },
 };
 use support::{
@@ -39,26 +41,26 @@ pub(crate) extern "C" fn close_session(session: *mut sys::se_session) {
     }
 }
 
-/// A session. Dropping it waits until the backends have finished its commands, and frees those.
+/// A session. Dropping it waits until its commands, prepared ones too, have finished, and frees them.
 ///
 /// # Invariants
 ///
 /// `raw` is a running session of `_group` that we own.
-pub struct Session<F: Fabric> {
+pub struct Session<T: Payload> {
     raw: *mut sys::se_session,
-    mailbox: Arc<Mailbox<F::Payload>>,
+    mailbox: Arc<Mailbox<T>>,
     notice: Arc<Notice>,
-    _group: PortalGroup<F>,
+    _group: PortalGroup<T>,
 }
 
 // SAFETY: LIO's session functions may be called from any thread.
-unsafe impl<F: Fabric> Send for Session<F> {}
+unsafe impl<T: Payload> Send for Session<T> {}
 
-impl<F: Fabric> Session<F> {
+impl<T: Payload> Session<T> {
     /// Logs in under the ACL called `acl`, or fails with `EACCES`.
     ///
     /// `waker` is woken whenever a command has finished, and when [`Self::must_close`] changes.
-    pub fn new(group: &PortalGroup<F>, acl: &CStr, waker: &Waker) -> Result<Self> {
+    pub fn new(group: &PortalGroup<T>, acl: &CStr, waker: &Waker) -> Result<Self> {
         let mailbox = Mailbox {
             finished: Inbox::new(),
             waker: waker.clone(),
@@ -108,34 +110,53 @@ impl<F: Fabric> Session<F> {
 
     /// Whether the session's ACL has a persistent reservation key on any of its logical units.
     pub fn has_registration(&self) -> bool {
-        let _entries = rcu::read_lock();
-        // SAFETY: The session holds its ACL.
-        let mut entry = unsafe { sys::first_dev_entry((*self.raw).se_node_acl) };
-        // SAFETY: LIO frees an entry only after a grace period.
-        while !entry.is_null() && !unsafe { sys::dev_entry_is_registered(entry) } {
-            // SAFETY: As above.
-            entry = unsafe { sys::next_dev_entry(entry) };
-        }
-        !entry.is_null()
+        // SAFETY: The session is running.
+        unsafe { mapping::has_registration(self.raw) }
     }
 
-    /// Runs a command. The backend may work, and sleep, in this thread.
+    /// The backstore that `lun` is mapped to at this moment, unless it is read-only.
     #[inline]
-    pub fn submit(&mut self, command: Item<Command<F::Payload>>) {
+    pub fn writable_backstore(&self, lun: u64) -> Option<BackstoreId> {
+        // SAFETY: The session is running.
+        unsafe { mapping::writable_backstore(self.raw, lun) }
+    }
+
+    /// Whether any logical unit is mapped to `backstore`.
+    pub fn maps(&self, backstore: BackstoreId) -> bool {
+        // SAFETY: The session is running.
+        unsafe { mapping::maps(self.raw, backstore) }
+    }
+
+    /// The backstore that an EXTENDED COPY, sent to `lun`, means by this NAA designator.
+    pub fn backstore_named(&self, lun: u64, name: &[u8; 16]) -> Option<BackstoreId> {
+        // SAFETY: The session is running.
+        unsafe { mapping::backstore_named(self.raw, lun, name) }
+    }
+
+    /// Hands a command to LIO without entering a backstore, so this waits for none.
+    ///
+    /// Returns a SCSI command that LIO has accepted. Task management starts by itself.
+    #[inline]
+    pub fn prepare(&mut self, command: Item<Command<T>>) -> Option<Prepared<T>> {
         // SAFETY: The session runs until `drop`, which waits for the commands before the mailbox
-        // goes. Emptying the mailbox needs the borrow that we hold.
-        unsafe { Command::submit(command, self.raw, &self.mailbox) };
+        // goes. Emptying the mailbox needs the borrow that we hold. What is returned is prepared.
+        unsafe { Command::prepare(command, self.raw, &self.mailbox).map(|raw| Prepared::new(raw)) }
+    }
+
+    /// Aborts this session's commands in `backlog` that `pick` chooses by tag and logical unit.
+    pub fn recall(&self, backlog: &mut Backlog<T>, pick: impl Fn(u64, u64) -> bool) {
+        backlog.abort(|se_cmd| se_cmd.se_sess == self.raw && pick(se_cmd.tag, se_cmd.orig_fe_lun));
     }
 
     /// The commands that have finished, in that order. Those that a task-management function
     /// aborted come before that function.
     #[inline]
-    pub fn finished(&mut self) -> Fifo<Command<F::Payload>> {
+    pub fn finished(&mut self) -> Fifo<Command<T>> {
         self.mailbox.finished.take()
     }
 }
 
-impl<F: Fabric> Drop for Session<F> {
+impl<T: Payload> Drop for Session<T> {
     fn drop(&mut self) {
         SESSIONS.lock().remove(&self.raw.addr());
         // SAFETY: The session is ours, and nothing can be submitted any more.

@@ -5,14 +5,13 @@
 use crate::{
     config,
     discovery::{self, Advertisement},
-    login::Logins,
     parameters::{IB_CM_ON_ROCE, MAX_REQUEST_SIZE, SERVICE_GUID, SRQ_SIZE},
 };
 use kernel::{
     prelude::*,
     sync::{atomic::Relaxed, Arc},
 };
-use rdma::{Device, Domain, Listener, Pd, Port, SharedReceives, Transport, Watcher};
+use rdma::{Acceptor, Device, Domain, Listener, Pd, Port, SharedReceives, Transport, Watcher};
 use support::{global::Global, log, log_limited};
 
 /// Fields are dropped in order, and the domain waits for the channels on the device.
@@ -27,12 +26,12 @@ struct Adapter {
 static ADAPTERS: Global<KVec<Adapter>> = Global::new(KVec::new);
 
 impl Adapter {
-    fn new(device: &Device) -> Result<Self> {
+    fn new(device: &Device, logins: &Arc<dyn Acceptor>) -> Result<Self> {
         let _ = SERVICE_GUID.cmpxchg(0, device.node_guid(), Relaxed);
         Ok(Self {
             domain: Domain::new(device, c"srpt_rs")?,
             shared: None,
-            _ib_cm: Self::listen(device).unwrap_or_else(|error| {
+            _ib_cm: Self::listen(device, logins.clone()).unwrap_or_else(|error| {
                 log!(
                     pr_warn,
                     "{}: cannot listen with the IB CM ({error:?}); \
@@ -45,11 +44,10 @@ impl Adapter {
         })
     }
 
-    fn listen(device: &Device) -> Result<Option<Listener>> {
+    fn listen(device: &Device, logins: Arc<dyn Acceptor>) -> Result<Option<Listener>> {
         if !device.ports().any(|port| takes_ib_cm(&port)) {
             return Ok(None);
         }
-        let logins = Arc::new(Logins, GFP_KERNEL)?;
         Listener::bind_service(device, SERVICE_GUID.load(Relaxed), None, logins).map(Some)
     }
 
@@ -68,7 +66,10 @@ pub(crate) fn takes_ib_cm(port: &Port) -> bool {
 }
 
 /// Keeps the list of adapters in step with the devices.
-pub(crate) struct Hotplug;
+pub(crate) struct Hotplug {
+    /// Answers the logins that come through the IB CM.
+    pub(crate) logins: Arc<dyn Acceptor>,
+}
 
 impl Watcher for Hotplug {
     fn added(&self, device: &Device) {
@@ -76,7 +77,7 @@ impl Watcher for Hotplug {
         let room = ADAPTERS.lock().reserve(1, GFP_KERNEL);
         let adapter = room.map_err(Error::from).and_then(|()| {
             config::lock().ports.add_device(device)?;
-            Adapter::new(device)
+            Adapter::new(device, &self.logins)
         });
         match adapter {
             Ok(adapter) => {

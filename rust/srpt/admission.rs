@@ -3,8 +3,8 @@
 //! Deciding who a login is from, and whether an ACL lets it in.
 
 use crate::{
+    command::Payload,
     config::{self, Config},
-    fabric::Srpt,
     nexus::{AclName, Nexus},
     parameters::{MATCH_INITIATOR_ADDRESS, MAX_REQUEST_SIZE, SERVICE_GUID},
     ports::Settings,
@@ -27,7 +27,7 @@ pub(crate) struct Admission {
     pub(crate) login: login::Request,
     pub(crate) nexus: Nexus,
     pub(crate) settings: Settings,
-    pub(crate) handle: PortalGroup<Srpt>,
+    pub(crate) handle: PortalGroup<Payload>,
 }
 
 impl Admission {
@@ -94,7 +94,7 @@ impl Admission {
     pub(crate) fn confirm(
         &self,
         config: &mut Config,
-        session: &Session<Srpt>,
+        session: &Session<Payload>,
     ) -> Result<(), Refusal> {
         let nexus = &self.nexus;
         let group = config.group_mut(nexus.group).filter(|group| group.enabled);

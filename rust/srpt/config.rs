@@ -3,7 +3,7 @@
 //! What the operator has set up: target ports, and their portal groups.
 
 use crate::{
-    fabric::Srpt,
+    command::Payload,
     ports::{Ports, Wwn},
 };
 use core::net::IpAddr;
@@ -19,7 +19,7 @@ pub(crate) struct GroupId(u64);
 pub(crate) struct Group {
     pub(crate) id: GroupId,
     pub(crate) wwn: Wwn,
-    pub(crate) handle: PortalGroup<Srpt>,
+    pub(crate) handle: PortalGroup<Payload>,
     pub(crate) enabled: bool,
     /// The host that last logged in under the ACL for port ID zero.
     pub(crate) nameless_host: Option<IpAddr>,
@@ -44,7 +44,7 @@ pub(crate) fn forget() {
 }
 
 impl Config {
-    pub(crate) fn add_group(&mut self, wwn: Wwn, handle: PortalGroup<Srpt>) -> Result<GroupId> {
+    pub(crate) fn add_group(&mut self, wwn: Wwn, handle: PortalGroup<Payload>) -> Result<GroupId> {
         self.last_id += 1;
         let id = GroupId(self.last_id);
         let group = Group {

@@ -4,8 +4,8 @@
 
 use crate::{
     config,
-    login::MAX_CREDITS,
     parameters::{MAX_REQUEST_SIZE, SERVICE_GUID},
+    ports::MAX_CREDITS,
 };
 use kernel::{prelude::*, sync::atomic::Relaxed};
 use rdma::{

@@ -3,14 +3,14 @@
 //! The `srpt` directory in LIO's configfs tree.
 
 use crate::{
-    adapter,
-    channel::Task,
+    acl_info, adapter,
+    command::Payload,
     config::{self, GroupId},
     listen,
     parameters::{number, MATCH_INITIATOR_ADDRESS},
     ports::{Settings, Wwn},
     registry,
-    status::{self, Status},
+    status::Status,
 };
 use core::{fmt::Write, ops::RangeInclusive};
 use kernel::{prelude::*, sync::atomic::Relaxed};
@@ -130,7 +130,7 @@ impl lio::Fabric for Srpt {
 
     const ACL_FILES: &'static [File<Acl<Self>>] = &[File {
         name: c"info",
-        show: |acl, out| status::show_acl(acl.group().id, acl.name(), out),
+        show: |acl, out| acl_info::show(acl.group().id, acl.name(), out),
         store: None,
     }];
 
@@ -143,7 +143,7 @@ impl lio::Fabric for Srpt {
 
     type Wwn = Wwn;
     type Group = Group;
-    type Payload = Task;
+    type Payload = Payload;
 
     fn make_wwn(name: &CStr) -> Result<(Wwn, WwnName)> {
         let shown = Escaped(name.to_bytes());
@@ -168,7 +168,7 @@ impl lio::Fabric for Srpt {
         Ok((wwn, Text::new(Hex(wwn.gid))))
     }
 
-    fn make_group(wwn: &Wwn, handle: PortalGroup<Self>) -> Result<Group> {
+    fn make_group(wwn: &Wwn, handle: PortalGroup<Payload>) -> Result<Group> {
         let id = config::lock().add_group(*wwn, handle)?;
         Ok(Group { id, wwn: *wwn })
     }

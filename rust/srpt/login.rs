@@ -5,13 +5,15 @@
 use crate::{
     adapter,
     admission::Admission,
-    channel::{Channel, Life, Reach, Terms},
+    channel::{Channel, MAX_HELD},
+    command::Payload,
     config,
-    fabric::Srpt,
+    ports::MAX_CREDITS,
     refusal::Refusal,
     registry::{self, Entry, Place},
     status::{Counts, Peer, Status},
 };
+use engine::Terms;
 use kernel::{
     page::PAGE_SIZE,
     prelude::*,
@@ -30,9 +32,6 @@ use srp::{
 };
 use support::{fifo::Inbox, log_limited};
 
-/// The most requests that a channel may have outstanding, as with `ib_srpt`.
-pub(crate) const MAX_CREDITS: u32 = 128;
-
 /// The transfer that queues are sized for. Buffers are mostly contiguous, so one that spans six
 /// pages asks for enough SGEs to move megabytes in a work request. Larger ones take more slots.
 const TYPICAL_TRANSFER: u32 = 5 * PAGE_SIZE as u32;
@@ -42,7 +41,7 @@ pub(crate) struct Logins;
 
 /// What a channel has before its queue pair.
 struct Parts {
-    session: Session<Srpt>,
+    session: Session<Payload>,
     place: Place,
     pd: Pd,
     shared: Option<SharedReceives>,
@@ -140,6 +139,7 @@ impl Admission {
             credits: MAX_CREDITS.min(receives).min(granted.send_wr / 2),
             // Buffers of a shared queue are not laid out for any one initiator's offset.
             immediate_offset: self.login.immediate_offset.filter(|_| shared.is_none()),
+            memory: MAX_HELD,
         };
         let mut prepare = || -> Result<_, Refusal> {
             if shared.is_none() {
@@ -172,7 +172,7 @@ impl Admission {
         };
         report(&status, &connection);
         let channel = Channel::new(connection, session, status, entry, place.permit, terms);
-        let job = KBox::<core::mem::MaybeUninit<Life>>::write(room, channel.into());
+        let job = KBox::<core::mem::MaybeUninit<Channel>>::write(room, channel);
         place.launcher.launch(job);
     }
 
@@ -199,7 +199,6 @@ impl Admission {
             established: AtomicFlag::new(false),
             closing: AtomicFlag::new(false),
             challengers: Atomic::new(0),
-            reach: Reach::default(),
             fences: Inbox::new(),
             waker: place.launcher.waker().clone(),
         }

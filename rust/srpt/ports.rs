@@ -9,6 +9,9 @@ use kernel::prelude::*;
 use rdma::{Device, Port};
 use srp::names::{Form, Gid, PortName};
 
+/// The most requests that a channel may have outstanding, as with `ib_srpt`.
+pub(crate) const MAX_CREDITS: u32 = 128;
+
 /// Tells target ports apart. Both forms of a name have the same key.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct PortKey(usize);

@@ -2,7 +2,7 @@
 
 //! Why a login is refused, and what the operator can do about it.
 
-use crate::{nexus::AclName, registry::MAX_CHANNELS_PER_INITIATOR, status::Peer};
+use crate::{nexus::AclName, status::Peer};
 use core::{fmt, net::IpAddr};
 use kernel::prelude::*;
 use srp::{
@@ -40,7 +40,7 @@ pub(crate) enum Refusal {
     Registered(IpAddr),
     TooManyChannels(u32),
     TooManyClosing(u32),
-    TooManySiblings,
+    TooManySiblings(usize),
     QueuePair(Error),
     Failed(Error),
 }
@@ -64,7 +64,7 @@ impl Refusal {
             | Self::Registered(_)
             | Self::TooManyChannels(_)
             | Self::TooManyClosing(_)
-            | Self::TooManySiblings => Reason::ChannelLimit,
+            | Self::TooManySiblings(_) => Reason::ChannelLimit,
             Self::NoGroup(_) | Self::Disabled(_) | Self::QueuePair(_) | Self::Failed(_) => {
                 Reason::InsufficientResources
             }
@@ -82,7 +82,7 @@ impl Refusal {
             Self::WrongTarget { .. } => &LIMITS[3],
             Self::NoAcl { .. } => &LIMITS[4],
             Self::TooManyChannels(_) => &LIMITS[5],
-            Self::TooManySiblings => &LIMITS[6],
+            Self::TooManySiblings(_) => &LIMITS[6],
             Self::QueuePair(_) => &LIMITS[7],
             Self::Failed(_) => &LIMITS[8],
             Self::NoGroup(_) => &LIMITS[9],
@@ -158,9 +158,9 @@ impl fmt::Display for Refusal {
                 "{limit} channels are open or closing, twice max_channels; if this goes on, check \
                  the backstores"
             ),
-            Self::TooManySiblings => write!(
+            Self::TooManySiblings(limit) => write!(
                 f,
-                "it has {MAX_CHANNELS_PER_INITIATOR} channels already; lower ch_count on the initiator"
+                "it has {limit} channels already; lower ch_count on the initiator"
             ),
             Self::QueuePair(error) => write!(
                 f,

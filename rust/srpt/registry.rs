@@ -23,7 +23,7 @@ use support::{
 };
 
 /// The most channels between one initiator port and one target port. Linux opens one for each CPU.
-pub(crate) const MAX_CHANNELS_PER_INITIATOR: usize = 1024;
+const MAX_CHANNELS_PER_INITIATOR: usize = 1024;
 
 /// How often to look whether channels have gone.
 const POLL_MS: i64 = 10;
@@ -96,7 +96,7 @@ impl Registry {
         let siblings = open().filter(|other| other.nexus.is(nexus));
         let others = match multichannel {
             true if siblings.clone().count() >= MAX_CHANNELS_PER_INITIATOR => {
-                return Err(Refusal::TooManySiblings)
+                return Err(Refusal::TooManySiblings(MAX_CHANNELS_PER_INITIATOR))
             }
             true => OtherChannels::Maintained,
             false if siblings.filter(|other| other.close()).count() > 0 => {

@@ -6,17 +6,22 @@
 //! up ([`config`], through the files of [`fabric`]). It becomes a [`channel`], which one job serves.
 //!
 //! Lock order: `listen::PORT`, then `config::CONFIG`, then LIO's locks or `registry::REGISTRY`.
-//! `adapter::ADAPTERS` is taken with none of these held. The command path takes only
-//! `REGISTRY`, for a reset and for a write while a replaced channel lingers.
+//! `adapter::ADAPTERS` is taken with none of these held. The command path takes `REGISTRY` for
+//! a reset, the locks of its [`backstore`] one at a time, and `backstore::BACKSTORES` before
+//! those and `submitters::QUEUE` when it first uses one.
 
 #![forbid(unsafe_code)]
 
+mod acl_info;
 mod adapter;
 mod admission;
+mod backstore;
 mod channel;
+mod command;
 mod config;
 mod discovery;
 mod fabric;
+mod fence;
 mod listen;
 mod login;
 mod nexus;
@@ -25,6 +30,7 @@ mod ports;
 mod refusal;
 mod registry;
 mod status;
+mod submitters;
 
 use kernel::{prelude::*, sync::Arc};
 use support::log;
@@ -42,6 +48,7 @@ struct Running;
 impl Drop for Running {
     fn drop(&mut self) {
         registry::stop();
+        submitters::stop();
         config::forget();
     }
 }
@@ -75,7 +82,9 @@ impl kernel::Module for Target {
         })?;
         registry::start(module)?;
         let running = Running;
-        let devices = rdma::Watch::new(Arc::new(adapter::Hotplug, GFP_KERNEL)?)?;
+        submitters::start()?;
+        let logins = Arc::new(login::Logins, GFP_KERNEL)?;
+        let devices = rdma::Watch::new(Arc::new(adapter::Hotplug { logins }, GFP_KERNEL)?)?;
         Ok(Self {
             _fabric: lio::Registration::new(module, claim)?,
             _listener: listen::Guard,

@@ -2,34 +2,17 @@
 
 //! What the rest of the target, and the operator, can see of a channel.
 
-use crate::{
-    channel::{Fence, Reach},
-    config::GroupId,
-    nexus::Nexus,
-    parameters::DEAD_PEER_TIMEOUT,
-    registry,
-};
-use core::{
-    fmt::{self, Write},
-    num::Wrapping,
-};
-use kernel::{
-    prelude::*,
-    sync::atomic::{Atomic, AtomicFlag, Relaxed},
-};
+use crate::{fence, nexus::Nexus, parameters::DEAD_PEER_TIMEOUT};
+use core::fmt::{self, Write};
+use kernel::sync::atomic::{Atomic, AtomicFlag, Relaxed};
 use rdma::Origin;
 use srp::names::{Guid, Hex};
-use support::{
-    fifo::Inbox,
-    sysfs::File,
-    text::{Text, Writer},
-    work::Waker,
-};
+use support::{fifo::Inbox, sysfs::File, text::Text, work::Waker};
 
 /// How long a channel's initiator may stay silent while another host wants its ACL.
 pub(crate) const CHALLENGE_MS: u32 = 3000;
 
-/// A count that only the channel's job changes, so it needs no atomic addition.
+/// A copy of a count that the channel's job keeps.
 pub(crate) struct Count(Atomic<u64>);
 
 impl Default for Count {
@@ -40,14 +23,8 @@ impl Default for Count {
 
 impl Count {
     #[inline]
-    pub(crate) fn set(&self, value: u32) {
-        self.0.store(value.into(), Relaxed);
-    }
-
-    #[inline]
-    pub(crate) fn add(&self, value: u32) {
-        self.0
-            .store(self.0.load(Relaxed).wrapping_add(value.into()), Relaxed);
+    pub(crate) fn set(&self, value: u64) {
+        self.0.store(value, Relaxed);
     }
 }
 
@@ -60,29 +37,25 @@ impl fmt::Display for Count {
 #[derive(Default)]
 pub(crate) struct Counts {
     pub(crate) read_depth: Count,
-    pub(crate) in_flight: Count,
-    pub(crate) waiting: Count,
+    in_flight: Count,
+    waiting: Count,
     commands: Count,
     read_bytes: Count,
     write_bytes: Count,
-    pub(crate) aborted: Count,
-    pub(crate) errors: Count,
-}
-
-/// The counts that change with every command, which the job publishes once for each batch.
-#[derive(Default)]
-pub(crate) struct Traffic {
-    pub(crate) commands: Wrapping<u64>,
-    pub(crate) read_bytes: Wrapping<u64>,
-    pub(crate) write_bytes: Wrapping<u64>,
+    aborted: Count,
+    errors: Count,
 }
 
 impl Counts {
     #[inline]
-    pub(crate) fn publish(&self, traffic: &Traffic) {
-        self.commands.0.store(traffic.commands.0, Relaxed);
-        self.read_bytes.0.store(traffic.read_bytes.0, Relaxed);
-        self.write_bytes.0.store(traffic.write_bytes.0, Relaxed);
+    pub(crate) fn publish(&self, counts: &engine::Counts) {
+        self.in_flight.set(counts.in_flight.into());
+        self.waiting.set(counts.waiting.into());
+        self.commands.set(counts.commands.0);
+        self.read_bytes.set(counts.read_bytes.0);
+        self.write_bytes.set(counts.write_bytes.0);
+        self.aborted.set(counts.aborted.0);
+        self.errors.set(counts.errors.0);
     }
 }
 
@@ -116,9 +89,8 @@ pub(crate) struct Status {
     pub(crate) closing: AtomicFlag,
     /// Logins from other hosts that wait to see whether this channel is dead.
     pub(crate) challengers: Atomic<u32>,
-    pub(crate) reach: Reach,
     /// Resets on the initiator's other channels that wait for this one.
-    pub(crate) fences: Inbox<Fence>,
+    pub(crate) fences: Inbox<fence::Link>,
     pub(crate) waker: Waker,
 }
 
@@ -199,41 +171,3 @@ pub(crate) static FILES: &[File<Status>] = files! {
     "aborted": |s| s.counts.aborted,
     "errors": |s| s.counts.errors,
 };
-
-/// As many channels as fit in an ACL's `info`, which is one page.
-const CHANNELS_IN_INFO: usize = 24;
-
-/// Writes an ACL's `info` in the form of the iSCSI target's, the only one that targetcli reads.
-pub(crate) fn show_acl(group: GroupId, acl: &CStr, out: &mut Writer<'_>) -> fmt::Result {
-    registry::with_channels(|channels| {
-        let ours = |s: &&Status| {
-            s.nexus.group == group && s.nexus.acl.as_c_str() == acl && !s.is_closing()
-        };
-        let mut channels = channels
-            .iter()
-            .map(|status| &**status)
-            .filter(ours)
-            .peekable();
-        let Some(first) = channels.peek() else {
-            return writeln!(out, "No active SRP session");
-        };
-        writeln!(out, "InitiatorName: {}", first.nexus.acl)?;
-        writeln!(out, "InitiatorAlias: {}", Hex(first.nexus.initiator))?;
-        writeln!(out, "LIO Session ID: {}   SessionType: Normal", first.id)?;
-        writeln!(out, "Session State: TARG_SESS_STATE_LOGGED_IN")?;
-        for channel in channels.take(CHANNELS_IN_INFO) {
-            let state = if channel.established.load(Relaxed) {
-                "LOGGED_IN"
-            } else {
-                "IN_LOGIN"
-            };
-            writeln!(
-                out,
-                "CID: {}  Connection State: TARG_CONN_STATE_{state}",
-                channel.id
-            )?;
-            writeln!(out, "   Address {} RDMA", channel.peer)?;
-        }
-        Ok(())
-    })
-}

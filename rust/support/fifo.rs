@@ -119,6 +119,17 @@ impl<T> Fifo<T> {
         self.head = node;
     }
 
+    /// Moves all items of `other` behind ours.
+    pub fn append(&mut self, other: &mut Self) {
+        if self.head.is_null() {
+            core::mem::swap(self, other);
+        } else if !other.head.is_null() {
+            // SAFETY: The queue is not empty, so it owns `tail`.
+            unsafe { (*self.tail).next = core::mem::replace(&mut other.head, ptr::null_mut()) };
+            self.tail = other.tail;
+        }
+    }
+
     /// Removes the first item.
     pub fn pop(&mut self) -> Option<Item<T>> {
         if self.head.is_null() {

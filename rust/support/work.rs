@@ -53,20 +53,31 @@ impl Drop for RawQueue {
 }
 
 impl Queue {
+    /// How many jobs of a [`Self::for_io`] queue can be in a run at once, even if all are on one
+    /// NUMA node, which gets only its share.
+    pub fn max_active() -> u32 {
+        // SAFETY: The shim only reads a global.
+        sys::WQ_MAX_ACTIVE / unsafe { sys::num_cpu_nodes() }.max(1)
+    }
+
     /// A queue for I/O, which runs even when memory is short.
     ///
     /// It is unbound, so the scheduler can move a job off the CPU that takes its interrupts. It has
     /// normal priority, since a job that runs ahead of its producers gets smaller batches.
     pub fn for_io(name: &CStr) -> Result<Self> {
-        Self::new(name, sys::WQ_UNBOUND | sys::WQ_MEM_RECLAIM, 0)
+        Self::new(
+            name,
+            sys::WQ_UNBOUND | sys::WQ_MEM_RECLAIM,
+            sys::WQ_MAX_ACTIVE as u16,
+        )
     }
 
     /// A queue for work that sleeps, running at most `concurrency` items at once.
     pub fn unbound(name: &CStr, concurrency: u8) -> Result<Self> {
-        Self::new(name, sys::WQ_UNBOUND, concurrency)
+        Self::new(name, sys::WQ_UNBOUND, concurrency.into())
     }
 
-    fn new(name: &CStr, flags: u32, concurrency: u8) -> Result<Self> {
+    fn new(name: &CStr, flags: u32, concurrency: u16) -> Result<Self> {
         let jobs = WaitGroup::new()?;
         // SAFETY: The name is a C string, which the call copies.
         let raw = unsafe { sys::alloc_workqueue(name.as_char_ptr(), flags, concurrency.into()) };

@@ -104,6 +104,33 @@ null_disk() {
 dm() { dmsetup --noudevsync "$@"; }
 dm_device() { echo "/dev/$(dm info -c --noheadings -o blkdevname "$1")"; }
 
+# gated_disk NAME MIB: a null_disk, UNDER, behind a gate that can hold its I/O back.
+gated_disk() {
+	need_command dmsetup
+	need_modules dm_mod
+	null_disk "$1" "$2" discard=1
+	UNDER=$BACKING
+	dm create "cmx_gate_$1" --table "0 $(($2 << 11)) linear $UNDER 0"
+	defer dm remove --retry "cmx_gate_$1"
+	BACKING=$(dm_device "cmx_gate_$1")
+}
+
+gate_open() { dm resume "cmx_gate_$1"; }
+
+gate_close() {
+	dm suspend --nolockfs "cmx_gate_$1"
+	defer gate_open "$1"
+}
+
+# backstore_on iblock|fileio NAME: on BACKING. On fileio, I/O sleeps in the backstore.
+backstore_on() {
+	local option=udev_path
+
+	[[ $1 == iblock ]] || option=fd_dev_name
+	backstore_add "$1_7000" "$2" "$option=$BACKING"
+	put "$BACKSTORE/attrib/emulate_tpu" 1 2>/dev/null || true
+}
+
 # backstore_block NAME MIB [NULL_BLK_ATTRIBUTE=VALUE...]
 backstore_block() {
 	null_disk "$@"
@@ -243,6 +270,9 @@ channel_sum() {
 	for value in $(channel_values "$1"); do sum=$((sum + value)); done
 	echo $sum
 }
+
+# channel_sum_is ATTRIBUTE VALUE: a condition for wait_for.
+channel_sum_is() { (($(channel_sum "$1") == $2)); }
 
 # channels_are COUNT: a condition for wait_for.
 channels_are() {

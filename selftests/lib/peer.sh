@@ -9,6 +9,12 @@
 read10() { printf 'command cdb=2800%08x00%04x00 in=%d' "$1" "$2" $(($2 * 512)); }
 write10() { printf 'command cdb=2a00%08x00%04x00 out=%d' "$1" "$2" $(($2 * 512)); }
 
+# unmap LBA BLOCKS, write_same LBA BLOCKS: the same.
+unmap() {
+	printf 'command cdb=42000000000000001800 out=24 fill=0 data=0016001000000000%016x%08x' "$1" "$2"
+}
+write_same() { printf 'command cdb=4100%08x00%04x00 out=512' "$1" "$2"; }
+
 # peer_identify: sets LOGIN, the line that logs in as initiator 0, and SERVICE_GUID.
 peer_identify() {
 	read -r SERVICE_GUID <"/sys/module/$TARGET/parameters/srpt_service_guid"

@@ -39,6 +39,9 @@ setup() {
 	load_module fail_nth
 	fail_with null "${RETURN_NULL[@]}"
 	fail_with error "${RETURN_ERROR[@]}"
+	null_disk blocking 8 irqmode=2 completion_nsec=5000000
+	backstore_on fileio blocking
+	BLOCKING=$BACKSTORE
 	backstore_block disk 8
 }
 
@@ -129,9 +132,13 @@ serve() {
 	target_load srpt_rs srpt_srq_size=4 ib_cm_on_roce=1
 	fail_with error "${SHIMS[@]}"
 	target_export
+	lun_add 1 "$BLOCKING"
 	put "$TPG/attrib/srp_sq_size" 8
 	peer_identify
 }
+
+# After unit attentions of LUN 1, its writes are quiet.
+ENDING='*(status=02 sense=6/??/??; )task code=0; closed'
 
 # A command may fail, but a write that succeeded must read back.
 converse() {
@@ -142,10 +149,13 @@ converse() {
 		"$(write10 0 32) seed=$seed pieces=2 listed=0" "$(read10 0 32) seed=$seed pieces=2" \
 		"$(write10 32 1) immediate=$IMMEDIATE" \
 		"command cdb=7f00000000000018.000d.0000.0000000000000040.0000000000000000.00000001 out=512" \
+		"command cdb=00 lun=1 count=2 quiet=1" \
+		"$(write10 0 8) lun=1 count=2 wait=0 quiet=1" "$(write10 8 8) lun=1 quiet=1" \
 		"task function=8" "raw bytes=03 length=16" closed disconnect
 	[[ $ANSWER != *@(timeout|stray|malformed|overrun|open|"status=00; status=00 data=wrong")* ]] ||
 		fail "after a fault in $(<"$FAIL/nth"): $ANSWER"
-	[[ $ANSWER != *"status=00; status=00 data=right; status=00; status=00; task code=0; closed" ]] ||
+	# shellcheck disable=SC2053 # It is a pattern.
+	[[ $ANSWER != *"status=00; status=00 data=right; status=00; status=00; "$ENDING ]] ||
 		WORKED=yes
 }
 

@@ -2,7 +2,8 @@
 # SPDX-License-Identifier: GPL-2.0
 #
 # Verified I/O goes on through a random series of faults and changes, and no
-# acknowledged write is lost. Not part of `make test`.
+# acknowledged write is lost. One of its two LUNs sleeps in each write. Not part of
+# `make test`.
 #
 #   CMX_SECONDS  how long to go on (default 1800)
 #   CMX_SEED     repeats a series, though not its timing (default: random)
@@ -14,7 +15,7 @@
 : "${CMX_SECONDS:=1800}" "${CMX_SEED:=$RANDOM}"
 
 EVENTS=(loss delay reorder link_flap device_removal lun_reset host_reset disabling
-	shared_receives send_queue_size adapter_size knobs visitor reload)
+	shared_receives send_queue_size adapter_size knobs visitor reload stall)
 [[ ! $CMX_EVENTS ]] || read -ra EVENTS <<<"$CMX_EVENTS"
 
 # pick VALUE...: sets PICK. A subshell would not move the seeded generator on.
@@ -29,15 +30,23 @@ serve() {
 	tpg_add
 	put "$TPG/enable" 0
 	lun_add 0 "$STORE"
+	lun_add 2 "$BLOCKING"
 	acl_add "$(initiator_id 0 "$PEER_RDMA_DEV")"
 	put "$TPG/enable" 1
 }
 
-log_in() {
-	srp_login "device=$PEER_RDMA_DEV" "netns=$PEER_NS" ch_count=2 queue_size=32
-	srp_patient
+patient_disk() {
+	srp_disk "$1"
 	put "$SCSI_DEV/timeout" $((10 + 2 * PATIENCE))
 	put "$SCSI_DEV"/scsi_disk/*/max_retries -1
+}
+
+log_in() {
+	srp_connect "device=$PEER_RDMA_DEV" "netns=$PEER_NS" ch_count=2 queue_size=32
+	srp_patient
+	patient_disk 2
+	BLOCKING_DISK=$DISK
+	patient_disk 0
 }
 
 impaired() {
@@ -125,6 +134,14 @@ visitor() {
 	srp_logout
 }
 
+# The longest outlasts the initiator's timeouts, and ends in its reset of the host.
+stall() {
+	pick 1 5 $((25 + 2 * PATIENCE))
+	gate_close blocking
+	sleep "$PICK"
+	gate_open blocking
+}
+
 reload() {
 	put "$TPG/enable" 0
 	target_unload
@@ -143,15 +160,20 @@ setup() {
 	SPARE=$BACKSTORE
 	backstore_slow disk 16 1
 	STORE=$BACKSTORE
+	gated_disk blocking 8
+	backstore_on fileio blocking
+	BLOCKING=$BACKSTORE
 }
 
 soak() {
-	local count=0 end
+	local count=0 end blocking_load
 
 	log "CMX_SEED=$CMX_SEED"
 	RANDOM=$CMX_SEED
 	serve
 	log_in
+	load_start "$BLOCKING_DISK" --iodepth=8 --thinktime=5ms
+	blocking_load=$LOAD
 	load_start "$DISK" --iodepth=16 --bsrange=512-128k --size=1m --offset_increment=1m \
 		--numjobs=2 --group_reporting --thinktime=1ms
 
@@ -160,9 +182,11 @@ soak() {
 		log "$SECONDS s: $PICK"
 		"$PICK"
 		load_advances "$DISK"
+		load_advances "$BLOCKING_DISK"
 		klog_clean
 	done
 	load_finish "$DISK" "$LOAD"
+	load_finish "$BLOCKING_DISK" "$blocking_load"
 	log "$count events, $(disk_stat writes) writes, $(disk_stat reads) verified reads"
 	# A reload has put the target's undo steps after the initiator's.
 	srp_logout

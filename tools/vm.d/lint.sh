@@ -3,7 +3,7 @@
 #
 # The linters. Any warning fails.
 
-LINTERS=(spdx unsafe rustfmt shellcheck checkpatch python sphinx clippy rustdoc cargo)
+LINTERS=(spdx unsafe imports rustfmt shellcheck checkpatch python sphinx clippy rustdoc cargo)
 RUFF_VERSION=0.12.0
 
 # sources PATTERN...: the project's files whose paths match.
@@ -35,10 +35,26 @@ lint_spdx() {
 
 lint_unsafe() {
 	# shellcheck disable=SC2016 # awk's.
-	sources rust/{cmx,srpt,load,logic,srp}/'*.rs' | xargs -r awk '
+	sources rust/{cmx,srpt,load,logic,srp,engine}/'*.rs' | xargs -r awk '
 		{ sub(/\/\/.*/, "") }
 		/\<unsafe\>|(allow|expect)\(unsafe_code/ { print FILENAME ":" FNR ": " $0; found = 1 }
 		END { exit found }'
+}
+
+# Prints a line "FILE IMPORTED" for each top-level module that a file of a crate names.
+imports() {
+	# shellcheck disable=SC2016 # perl's.
+	sources "rust/$1/*.rs" | grep -v /tests/ | xargs perl -0777 -ne '
+		my ($file) = $ARGV =~ m{^rust/\w+/(\w+)};
+		s{//.*}{}g;
+		while (/\bcrate::(\w+|\{(?:[^{}]|(?1))*\})/g) {
+			(my $list = $1) =~ s/::(\w+|\{(?:[^{}]|(?1))*\})//g;
+			print "$file $_\n" for $list =~ /\w+/g;
+		}'
+}
+
+lint_imports() {
+	imports engine | tsort >/dev/null && imports srpt | tsort >/dev/null
 }
 
 lint_rustfmt() {

@@ -122,3 +122,8 @@ int cmx_shim_notifier_from_errno(int err)
 {
 	return notifier_from_errno(err);
 }
+
+unsigned int cmx_shim_num_cpu_nodes(void)
+{
+	return num_node_state(N_CPU);
+}

@@ -188,12 +188,22 @@ void channel_submit(struct channel *channel, const struct request *request, cons
 	link_send(&channel->link, iu, length);
 }
 
+static bool expects_answer(const struct channel *channel, bool all)
+{
+	for (const struct request *request = channel->requests; request; request = request->next)
+		if (all || !request->aside)
+			return true;
+	return false;
+}
+
 /* Waits until every request has its answer, and says so if one will get none. */
 void channel_wait(struct channel *channel)
 {
-	while (channel->requests && link_progress(&channel->link, patience_ms))
+	bool all = arg_number("all", 0);
+
+	while (expects_answer(channel, all) && link_progress(&channel->link, patience_ms))
 		;
-	if (channel->requests) {
+	if (expects_answer(channel, all)) {
 		puts(channel->link.closed ? "closed" : "timeout");
 		channel->failures++;
 	}

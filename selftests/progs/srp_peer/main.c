@@ -20,8 +20,9 @@
  *
  * These take set=OFFSET:BYTES and length=N, which alter the finished message. All but "raw" take
  * count=N to repeat it, wait=0 to go on without the answer, and quiet=1 to print only failures.
+ * With aside=1, later lines do not wait for the answer either.
  *
- * wait			Waits for every outstanding answer.
+ * wait [all=1]		Waits for the outstanding answers; with "all", also for those set aside.
  * closed		Waits for the target to close the channel. Prints "closed" or "open".
  * idle ms=N		Handles whatever arrives until there has been nothing for so long.
  * credits		Prints how many requests the target would take now.

@@ -29,6 +29,7 @@ static void begin(uint8_t type, struct request *request)
 	iu[0] = type;
 	request->lun = arg_number("lun", 0);
 	request->quiet = arg_number("quiet", 0);
+	request->aside = arg_number("aside", 0);
 	put_be(iu + 20, 2, request->lun);
 }
 

@@ -89,6 +89,8 @@ struct request {
 	uint8_t function;
 	uint64_t victim;
 	bool quiet;
+	/* Only "wait all=1" waits for it. */
+	bool aside;
 };
 
 struct channel {

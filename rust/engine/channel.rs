@@ -1,0 +1,108 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A channel's state. Each request is in exactly one of its lines, or with the backend.
+
+use crate::{
+    collections::Line,
+    host::{Counts, Host},
+    task::Ticket,
+    task_set::{TaskSet, TaskSets},
+};
+use logic::credits::Credits;
+use srp::request::Malformed;
+
+/// What a channel is allowed.
+#[derive(Clone, Copy)]
+pub struct Terms {
+    /// The requests that the initiator may have outstanding.
+    pub credits: u32,
+    /// Where a message's own data starts, if it may have any.
+    pub immediate_offset: Option<u16>,
+    /// The limit of the wire's pool, in bytes: at least the largest buffer, and at most 1 GiB.
+    pub memory: u32,
+}
+
+/// Why a channel is over.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum End<E> {
+    /// The operator or the initiator wanted that.
+    Asked,
+    /// The initiator sent what cannot be answered.
+    Malformed(Malformed),
+    /// It sent more requests than its credits.
+    Overrun,
+    /// There is no memory even to answer BUSY.
+    NoMemory,
+    /// The connection has ended.
+    Wire(E),
+}
+
+pub(crate) type Commands<H> = Line<<H as Host>::Commands, <H as Host>::Command>;
+
+/// One connection, one session, and the requests on their way between them.
+pub struct Channel<H: Host> {
+    pub(crate) wire: H::Wire,
+    pub(crate) backend: H::Backend,
+    pub(crate) target: H::Target,
+    pub(crate) terms: Terms,
+
+    /// Commands that lack their turn, a buffer or a send slot.
+    pub(crate) waiting: Commands<H>,
+    /// Commands whose data or descriptor table is being read, in the order of the reads.
+    pub(crate) fetching: Commands<H>,
+    /// Whether the last read is for a table. Its command returns to the front of `waiting`.
+    pub(crate) fetching_table: bool,
+    /// Writes that wait for earlier ones to the same blocks.
+    pub(crate) contending: Commands<H>,
+    /// The number of requests that the backend has.
+    pub(crate) submitted: u32,
+    /// Task-management replies that would overtake something.
+    pub(crate) held: Commands<H>,
+    /// Requests that are done but for their data and response.
+    pub(crate) replies: Commands<H>,
+    pub(crate) spare: H::Commands,
+
+    /// For each command that was ever allocated, the SCSI command that it is working on.
+    pub(crate) tickets: H::Vec<Option<Ticket>>,
+    pub(crate) arrivals: u64,
+    pub(crate) sets: TaskSets<H::Vec<TaskSet>>,
+    pub(crate) fences: Line<H::Fences, H::Fence>,
+    pub(crate) credits: Credits,
+    pub(crate) counts: Counts,
+}
+
+impl<H: Host> Channel<H> {
+    /// A channel whose wire has a receive posted for each credit.
+    pub fn new(wire: H::Wire, backend: H::Backend, target: H::Target, terms: Terms) -> Self {
+        Self {
+            wire,
+            backend,
+            target,
+            terms,
+            waiting: Line::default(),
+            fetching: Line::default(),
+            fetching_table: false,
+            contending: Line::default(),
+            submitted: 0,
+            held: Line::default(),
+            replies: Line::default(),
+            spare: Default::default(),
+            tickets: Default::default(),
+            arrivals: 0,
+            sets: TaskSets::new(terms.memory),
+            fences: Line::default(),
+            credits: Credits::new(terms.credits),
+            counts: Counts::default(),
+        }
+    }
+
+    /// The wire, for its upkeep between rounds.
+    pub fn wire(&mut self) -> &mut H::Wire {
+        &mut self.wire
+    }
+
+    /// The backend, while no request refers to any of its backstores.
+    pub fn idle_backend(&mut self) -> Option<&mut H::Backend> {
+        (self.credits.in_use() == 0).then_some(&mut self.backend)
+    }
+}

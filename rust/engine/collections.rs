@@ -1,0 +1,87 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The containers that a host provides, since the kernel's are not those of `alloc`.
+
+use core::{marker::PhantomData, mem, ops::DerefMut};
+
+/// An allocation has failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct NoMemory;
+
+/// A growable array.
+pub trait Vector<T>: Default + DerefMut<Target = [T]> {
+    /// Adds a value at the end.
+    fn try_push(&mut self, value: T) -> Result<(), NoMemory>;
+    /// Removes all values.
+    fn clear(&mut self);
+}
+
+/// A queue that always has room.
+pub trait Queue<T>: Default {
+    /// Adds an item behind all others.
+    fn push_back(&mut self, item: T);
+    /// Adds an item before all others.
+    fn push_front(&mut self, item: T);
+    /// Removes the first item.
+    fn pop_front(&mut self) -> Option<T>;
+}
+
+/// A [`Queue`] that knows its length.
+pub(crate) struct Line<Q, T> {
+    queue: Q,
+    len: u32,
+    _items: PhantomData<T>,
+}
+
+impl<Q: Default, T> Default for Line<Q, T> {
+    fn default() -> Self {
+        Self {
+            queue: Q::default(),
+            len: 0,
+            _items: PhantomData,
+        }
+    }
+}
+
+impl<Q: Queue<T>, T> Line<Q, T> {
+    pub(crate) fn len(&self) -> u32 {
+        self.len
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    pub(crate) fn push(&mut self, item: T) {
+        self.len += 1;
+        self.queue.push_back(item);
+    }
+
+    pub(crate) fn push_front(&mut self, item: T) {
+        self.len += 1;
+        self.queue.push_front(item);
+    }
+
+    pub(crate) fn pop(&mut self) -> Option<T> {
+        self.queue.pop_front().inspect(|_| self.len -= 1)
+    }
+
+    /// Moves the items that `pick` chooses to a new line. Both keep their order.
+    pub(crate) fn extract(&mut self, mut pick: impl FnMut(&mut T) -> bool) -> Self {
+        let (mut all, mut picked) = (mem::take(self), Self::default());
+        while let Some(mut item) = all.pop() {
+            match pick(&mut item) {
+                true => picked.push(item),
+                false => self.push(item),
+            }
+        }
+        picked
+    }
+
+    pub(crate) fn for_each(&mut self, mut visit: impl FnMut(&mut T)) {
+        self.extract(|item| {
+            visit(item);
+            false
+        });
+    }
+}

@@ -1,0 +1,235 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! All that a channel knows of the world around it.
+
+use crate::{
+    collections::{NoMemory, Queue},
+    footprint::Designator,
+    task::{Resources, Task},
+    write_table::{Entry, Wake, WriteTable},
+};
+use core::{num::Wrapping, ops::DerefMut};
+use srp::{data::Invalid, response::Code};
+
+/// What a channel runs on: the kernel, or a simulator.
+pub trait Host: Resources {
+    /// An owned [`Task`], with whatever the backend needs to run it.
+    type Command: DerefMut<Target = Task<Self>>;
+    /// A queue of those.
+    type Commands: Queue<Self::Command>;
+    /// An owned [`Fence`]. Dropping it tells the reset.
+    type Fence: DerefMut<Target = Fence<Self::Mark>>;
+    /// A queue of those.
+    type Fences: Queue<Self::Fence>;
+    /// A point among a wire's sends.
+    type Mark: Copy;
+    /// What other channels wake this one with.
+    type Waker: Wake;
+    /// Why a wire has ended.
+    type Error;
+    /// The connection.
+    type Wire: Wire<Self> + Buffers<Self>;
+    /// The session.
+    type Backend: Backend<Self>;
+    /// The rest.
+    type Target: Target<Self>;
+
+    /// Allocates a command.
+    fn command(task: Task<Self>) -> Result<Self::Command, NoMemory>;
+}
+
+/// What a [`Wire`] brings.
+pub enum Event<H: Host> {
+    /// A message has arrived.
+    Received(H::Message),
+    /// The oldest [`Wire::read`] has finished.
+    Fetched(H::Buffer),
+}
+
+/// A reliable connection. Dropping it ends all its I/O.
+///
+/// Operations reach the peer in order, from the next flush on. After a failure they do nothing.
+pub trait Wire<H: Host> {
+    /// Takes a batch of events from the device. Returns whether more may be waiting.
+    fn poll(&mut self) -> bool;
+    /// The next event of that batch.
+    fn next_event(&mut self) -> Option<Event<H>>;
+    /// Asks for a round at the next event. Returns whether one may have been missed.
+    fn arm(&mut self) -> bool;
+    /// Fails once the connection is over.
+    fn check(&mut self) -> Result<(), H::Error>;
+    /// Posts what has been staged, receives first.
+    fn flush(&mut self);
+    /// Stages a message's buffer to receive another.
+    fn repost(&mut self, message: H::Message);
+    /// Whether there is room for one send, write or read. If not, an event will make some.
+    fn has_slot(&mut self) -> bool;
+    /// Sends the message that `fill` writes. It returns the length.
+    fn send(&mut self, fill: impl FnOnce(&mut [u8]) -> usize);
+    /// Writes `len` bytes to the peer, and then returns the buffer to its pool.
+    fn write(&mut self, buffer: H::Buffer, len: u32, to: H::Remotes);
+    /// Reads `len` bytes from the peer, unless that serves no reads.
+    fn read(&mut self, buffer: H::Buffer, len: u32, from: H::Remotes) -> Result<(), H::Buffer>;
+    /// If there is a slot, asks for a round once the peer has all sends and writes so far.
+    fn mark(&mut self) -> Option<H::Mark>;
+    /// Whether the peer has everything before `mark`.
+    fn has_passed(&self, mark: H::Mark) -> bool;
+}
+
+/// A wire's pool of data buffers.
+pub trait Buffers<H: Host> {
+    /// The size of the buffer that `len` bytes get.
+    fn size_for(&self, len: u32) -> u32;
+    /// Whether the pool's limit allows another buffer for `len` bytes.
+    fn has_room(&self, len: u32) -> bool;
+    /// A buffer for `len` bytes of this logical unit.
+    fn take(&mut self, len: u32, lun: u64) -> Result<H::Buffer, NoMemory>;
+    /// Takes a buffer back.
+    fn put(&mut self, buffer: H::Buffer);
+    /// Calls `look` with the first `len` bytes of a buffer.
+    fn inspect<T>(
+        buffer: &H::Buffer,
+        len: u32,
+        look: impl FnOnce(&[u8]) -> T,
+    ) -> Result<T, NoMemory>;
+}
+
+/// How the data that a command moved differs from its buffer's size.
+#[derive(Clone, Copy)]
+pub enum Residual {
+    /// It does not.
+    None,
+    /// This many bytes fewer.
+    Under(u32),
+    /// This many bytes did not fit.
+    Over(u32),
+}
+
+/// What became of a request.
+pub enum Outcome<'a> {
+    /// It ran.
+    Done {
+        /// The SCSI status.
+        status: u8,
+        /// The sense data, perhaps empty.
+        sense: &'a [u8],
+        /// The data that was not moved.
+        residual: Residual,
+        /// How many bytes of the buffer go to the initiator. The rest must not.
+        data_in: u32,
+    },
+    /// A task-management function ran.
+    Managed(Code),
+    /// It was aborted, and gets no response.
+    Aborted,
+    /// It did not run, and may later.
+    Busy,
+    /// It makes no sense.
+    Invalid,
+}
+
+/// A session with the backstores. No call waits for one.
+pub trait Backend<H: Host> {
+    /// Whether the session has lost its access.
+    fn is_revoked(&self) -> bool;
+    /// The backstore that a write to a logical unit goes to, unless it will be refused.
+    fn backstore(&mut self, lun: u64) -> Result<Option<H::Backstore>, NoMemory>;
+    /// The backstore that a copy, sent to this logical unit, means by `name`.
+    fn destination(
+        &mut self,
+        lun: u64,
+        name: &Designator,
+    ) -> Result<Option<H::Backstore>, NoMemory>;
+    /// Calls `visit` with a backstore's table of writes, which no other channel uses meanwhile.
+    fn with_writes<T>(
+        &self,
+        backstore: H::Backstore,
+        visit: impl FnOnce(&mut WriteTable<H::Vec<Entry<H::Waker>>, H::Waker>) -> T,
+    ) -> Option<T>;
+    /// Takes a request, which always comes back. A SCSI command waits for the next flush.
+    fn submit(&mut self, command: H::Command);
+    /// Lets the submitted commands start.
+    fn flush(&mut self);
+    /// Aborts the commands that have not started, and that `pick` chooses by tag and logical unit.
+    fn recall(&mut self, pick: impl Fn(u64, u64) -> bool);
+    /// The requests that have come back. Each has asked for a round.
+    fn finished(&mut self) -> H::Commands;
+    /// What became of one of those.
+    fn outcome(command: &H::Command) -> Outcome<'_>;
+}
+
+/// Asks a channel to get its commands for one logical unit to the initiator, then to drop this.
+pub struct Fence<M> {
+    pub(crate) lun: u64,
+    pub(crate) stage: Stage<M>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Stage<M> {
+    New,
+    /// Requests that came before it are unparsed, perhaps up to this arrival.
+    Parsing(u64),
+    /// It is about the commands up to this arrival.
+    Answering(u64),
+    Sending(M),
+}
+
+impl<M> Fence<M> {
+    /// A fence for this logical unit.
+    pub fn new(lun: u64) -> Self {
+        let stage = Stage::New;
+        Self { lun, stage }
+    }
+}
+
+/// What a channel has done, and is doing.
+#[derive(Clone, Copy, Default)]
+pub struct Counts {
+    /// SCSI commands received.
+    pub commands: Wrapping<u64>,
+    /// Those that were aborted without a response.
+    pub aborted: Wrapping<u64>,
+    /// Those that ended with a status other than GOOD.
+    pub errors: Wrapping<u64>,
+    /// Bytes of data sent.
+    pub read_bytes: Wrapping<u64>,
+    /// Bytes received in commands that ended with GOOD.
+    pub write_bytes: Wrapping<u64>,
+    /// Requests that have arrived and are not answered.
+    pub in_flight: u32,
+    /// Those of them that wait for their turn, a buffer or a send slot.
+    pub waiting: u32,
+}
+
+/// Something for the operator's log.
+#[derive(Clone, Copy, Debug)]
+pub enum Notice {
+    /// A command is refused.
+    Invalid(Invalid),
+    /// A write to this logical unit gets BUSY, because an earlier one is still in the backstore.
+    Contested(u64),
+}
+
+/// The initiator's other channels, the operator, and time.
+pub trait Target<H: Host> {
+    /// Whether the channel has been told to close.
+    fn must_close(&self) -> bool;
+    /// Puts a fence on each of the initiator's other channels to this port.
+    fn fence_siblings(&self, lun: u64) -> Result<H::Reset, NoMemory>;
+    /// Whether all those fences have been dropped. Each drop asks for a round.
+    fn is_settled(reset: &H::Reset) -> bool;
+    /// The fences that have been put on this channel since the last call.
+    fn fences(&self) -> H::Fences;
+    /// Whether the fence's reset still exists.
+    fn is_awaited(fence: &H::Fence) -> bool;
+    /// This channel's waker.
+    fn waker(&self) -> &H::Waker;
+    /// Milliseconds on a monotonic clock.
+    fn now_ms(&self) -> u64;
+    /// Asks for a round in `ms` milliseconds or sooner. Any round may use the request up.
+    fn wake_in(&self, ms: u32);
+    /// Shows the counts.
+    fn publish(&self, counts: &Counts);
+    /// Logs a notice, within a limit.
+    fn log(&self, notice: Notice);
+}

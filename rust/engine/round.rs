@@ -1,0 +1,118 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Running a channel, a batch of events at a time, and taking it apart.
+
+use crate::{
+    channel::{Channel, End},
+    collections::Queue,
+    host::{Backend, Counts, Event, Host, Target, Wire},
+    reply::release_claim,
+};
+
+impl<H: Host> Channel<H> {
+    /// Handles one batch of events and all that follows. Returns whether there is more to do.
+    ///
+    /// After an error, only [`Self::close`] is left.
+    #[inline]
+    pub fn round(&mut self) -> Result<bool, End<H::Error>> {
+        self.check_open()?;
+        self.take_fences();
+        let more = self.wire.poll();
+        while let Some(event) = self.wire.next_event() {
+            match event {
+                Event::Received(message) => self.receive(message)?,
+                Event::Fetched(buffer) => self.fetched(buffer),
+            }
+        }
+        self.collect();
+        if !self.contending.is_empty() {
+            self.contend();
+        }
+        if !self.replies.is_empty() {
+            self.send_replies();
+        }
+        if !self.fences.is_empty() || !self.held.is_empty() {
+            self.settle(!more);
+            self.send_replies();
+        }
+        if !self.waiting.is_empty() {
+            self.admit_waiting();
+        }
+        if !self.contending.is_empty() {
+            self.set_alarm();
+        }
+
+        // The counts go first, so they are current once the initiator has all its responses.
+        self.counts.in_flight = self.credits.in_use();
+        self.counts.waiting = self.waiting.len() + self.replies.len();
+        self.target.publish(&self.counts);
+        self.wire.flush();
+        self.wire.check().map_err(End::Wire)?;
+        // The round may have slept, while a new login repeated a write that was not yet in its table.
+        self.check_open()?;
+        self.backend.flush();
+        // Admitting may have failed a command, whose response nothing else would prompt.
+        let can_reply = !self.replies.is_empty() && self.wire.has_slot();
+        Ok(more || can_reply || self.wire.arm())
+    }
+
+    #[inline]
+    fn check_open(&self) -> Result<(), End<H::Error>> {
+        match self.target.must_close() || self.backend.is_revoked() {
+            true => Err(End::Asked),
+            false => Ok(()),
+        }
+    }
+
+    #[inline(always)]
+    fn collect(&mut self) {
+        let mut finished = self.backend.finished();
+        while let Some(command) = finished.pop_front() {
+            self.submitted -= 1;
+            match command.management {
+                None => self.complete(command),
+                Some(_) => self.hold(command),
+            }
+        }
+    }
+
+    /// Ends the connection, and every command that the backend has not started.
+    pub fn close(mut self) -> Remains<H> {
+        self.backend.recall(|_, _| true);
+        for line in [&mut self.waiting, &mut self.fetching, &mut self.contending] {
+            line.for_each(|command| release_claim::<H>(&self.backend, command));
+        }
+        // Before the fences: nothing may reach the initiator once a reset has stopped waiting.
+        drop(self.wire);
+        Remains {
+            backend: self.backend,
+            target: self.target,
+            counts: Counts {
+                in_flight: self.submitted,
+                waiting: 0,
+                ..self.counts
+            },
+        }
+    }
+}
+
+/// A channel without a connection. It submits nothing, and lasts while the backend has its requests.
+pub struct Remains<H: Host> {
+    backend: H::Backend,
+    target: H::Target,
+    counts: Counts,
+}
+
+impl<H: Host> Remains<H> {
+    /// Takes back what has finished, which lets later writes start. Returns whether that was all.
+    pub fn drain(&mut self) -> bool {
+        let mut finished = self.backend.finished();
+        while let Some(mut command) = finished.pop_front() {
+            self.counts.in_flight -= 1;
+            release_claim::<H>(&self.backend, &mut command);
+        }
+        self.target.publish(&self.counts);
+        drop(self.target.fences());
+        self.counts.in_flight == 0
+    }
+}

@@ -1,0 +1,201 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The things that the engine holds, and allocations that fail on demand.
+
+use engine::{Data, NoMemory, Queue, Resources, Task, Vector, Work};
+use srp::{
+    data::{Descriptor, Direction, Table},
+    response::Code,
+};
+use std::{
+    cell::Cell,
+    collections::VecDeque,
+    ops::{Deref, DerefMut},
+    rc::Rc,
+};
+
+thread_local! {
+    /// How many allocations succeed before one fails.
+    static FAIL_AFTER: Cell<Option<u8>> = const { Cell::new(None) };
+    static HAS_FAILED: Cell<bool> = const { Cell::new(false) };
+}
+
+pub fn fail_after(allocations: Option<u8>) {
+    FAIL_AFTER.set(allocations);
+}
+
+pub fn forget_failures() {
+    FAIL_AFTER.set(None);
+    HAS_FAILED.set(false);
+}
+
+pub fn has_failed() -> bool {
+    HAS_FAILED.get()
+}
+
+pub fn allocate() -> Result<(), NoMemory> {
+    let left = FAIL_AFTER.get();
+    FAIL_AFTER.set(left.and_then(|left| left.checked_sub(1)));
+    HAS_FAILED.set(has_failed() || left == Some(0));
+    (left != Some(0)).then_some(()).ok_or(NoMemory)
+}
+
+pub fn tag_of(iu: &[u8]) -> usize {
+    u64::from_be_bytes(iu[8..16].try_into().unwrap()) as usize
+}
+
+/// The engine's host.
+pub struct Sim;
+
+impl Resources for Sim {
+    type Message = Vec<u8>;
+    type Buffer = Buffer;
+    /// The first address.
+    type Remotes = u64;
+    type Backstore = usize;
+    /// Each of its fences holds a weak reference.
+    type Reset = Rc<()>;
+    type Vec<T> = Array<T>;
+
+    fn bytes(message: &Vec<u8>) -> &[u8] {
+        message
+    }
+
+    fn remote(descriptor: Descriptor) -> u64 {
+        descriptor.address
+    }
+
+    fn remotes(table: Table<'_>) -> Result<u64, NoMemory> {
+        allocate().map(|()| table.descriptors().next().unwrap().address)
+    }
+}
+
+/// Gives `$outer` its field `$field` by dereference.
+macro_rules! wraps {
+    ($outer:ty $(where $generic:ident)?, $field:tt: $inner:ty) => {
+        impl$(<$generic>)? Deref for $outer {
+            type Target = $inner;
+
+            fn deref(&self) -> &$inner {
+                &self.$field
+            }
+        }
+
+        impl$(<$generic>)? DerefMut for $outer {
+            fn deref_mut(&mut self) -> &mut $inner {
+                &mut self.$field
+            }
+        }
+    };
+}
+
+pub struct Array<T>(Vec<T>);
+wraps!(Array<T> where T, 0: [T]);
+
+impl<T> Default for Array<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<T> Vector<T> for Array<T> {
+    fn try_push(&mut self, value: T) -> Result<(), NoMemory> {
+        allocate().map(|()| self.0.push(value))
+    }
+
+    fn clear(&mut self) {
+        self.0.clear();
+    }
+}
+
+pub struct Line<T>(pub VecDeque<T>);
+
+impl<T> Default for Line<T> {
+    fn default() -> Self {
+        Self(VecDeque::new())
+    }
+}
+
+impl<T> Queue<T> for Line<T> {
+    fn push_back(&mut self, item: T) {
+        self.0.push_back(item);
+    }
+
+    fn push_front(&mut self, item: T) {
+        self.0.push_front(item);
+    }
+
+    fn pop_front(&mut self) -> Option<T> {
+        self.0.pop_front()
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Waker(pub Rc<Cell<bool>>);
+
+impl engine::Wake for Waker {
+    fn wake(&self) {
+        self.0.set(true);
+    }
+}
+
+pub struct Buffer {
+    pub size: u32,
+    /// The request whose data it holds.
+    pub holds: Option<usize>,
+    pub bytes: Vec<u8>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Ending {
+    /// The status, and the bytes for the initiator.
+    Status(u8, u32),
+    Managed(Code),
+    Aborted,
+}
+
+pub struct Command {
+    pub task: Box<Task<Sim>>,
+    pub channel: usize,
+    pub ending: Ending,
+}
+wraps!(Command, task: Task<Sim>);
+
+impl Command {
+    /// Moves the data as a backstore would, and returns how much goes to the initiator.
+    pub fn fill(&mut self) -> u32 {
+        let tag = self.tag() as usize;
+        let Work::Scsi {
+            direction: Some(direction),
+            len,
+            data,
+            ..
+        } = self.work()
+        else {
+            return 0;
+        };
+        match (direction, data) {
+            (Direction::In, Data::Pooled(buffer)) => {
+                buffer.holds = Some(tag);
+                return len;
+            }
+            (Direction::Out, Data::Pooled(buffer)) => assert_eq!(buffer.holds, Some(tag)),
+            (Direction::Out, Data::Immediate(message)) => assert_eq!(tag_of(message), tag),
+            _ => panic!("{tag} runs without its buffer"),
+        }
+        0
+    }
+}
+
+pub struct Fence {
+    pub fence: engine::Fence<u32>,
+    pub reset: std::rc::Weak<()>,
+    pub waker: Waker,
+}
+wraps!(Fence, fence: engine::Fence<u32>);
+
+impl Drop for Fence {
+    fn drop(&mut self) {
+        self.waker.0.set(true);
+    }
+}

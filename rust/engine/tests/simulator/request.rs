@@ -1,0 +1,179 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What an initiator can ask for, and its bytes on the wire.
+
+use std::ops::Range;
+
+pub const BLOCK: u32 = 512;
+pub const IMMEDIATE_OFFSET: u16 = 128;
+
+/// Set in the address of a descriptor table. The upper half of any address is its request's tag.
+pub const TABLE: u64 = 1 << 31;
+
+/// LUNs 0 and 2 lead to backstore 0, and LUN 1 to backstore 1. LUN 3 leads nowhere.
+pub fn backstore_of(lun: u8) -> Option<usize> {
+    (lun < 3).then_some(usize::from(lun % 2))
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    TestUnitReady,
+    Read,
+    Write,
+    Unmap,
+    /// An EXTENDED COPY to backstore 0.
+    Copy,
+    /// A command whose descriptor makes no sense.
+    Invalid,
+    Abort(usize),
+    Reset,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Attribute {
+    Simple = 0,
+    HeadOfQueue = 1,
+    Ordered = 2,
+}
+
+/// How a command says where its data is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shape {
+    Direct,
+    Table,
+    RemoteTable,
+    /// Stands for `Direct` in a read.
+    Immediate,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Request {
+    pub kind: Kind,
+    pub lun: u8,
+    pub attribute: Attribute,
+    pub shape: Shape,
+    pub lba: u8,
+    pub blocks: u8,
+}
+
+fn descriptor(address: u64, len: u32) -> Vec<u8> {
+    [&address.to_be_bytes()[..], &[0; 4], &len.to_be_bytes()].concat()
+}
+
+impl Request {
+    pub const fn new(kind: Kind, lun: u8) -> Self {
+        Self {
+            kind,
+            lun,
+            attribute: Attribute::Simple,
+            shape: Shape::Immediate,
+            lba: 0,
+            blocks: 1,
+        }
+    }
+
+    pub fn is_management(&self) -> bool {
+        matches!(self.kind, Kind::Abort(_) | Kind::Reset)
+    }
+
+    /// The backstore and the blocks that it asks to change.
+    pub fn writes(&self) -> Option<(usize, Range<u8>)> {
+        let backstore = match self.kind {
+            Kind::Write | Kind::Unmap => backstore_of(self.lun)?,
+            Kind::Copy => 0,
+            _ => return None,
+        };
+        Some((backstore, self.lba..self.lba + self.blocks))
+    }
+
+    pub fn overlaps(&self, other: &Self) -> bool {
+        (self.writes().zip(other.writes()))
+            .is_some_and(|((a, x), (b, y))| a == b && x.start < y.end && y.start < x.end)
+    }
+
+    /// Also counts what cannot be ruled out before the parameter lists are there.
+    pub fn may_overlap(&self, other: &Self) -> bool {
+        let is_vague = |r: &Self| matches!(r.kind, Kind::Unmap | Kind::Copy);
+        let touches = |r: &Self, backstore| {
+            r.writes()
+                .is_some_and(|(written, _)| Some(written) == backstore)
+                || (is_vague(r) && backstore_of(r.lun) == backstore)
+        };
+        let covers = |a: &Self, b| is_vague(a) && touches(b, backstore_of(a.lun));
+        self.overlaps(other) || covers(self, other) || covers(other, self)
+    }
+
+    /// The initiator's buffer.
+    pub fn data(&self) -> Vec<u8> {
+        let (len, places): (_, &[(usize, u8)]) = match self.kind {
+            Kind::Read | Kind::Write => (u32::from(self.blocks) * BLOCK, &[]),
+            Kind::Unmap => (24, &[(3, 16), (15, self.lba), (19, self.blocks)]),
+            Kind::Copy => (
+                76,
+                &[
+                    (3, 32),
+                    (11, 28),
+                    (16, 0xe4),
+                    (48, 0x02),
+                    (59, self.blocks),
+                    (75, self.lba),
+                ],
+            ),
+            _ => (0, &[]),
+        };
+        let mut data = vec![0; len as usize];
+        places.iter().for_each(|&(at, byte)| data[at] = byte);
+        data
+    }
+
+    pub fn table(&self, tag: usize) -> Vec<u8> {
+        let (address, len) = ((tag as u64) << 32, self.data().len() as u32);
+        [descriptor(address, 8), descriptor(address + 8, len - 8)].concat()
+    }
+
+    pub fn encode(&self, tag: usize) -> Vec<u8> {
+        let mut iu = vec![0; 48];
+        iu[8..16].copy_from_slice(&(tag as u64).to_be_bytes());
+        (iu[0], iu[21], iu[29]) = (2, self.lun, self.attribute as u8);
+        (iu[37], iu[40]) = (self.lba, self.blocks);
+        match self.kind {
+            Kind::TestUnitReady => {}
+            Kind::Read => iu[32] = 0x28,
+            Kind::Write => iu[32] = 0x2a,
+            Kind::Unmap => iu[32] = 0x42,
+            Kind::Copy => iu[32] = 0x83,
+            Kind::Invalid => iu[5] = 0x11,
+            Kind::Reset => (iu[0], iu[30]) = (1, 0x08),
+            Kind::Abort(victim) => {
+                (iu[0], iu[30]) = (1, 0x01);
+                iu[32..40].copy_from_slice(&(victim as u64).to_be_bytes());
+            }
+        }
+        let (address, data, is_read) = ((tag as u64) << 32, self.data(), self.kind == Kind::Read);
+        let len = data.len() as u32;
+        let format = match self.shape {
+            _ if len == 0 => return iu,
+            Shape::Immediate if !is_read => {
+                iu.extend(len.to_be_bytes());
+                iu.resize(IMMEDIATE_OFFSET.into(), 0);
+                iu.extend(data);
+                3
+            }
+            Shape::Direct | Shape::Immediate => {
+                iu.extend(descriptor(address, len));
+                1
+            }
+            Shape::Table | Shape::RemoteTable => {
+                iu.extend(descriptor(address | TABLE, 32));
+                iu.extend(len.to_be_bytes());
+                if self.shape == Shape::Table {
+                    (iu[6], iu[7]) = (2, 2);
+                    iu.extend(self.table(tag));
+                }
+                2
+            }
+        };
+        iu[5] = if is_read { format } else { format << 4 };
+        iu
+    }
+}

@@ -1,0 +1,273 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The wires and the disks, which move only when a step tells them to.
+
+use crate::{
+    history::{History, GOOD},
+    parts::{self, Buffer, Command, Ending, Fence, Waker},
+    request::{backstore_of, Kind, Request, TABLE},
+};
+use srp::response::Code;
+use std::collections::VecDeque;
+
+/// A channel's memory: two of the largest buffers.
+pub const MEMORY: u32 = 4096;
+
+/// Buffers that have been sent come back only once they add up to this, or after a mark.
+const QUIET_BYTES: u32 = 1024;
+
+const CHECK_CONDITION: u8 = 0x02;
+const TASK_ABORTED: u8 = 0x40;
+
+pub enum Operation {
+    Send(Vec<u8>),
+    Write(Buffer, u64),
+    Read(Buffer, u64),
+    Mark,
+}
+
+pub enum Completion {
+    Received(Option<usize>, Vec<u8>),
+    Fetched(Buffer, u64),
+    /// Frees a slot, and so many bytes of buffers.
+    Sent(u32),
+}
+
+/// Both ends of one connection, and its session.
+#[derive(Default)]
+pub struct Link {
+    pub initiator: u8,
+    pub granted: u32,
+    /// The credits that the initiator holds.
+    pub credits: u32,
+    pub inbound: VecDeque<(Option<usize>, Vec<u8>)>,
+    pub receives: u32,
+    pub completions: VecDeque<Completion>,
+    pub armed: bool,
+    pub outbound: VecDeque<Operation>,
+    pub slots: u32,
+    /// The sends, writes and marks that the engine has seen complete.
+    pub completed: u32,
+    pub quiet_bytes: u32,
+    pub broken: bool,
+    pub told_to_close: bool,
+    /// Whether it will be told so in the middle of its next round.
+    pub closes_in_round: bool,
+    /// Whether the initiator has given the target a reason to close.
+    pub misbehaved: bool,
+    /// Whether the engine has dropped the wire.
+    pub closed: bool,
+    /// Whether its session has ended too.
+    pub gone: bool,
+    pub finished: VecDeque<Command>,
+    pub fences: VecDeque<Fence>,
+    pub waker: Waker,
+    pub alarm: Option<u64>,
+}
+
+impl Link {
+    pub fn is_up(&self) -> bool {
+        !self.broken && !self.closed
+    }
+
+    fn complete(&mut self, completion: Completion) {
+        self.completions.push_back(completion);
+        if std::mem::take(&mut self.armed) {
+            self.waker.0.set(true);
+        }
+    }
+}
+
+pub struct Running {
+    command: Command,
+    /// Whether task management finds it. LIO can sleep before it lists a command.
+    is_listed: bool,
+    /// The task-management functions that wait for it.
+    aborted_by: Vec<usize>,
+}
+
+#[derive(Default)]
+pub struct Disk {
+    /// Commands that wait for a thread, which task management cannot see.
+    pub backlog: VecDeque<Command>,
+    pub running: Vec<Running>,
+    pub stuck: bool,
+}
+
+#[derive(Default)]
+pub struct World {
+    pub history: History,
+    pub links: Vec<Link>,
+    pub disks: [Disk; 2],
+    /// Task-management functions, and whether each has looked for its victims and found any.
+    pub functions: Vec<(Command, Option<bool>)>,
+    pub now_ms: u64,
+}
+
+/// Each of these returns whether it did anything.
+impl World {
+    pub fn send(&mut self, channel: usize, request: Request) -> bool {
+        let link = &mut self.links[channel];
+        let able = link.is_up() && link.credits > 0;
+        if able {
+            let tag = self.history.sent(request, channel, link.initiator);
+            link.credits -= 1;
+            link.inbound.push_back((Some(tag), request.encode(tag)));
+        }
+        able
+    }
+
+    /// A message reaches the target.
+    pub fn deliver(&mut self, channel: usize) -> bool {
+        let link = &mut self.links[channel];
+        let Some((tag, bytes)) = link.inbound.pop_front().filter(|_| link.is_up()) else {
+            return false;
+        };
+        link.receives = (link.receives.checked_sub(1)).expect("a credit without a receive");
+        link.complete(Completion::Received(tag, bytes));
+        tag.inspect(|&tag| self.history.delivered(tag));
+        true
+    }
+
+    /// An operation of the target reaches the initiator.
+    pub fn transmit(&mut self, channel: usize) -> bool {
+        let link = &mut self.links[channel];
+        let Some(operation) = link.outbound.pop_front().filter(|_| link.is_up()) else {
+            return false;
+        };
+        let completion = match operation {
+            Operation::Send(iu) => {
+                link.credits += u32::from_be_bytes(iu[4..8].try_into().unwrap());
+                let unposted = link.credits + link.inbound.len() as u32 > link.receives;
+                assert!(!unposted, "more credits than receives");
+                let answer = if iu[18] & 1 == 1 { iu[39] } else { iu[19] };
+                (self.history).answered(parts::tag_of(&iu), answer, parts::has_failed());
+                Completion::Sent(0)
+            }
+            Operation::Write(buffer, address) => {
+                let tag = (address >> 32) as usize;
+                assert_eq!(buffer.holds, Some(tag), "whose data is sent");
+                self.history.accessed(tag, true);
+                link.quiet_bytes += buffer.size;
+                match link.quiet_bytes {
+                    ..QUIET_BYTES => Completion::Sent(0),
+                    _ => Completion::Sent(std::mem::take(&mut link.quiet_bytes)),
+                }
+            }
+            Operation::Read(mut buffer, address) => {
+                let tag = (address >> 32) as usize;
+                self.history.accessed(tag, false);
+                let request = self.history.records[tag].request;
+                (buffer.holds, buffer.bytes) = match address & TABLE {
+                    0 => (Some(tag), request.data()),
+                    _ => (None, request.table(tag)),
+                };
+                Completion::Fetched(buffer, address)
+            }
+            Operation::Mark => Completion::Sent(std::mem::take(&mut link.quiet_bytes)),
+        };
+        link.complete(completion);
+        true
+    }
+
+    pub fn give_back(&mut self, mut command: Command, ending: Ending) {
+        self.history.left_backend(command.tag() as usize);
+        command.ending = ending;
+        let link = &mut self.links[command.channel];
+        assert!(!link.gone, "a command outlives its session");
+        link.finished.push_back(command);
+        link.waker.0.set(true);
+    }
+
+    pub fn refuse(&mut self, command: Command) {
+        self.give_back(command, Ending::Status(CHECK_CONDITION, 0));
+    }
+
+    /// A thread takes a command into the backstore. A stuck one runs out of threads.
+    pub fn start(&mut self, disk: usize) -> bool {
+        let disk = &mut self.disks[disk];
+        if disk.stuck && disk.running.len() >= 2 {
+            return false;
+        }
+        let Some(command) = disk.backlog.pop_front() else {
+            return false;
+        };
+        let closed = self.links[command.channel].closed;
+        assert!(!closed, "a closed channel starts {}", command.tag());
+        disk.running.push(Running {
+            is_listed: command.tag() % 2 == 0,
+            command,
+            aborted_by: Vec::new(),
+        });
+        true
+    }
+
+    /// The backstore ends any one of its commands. Even a failed write may have landed.
+    pub fn finish(&mut self, disk: usize, pick: usize, fails: bool) -> bool {
+        let Disk { running, stuck, .. } = &mut self.disks[disk];
+        if *stuck || running.is_empty() {
+            return false;
+        }
+        let Running {
+            mut command,
+            aborted_by,
+            ..
+        } = running.remove(pick % running.len());
+        let tag = command.tag() as usize;
+        self.history.landed(tag);
+        let ending = match aborted_by.first() {
+            Some(&by) if self.history.records[by].channel == command.channel => {
+                self.history.records[tag].excused = true;
+                Ending::Aborted
+            }
+            Some(_) => Ending::Status(TASK_ABORTED, 0),
+            None if fails => Ending::Status(CHECK_CONDITION, 0),
+            None => Ending::Status(GOOD, command.fill()),
+        };
+        self.give_back(command, ending);
+        true
+    }
+
+    /// A task-management function goes on as LIO's do: it marks its victims, then waits for them.
+    pub fn manage(&mut self, index: usize) -> bool {
+        let Some((function, found)) = self.functions.get_mut(index) else {
+            return false;
+        };
+        let tag = function.tag() as usize;
+        let request = self.history.records[tag].request;
+        let code = match (backstore_of(request.lun), *found) {
+            (None, _) => Code::Failed,
+            (Some(disk), None) => {
+                let running = self.disks[disk].running.iter_mut().filter(|r| r.is_listed);
+                let victims = running.filter(|Running { command, .. }| match request.kind {
+                    Kind::Abort(victim) => {
+                        (command.channel, command.tag()) == (function.channel, victim as u64)
+                    }
+                    _ => true,
+                });
+                *found = Some(victims.map(|victim| victim.aborted_by.push(tag)).count() > 0);
+                return true;
+            }
+            (Some(disk), Some(found)) => {
+                let mut running = self.disks[disk].running.iter();
+                match running.any(|victim| victim.aborted_by.contains(&tag)) {
+                    true => return false,
+                    false if found || request.kind == Kind::Reset => Code::Complete,
+                    false => Code::Failed,
+                }
+            }
+        };
+        let (function, _) = self.functions.remove(index);
+        self.give_back(function, Ending::Managed(code));
+        true
+    }
+
+    pub fn pass_time(&mut self, ms: u64) {
+        self.now_ms += ms;
+        for link in &mut self.links {
+            if link.alarm.take_if(|at| *at <= self.now_ms).is_some() {
+                link.waker.0.set(true);
+            }
+        }
+    }
+}

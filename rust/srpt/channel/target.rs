@@ -1,0 +1,92 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The engine's view of the rest of the target: the registry, sysfs, the log and the clock.
+
+use crate::{
+    backstore::Wake,
+    command::Kernel,
+    fence::{Fence, Link, Reset},
+    registry,
+    status::Status,
+};
+use engine::{Counts, NoMemory, Notice};
+use kernel::{prelude::*, sync::Arc};
+use support::{fifo::Fifo, log_limited, work};
+
+pub(crate) struct Target {
+    status: Arc<Status>,
+    waker: Wake,
+}
+
+impl Target {
+    pub(super) fn new(status: Arc<Status>) -> Self {
+        let waker = Wake(status.waker.clone());
+        Self { status, waker }
+    }
+}
+
+impl engine::Target<Kernel> for Target {
+    #[inline]
+    fn must_close(&self) -> bool {
+        self.status.is_closing()
+    }
+
+    fn fence_siblings(&self, lun: u64) -> Result<Reset, NoMemory> {
+        let fenced = Reset::new(&self.status.waker).and_then(|reset| {
+            registry::with_channels(|channels| {
+                for other in channels.iter().filter(|c| c.is_sibling(&self.status)) {
+                    reset.fence(lun, &other.fences)?;
+                    other.waker.wake();
+                }
+                Ok(reset)
+            })
+        });
+        fenced.or(Err(NoMemory))
+    }
+
+    fn is_settled(reset: &Reset) -> bool {
+        reset.is_settled()
+    }
+
+    #[inline]
+    fn fences(&self) -> Fifo<Link> {
+        self.status.fences.take()
+    }
+
+    fn is_awaited(fence: &Fence) -> bool {
+        fence.is_awaited()
+    }
+
+    #[inline]
+    fn waker(&self) -> &Wake {
+        &self.waker
+    }
+
+    fn now_ms(&self) -> u64 {
+        work::now_ms()
+    }
+
+    fn wake_in(&self, ms: u32) {
+        self.status.waker.wake_in(ms);
+    }
+
+    #[inline]
+    fn publish(&self, counts: &Counts) {
+        self.status.counts.publish(counts);
+    }
+
+    #[cold]
+    fn log(&self, notice: Notice) {
+        let status = &*self.status;
+        match notice {
+            Notice::Invalid(why) => {
+                log_limited!(pr_warn, "{status}: a command is refused because {why}")
+            }
+            Notice::Contested(lun) => log_limited!(
+                pr_info,
+                "{status}: a write to LUN {lun} gets BUSY until an earlier one to the same blocks \
+                 has ended; if this goes on, check the backstore"
+            ),
+        }
+    }
+}

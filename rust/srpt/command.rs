@@ -1,0 +1,181 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The engine's task in the kernel: what it holds, and how LIO reads it.
+
+use crate::fence::Reset;
+use core::ops::{Deref, DerefMut};
+use engine::{Data, NoMemory, Task, Work};
+use kernel::prelude::*;
+use rdma::{Buffer, RecvBuf, Remote, Remotes};
+use srp::{
+    data::{Descriptor, Direction, Table},
+    request::{Attribute, Function},
+};
+use support::fifo::{Fifo, Item};
+
+/// The engine's host.
+pub(crate) struct Kernel;
+
+#[inline]
+fn remote(Descriptor { address, key, len }: Descriptor) -> Remote {
+    Remote { address, key, len }
+}
+
+impl engine::Resources for Kernel {
+    type Message = RecvBuf;
+    type Buffer = Buffer;
+    type Remotes = Remotes;
+    /// A place in the channel's list of them.
+    type Backstore = usize;
+    type Reset = Reset;
+    type Vec<T> = Vector<T>;
+
+    #[inline]
+    fn bytes(message: &RecvBuf) -> &[u8] {
+        message.bytes()
+    }
+
+    #[inline]
+    fn remote(descriptor: Descriptor) -> Remotes {
+        Remotes::One(remote(descriptor))
+    }
+
+    fn remotes(table: Table<'_>) -> Result<Remotes, NoMemory> {
+        let mut remotes = KVVec::with_capacity(table.count(), GFP_KERNEL).or(Err(NoMemory))?;
+        for entry in table.descriptors() {
+            remotes.push(remote(entry), GFP_KERNEL).or(Err(NoMemory))?;
+        }
+        Ok(Remotes::Many(remotes))
+    }
+}
+
+/// The kernel's vector as the engine's.
+pub(crate) struct Vector<T>(KVVec<T>);
+
+impl<T> Default for Vector<T> {
+    fn default() -> Self {
+        Self(KVVec::new())
+    }
+}
+
+impl<T> Deref for Vector<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        &self.0
+    }
+}
+
+impl<T> DerefMut for Vector<T> {
+    fn deref_mut(&mut self) -> &mut [T] {
+        &mut self.0
+    }
+}
+
+impl<T> engine::Vector<T> for Vector<T> {
+    #[inline]
+    fn try_push(&mut self, value: T) -> Result<(), NoMemory> {
+        self.0.push(value, GFP_KERNEL).or(Err(NoMemory))
+    }
+
+    fn clear(&mut self) {
+        self.0.clear();
+    }
+}
+
+/// A task inside a command of LIO's.
+pub(crate) struct Payload(Task<Kernel>);
+
+impl lio::Payload for Payload {
+    #[inline(always)]
+    fn task(&mut self) -> Result<lio::Task<'_>> {
+        let (tag, lun) = (self.0.tag(), self.0.lun());
+        let operation = match self.0.work() {
+            Work::Manage(function) => lio::Operation::Manage(match function {
+                Function::AbortTask(tag) => lio::Function::AbortTask(tag),
+                Function::AbortTaskSet => lio::Function::AbortTaskSet,
+                Function::ClearTaskSet => lio::Function::ClearTaskSet,
+                Function::LunReset => lio::Function::LunReset,
+                Function::ClearAca => lio::Function::ClearAca,
+                Function::Unknown => lio::Function::Unknown,
+            }),
+            Work::Scsi {
+                attribute,
+                cdb,
+                direction,
+                len,
+                data,
+            } => {
+                let lent = match data {
+                    Data::None => None,
+                    Data::Pooled(buffer) => Some(buffer.lend(len).ok_or(EINVAL)?),
+                    Data::Immediate(message) => Some(message.payload(len).ok_or(EINVAL)?),
+                };
+                let direction = match direction {
+                    Some(Direction::In) => lio::Direction::In,
+                    _ => lio::Direction::Out,
+                };
+                lio::Operation::Scsi {
+                    attribute: match attribute {
+                        Attribute::Simple | Attribute::Ordered => lio::Attribute::Simple,
+                        Attribute::HeadOfQueue => lio::Attribute::HeadOfQueue,
+                        Attribute::Aca => lio::Attribute::Aca,
+                    },
+                    cdb,
+                    data: lent.map(|lent| (direction, lent)),
+                }
+            }
+        };
+        Ok(lio::Task {
+            tag,
+            lun,
+            operation,
+        })
+    }
+}
+
+/// A command of LIO's as the engine sees it.
+pub(crate) struct Command(pub(crate) Item<lio::Command<Payload>>);
+
+pub(crate) type Commands = Fifo<lio::Command<Payload>>;
+
+impl Command {
+    pub(crate) fn new(task: Task<Kernel>) -> Result<Self> {
+        lio::Command::new(Payload(task)).map(Self)
+    }
+}
+
+impl Deref for Command {
+    type Target = Task<Kernel>;
+
+    #[inline(always)]
+    fn deref(&self) -> &Task<Kernel> {
+        let payload: &Payload = &self.0;
+        &payload.0
+    }
+}
+
+impl DerefMut for Command {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut Task<Kernel> {
+        let payload: &mut Payload = &mut self.0;
+        &mut payload.0
+    }
+}
+
+impl engine::Queue<Command> for Commands {
+    #[inline]
+    fn push_back(&mut self, command: Command) {
+        self.push(command.0);
+    }
+
+    #[inline]
+    fn push_front(&mut self, command: Command) {
+        Fifo::push_front(self, command.0);
+    }
+
+    #[inline]
+    fn pop_front(&mut self) -> Option<Command> {
+        self.pop().map(Command)
+    }
+}
