@@ -47,4 +47,34 @@ fence() {
 	assert_eq "$(contents)" "$(<"$TMP/fenced")" "the disk, and what it held at the return"
 }
 
-run_tests "fence "{disable,remove_acl}" "{iblock,fileio}
+restart() { disable && put "$TPG/enable" 1; }
+
+# LIO lets the writes overlap. Whichever wins, the file must tell who gets in.
+a_restart_races_with_fencing() {
+	local writers=()
+
+	backstore_on iblock fenced
+	target_export
+	peer_start ""
+	for _ in 1 2 3; do
+		put "$TPG/enable" 1
+		peer_login immediate=68
+		gate_close fenced
+		ask "$(write10 0 8) immediate=1 wait=0 quiet=1"
+		wait_for 30 channel_sum_is in_flight 1
+		restart 2>/dev/null &
+		writers=($!)
+		for _ in 1 2 3 4; do
+			disable &
+			writers+=($!)
+		done
+		sleep "$PATIENCE"
+		gate_open fenced
+		wait "${writers[@]}" || true
+
+		disable
+		expect "rejected *" disconnect "$LOGIN"
+	done
+}
+
+run_tests "fence "{disable,remove_acl}" "{iblock,fileio} a_restart_races_with_fencing

@@ -86,12 +86,25 @@ a_host_that_has_moved_gets_in() {
 	acl_add "$id"
 	peer_start ""
 	peer_login "source=$ONE initiator=$id"
-	reserve
 	NETDEV=lo drop_arriving "match ip dst $ONE/32"
 	peer_login "source=$OTHER initiator=$id"
 	expect status=00 "$(write10 0 1)"
 	assert_eq "$(channel_values peer)" "$OTHER" "the host that is logged in"
 }
 
+a_stalled_host_keeps_its_reservation() {
+	local id
+	id=$(initiator_id 1)
+
+	target_export
+	acl_add "$id"
+	peer_start ""
+	peer_login "source=$ONE initiator=$id"
+	reserve
+	NETDEV=lo drop_arriving "match ip dst $ONE/32"
+	refused "source=$OTHER initiator=$id"
+	assert_eq "$(channel_values peer) $(channel_values state)" "$ONE live" "the channel"
+}
+
 run_tests "one_acl_admits_one_host "{0,1} a_reservation_stays_with_its_host \
-	address_acls_admit_both a_host_that_has_moved_gets_in
+	address_acls_admit_both a_host_that_has_moved_gets_in a_stalled_host_keeps_its_reservation

@@ -78,13 +78,41 @@ created_after_the_change() {
 }
 
 another_port_with_the_same_gid_is_not_served() {
+	local device netdev address
+
 	rig_loop rxe
 	set_mac 04
 	target_export
+	device=$RDMA_DEV netdev=$NETDEV address=$ADDR4
 	rig_loop rxe
 	set_mac 04
 	srp_refused
-	klog_has "refused: port $(name_for 04) has no portal group"
+	klog_has "refused: target $(name_for 04) belongs to another port"
+
+	rdma_del "$device"
+	srp_refused
+	rdma_add "$device" rxe "$netdev"
+	srp_refused
+	srp_login "device=$device" "address=$address"
+}
+
+a_new_target_follows_its_mac_address() {
+	rig_loop rxe
+	set_mac 07
+	tpg_add
+	set_mac 08
+	rig_pair rxe
+	set_mac 07
+	tpg_remove "$TPG"
+	tpg_add
+	export_far
+	serves_under "$(name_for 07)"
+}
+
+# Its GID, under which reservations are stored, is not known yet.
+the_iwarp_guid_needs_its_device() {
+	not mkdir "$SRPT/0000:0000:0000:0000" 2>/dev/null
+	klog_has "refused because no iWARP port is there"
 }
 
 # created_before_its_device rxe|siw gid|guid
@@ -116,4 +144,5 @@ created_before_its_mac_address() {
 
 run_tests netdev_changes "created_after_the_change "{"old 02","new 03"} \
 	another_port_with_the_same_gid_is_not_served \
-	"created_before_its_device "{rxe,siw}" "{gid,guid} created_before_its_mac_address
+	a_new_target_follows_its_mac_address the_iwarp_guid_needs_its_device \
+	"created_before_its_device "{"rxe gid","rxe guid","siw gid"} created_before_its_mac_address

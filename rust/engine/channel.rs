@@ -101,6 +101,11 @@ impl<H: Host> Channel<H> {
         &mut self.wire
     }
 
+    /// The backend.
+    pub fn backend(&self) -> &H::Backend {
+        &self.backend
+    }
+
     /// The backend, while no request refers to any of its backstores.
     pub fn idle_backend(&mut self) -> Option<&mut H::Backend> {
         (self.credits.in_use() == 0).then_some(&mut self.backend)

@@ -44,8 +44,8 @@ pub trait Fabric: Sized + 'static {
     /// An operator creates a portal group in `wwn`.
     fn make_group(wwn: &Self::Wwn, group: PortalGroup<Self::Payload>) -> Result<Self::Group>;
 
-    /// An operator changes a portal group's `enable`.
-    fn enable(group: &Self::Group, enable: bool);
+    /// An operator changes a portal group's `enable`, which an error refuses. Calls can overlap.
+    fn enable(group: &Self::Group, enable: bool) -> Result;
 
     /// An operator creates the ACL `name`, which an error refuses.
     fn check_acl(group: &Self::Group, name: &CStr) -> Result;
@@ -284,8 +284,7 @@ impl<F: Fabric> Registration<F> {
     /// As for [`Self::get_wwn`].
     unsafe extern "C" fn enable_tpg(raw: *mut sys::se_portal_group, enable: bool) -> c_int {
         // SAFETY: The call comes from a file in the group's directory.
-        F::enable(unsafe { Group::<F>::data(raw) }, enable);
-        0
+        F::enable(unsafe { Group::<F>::data(raw) }, enable).map_or_else(Error::to_errno, |()| 0)
     }
 
     /// # Safety

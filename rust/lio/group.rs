@@ -47,6 +47,12 @@ impl<T> PortalGroup<T> {
         self.raw
     }
 
+    /// What the group's `enable` shows. That changes only once the fabric has agreed.
+    pub fn is_enabled(&self) -> bool {
+        // SAFETY: The group is registered. LIO stores the flag without a lock, so it is read once.
+        unsafe { (&raw const (*self.raw).enabled).read_volatile() }
+    }
+
     /// Whether the group has an ACL with exactly this name.
     pub fn has_acl(&self, name: &CStr) -> bool {
         // SAFETY: The group is registered, and the name is a C string.

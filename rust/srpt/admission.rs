@@ -39,10 +39,13 @@ impl Admission {
         }
         let (port, mut config) = (request.port(), config::lock());
         config.ports.refresh();
-        let Some(open) = config.groups(port).find(|group| group.enabled) else {
+        let Some(open) = config.groups(port).find(|group| group.is_enabled()) else {
             return Err(match config.groups(port).next() {
                 Some(group) => Refusal::Disabled(group.wwn.gid),
-                None => Refusal::NoGroup(config.ports.gid(port).ok_or(ENODEV)?),
+                None => match config.ports.gid(port).ok_or(ENODEV)? {
+                    gid if config.has_group_named(gid) => Refusal::NameTaken(gid),
+                    gid => Refusal::NoGroup(gid),
+                },
             });
         };
         let (asked, guid) = (login.target, SERVICE_GUID.load(Relaxed));
@@ -60,7 +63,7 @@ impl Admission {
         ];
         let mut disabled = None;
         for (group, acl) in matches(&config, port, &names) {
-            if !group.enabled {
+            if !group.is_enabled() {
                 disabled = Some(Refusal::Disabled(group.wwn.gid));
                 continue;
             }
@@ -97,7 +100,9 @@ impl Admission {
         session: &Session<Payload>,
     ) -> Result<(), Refusal> {
         let nexus = &self.nexus;
-        let group = config.group_mut(nexus.group).filter(|group| group.enabled);
+        let group = config
+            .group_mut(nexus.group)
+            .filter(|group| group.is_enabled());
         let group = group.ok_or(Refusal::Disabled(nexus.wwn.gid))?;
         registry::check_clash(nexus)?;
         if nexus.is_nameless() {

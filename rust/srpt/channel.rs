@@ -132,10 +132,11 @@ fn serve(
     if let Some(backend) = channel.idle_backend() {
         backend.forget_unmapped();
     }
+    let timeout_ms = status.peer_timeout_ms(|| channel.backend().has_registration());
     let wire = channel.wire();
     status.established.store(wire.established, Relaxed);
     wire.free_idle_buffers(context);
-    let alive = wire.keep_alive(context, status.peer_timeout_ms());
+    let alive = wire.keep_alive(context, timeout_ms);
     alive.map(|()| next).map_err(End::Wire)
 }
 

@@ -10,6 +10,7 @@ use core::net::IpAddr;
 use kernel::{prelude::*, sync::MutexGuard};
 use lio::PortalGroup;
 use rdma::Port;
+use srp::names::{Gid, PortName};
 use support::global::Global;
 
 /// Tells portal groups apart, even one that is removed and made again.
@@ -20,9 +21,32 @@ pub(crate) struct Group {
     pub(crate) id: GroupId,
     pub(crate) wwn: Wwn,
     pub(crate) handle: PortalGroup<Payload>,
-    pub(crate) enabled: bool,
+    enabled: bool,
+    /// The writes of 0 to its `enable` that have yet to return.
+    disabling: u32,
     /// The host that last logged in under the ACL for port ID zero.
     pub(crate) nameless_host: Option<IpAddr>,
+}
+
+// LIO does not serialise writes to `enable`, and skips those that agree with its own flag.
+impl Group {
+    pub(crate) fn is_enabled(&self) -> bool {
+        self.enabled && self.handle.is_enabled()
+    }
+
+    pub(crate) fn enable(&mut self) -> Result {
+        self.enabled = self.disabling == 0;
+        self.enabled.then_some(()).ok_or(EBUSY)
+    }
+
+    pub(crate) fn begin_disabling(&mut self) {
+        self.enabled = false;
+        self.disabling += 1;
+    }
+
+    pub(crate) fn end_disabling(&mut self) {
+        self.disabling -= 1;
+    }
 }
 
 #[derive(Default)]
@@ -44,6 +68,17 @@ pub(crate) fn forget() {
 }
 
 impl Config {
+    pub(crate) fn add_wwn(&mut self, name: PortName) -> Result<Wwn> {
+        let is_in_use = |key| self.groups.iter().any(|group| group.wwn.key == key);
+        self.ports.name(name, is_in_use)
+    }
+
+    /// Whether a portal group is under a name that fits `gid`.
+    pub(crate) fn has_group_named(&self, gid: Gid) -> bool {
+        let mut groups = self.groups.iter();
+        groups.any(|group| PortName::of(group.wwn.gid) == PortName::of(gid))
+    }
+
     pub(crate) fn add_group(&mut self, wwn: Wwn, handle: PortalGroup<Payload>) -> Result<GroupId> {
         self.last_id += 1;
         let id = GroupId(self.last_id);
@@ -52,6 +87,7 @@ impl Config {
             wwn,
             handle,
             enabled: false,
+            disabling: 0,
             nameless_host: None,
         };
         self.groups.push(group, GFP_KERNEL)?;

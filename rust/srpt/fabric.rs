@@ -54,12 +54,16 @@ impl Group {
         Ok(())
     }
 
-    /// Waits until LIO has ended the commands of the group's closing channels.
+    /// Closes the group's channels, and waits until LIO has ended their commands.
     ///
     /// Operators fence hosts by disabling a group, and even a command that LIO has already taken
     /// may still start a write.
-    fn await_closed(&self) {
-        let is_left = |channel: &Status| channel.nexus.group == self.id && channel.is_closing();
+    fn disable(&self) -> Result {
+        let mut config = config::lock();
+        config.group_mut(self.id).ok_or(ENOENT)?.begin_disabling();
+        registry::close(|channel| channel.nexus.group == self.id);
+        drop(config);
+        let is_left = |channel: &Status| channel.nexus.group == self.id;
         while !registry::await_none(is_left, STALL_MS) {
             log_limited!(
                 pr_warn,
@@ -68,6 +72,11 @@ impl Group {
                 Hex(self.wwn.gid)
             );
         }
+        config::lock()
+            .group_mut(self.id)
+            .ok_or(ENOENT)?
+            .end_disabling();
+        Ok(())
     }
 
     /// Like `ib_srpt`, logs the port's initiators out so that they come back with the new setting.
@@ -155,9 +164,17 @@ impl lio::Fabric for Srpt {
             );
             return Err(EINVAL);
         };
-        let ports = &mut config::lock().ports;
-        let wwn = ports.name(name)?;
-        if ports.port(wwn.key).is_none() {
+        let mut config = config::lock();
+        let wwn = config.add_wwn(name).inspect_err(|&error| {
+            if error == ENODEV {
+                log_limited!(
+                    pr_warn,
+                    "target {shown} is refused because no iWARP port is there; add the device \
+                     first, or name the target by its GID"
+                );
+            }
+        })?;
+        if config.ports.port(wwn.key).is_none() {
             log_limited!(
                 pr_notice,
                 "target {shown} waits for its port; if the RDMA device is there, compare the name \
@@ -173,16 +190,12 @@ impl lio::Fabric for Srpt {
         Ok(Group { id, wwn: *wwn })
     }
 
-    fn enable(group: &Group, enable: bool) {
-        let mut config = config::lock();
-        if let Some(group) = config.group_mut(group.id) {
-            group.enabled = enable;
-        }
+    fn enable(group: &Group, enable: bool) -> Result {
         if !enable {
-            registry::close(|channel| channel.nexus.group == group.id);
-            drop(config);
-            return group.await_closed();
+            return group.disable();
         }
+        let mut config = config::lock();
+        config.group_mut(group.id).ok_or(ENOENT)?.enable()?;
         let port = config.ports.port(group.wwn.key);
         let needs_listener = port.is_some_and(|port| !adapter::takes_ib_cm(port));
         drop(config);
@@ -194,6 +207,7 @@ impl lio::Fabric for Srpt {
                 Hex(group.wwn.gid)
             );
         }
+        Ok(())
     }
 
     fn check_acl(group: &Group, name: &CStr) -> Result {

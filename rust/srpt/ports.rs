@@ -46,6 +46,8 @@ pub(crate) struct Wwn {
 /// An RDMA port that is there.
 struct Present {
     port: Port,
+    /// How many ports were added before it.
+    serial: u64,
     first_gid: Option<Gid>,
     gid: Option<Gid>,
 }
@@ -55,6 +57,8 @@ struct Named {
     port: Option<Port>,
     /// The GID that `port` had last, by which it is known if its device comes back.
     last_gid: Option<Gid>,
+    /// The least serial of a port that can be `port` come back. The others were there beside it.
+    min_serial: u64,
     settings: Settings,
 }
 
@@ -72,6 +76,7 @@ impl Named {
 #[derive(Default)]
 pub(crate) struct Ports {
     present: KVec<Present>,
+    added: u64,
     named: KVec<Named>,
 }
 
@@ -80,10 +85,12 @@ impl Ports {
         for port in device.ports() {
             let present = Present {
                 port,
+                serial: self.added,
                 first_gid: None,
                 gid: None,
             };
             self.present.push(present, GFP_KERNEL)?;
+            self.added += 1;
         }
         self.refresh();
         Ok(())
@@ -93,7 +100,9 @@ impl Ports {
         self.refresh();
         self.present.retain(|known| known.port.device() != device);
         for named in &mut self.named {
-            named.port.take_if(|port| port.device() == device);
+            if named.port.take_if(|port| port.device() == device).is_some() {
+                named.min_serial = self.added;
+            }
         }
     }
 
@@ -107,7 +116,10 @@ impl Ports {
         for named in &mut self.named {
             let found = match &named.port {
                 Some(port) => self.present.iter().find(|known| known.port == *port),
-                None => find(&self.present, |gid| named.is_known_by(gid)).map(|found| found.0),
+                None => find(&self.present, named.min_serial, |gid| {
+                    named.is_known_by(gid)
+                })
+                .map(|found| found.0),
             };
             if let Some(present) = found {
                 (named.port, named.last_gid) = (Some(present.port.clone()), present.gid);
@@ -115,32 +127,46 @@ impl Ports {
         }
     }
 
-    /// Takes `name` into use. Its RDMA port need not be there yet.
-    pub(crate) fn name(&mut self, name: PortName) -> Result<Wwn> {
+    /// Takes `name` into use. Its RDMA port need not be there yet, if the name tells its GID.
+    ///
+    /// Unless it `is_in_use` already, it goes to whichever port fits it best now.
+    pub(crate) fn name(
+        &mut self,
+        name: PortName,
+        is_in_use: impl Fn(PortKey) -> bool,
+    ) -> Result<Wwn> {
         self.refresh();
-        let (form, gid) = match name {
-            PortName::Gid(gid) => (Form::Gid, gid),
-            PortName::Guid(_) => {
-                let present = find(&self.present, |gid| name.fits(gid));
-                (
-                    Form::Guid,
-                    present.map_or(name.usual_gid(), |found| found.1),
-                )
-            }
+        let found = find(&self.present, 0, |gid| name.fits(gid));
+        let (form, gid) = match (name, found) {
+            (PortName::Gid(gid), _) => (Form::Gid, gid),
+            (PortName::Guid(_), Some((_, gid))) => (Form::Guid, gid),
+            // Reservations are stored under the GID, so a guess would lose them.
+            (PortName::Guid(0), None) => return Err(ENODEV),
+            (PortName::Guid(_), None) => (Form::Guid, name.usual_gid()),
         };
         let name = PortName::of(gid);
         let index = self.named.iter().position(|named| named.name == name);
         let key = PortKey(index.unwrap_or(self.named.len()));
-        if index.is_none() {
-            let named = Named {
-                name,
-                port: None,
-                last_gid: None,
-                settings: Settings::DEFAULT,
-            };
-            self.named.push(named, GFP_KERNEL)?;
-            self.refresh();
+        match self.named.get_mut(key.0) {
+            Some(_) if is_in_use(key) => {}
+            Some(named) => {
+                named.min_serial = 0;
+                if let Some((present, _)) = found {
+                    named.port = Some(present.port.clone());
+                }
+            }
+            None => {
+                let named = Named {
+                    name,
+                    port: None,
+                    last_gid: None,
+                    min_serial: 0,
+                    settings: Settings::DEFAULT,
+                };
+                self.named.push(named, GFP_KERNEL)?;
+            }
         }
+        self.refresh();
         Ok(Wwn { key, form, gid })
     }
 
@@ -171,10 +197,19 @@ impl Ports {
     }
 }
 
-/// The port with a GID that `fits`. Its first GID counts most, since a bond lends others.
-fn find(present: &[Present], fits: impl Fn(Gid) -> bool) -> Option<(&Present, Gid)> {
-    let first = present.iter().map(|known| (known, known.first_gid));
-    let current = present.iter().map(|known| (known, known.gid));
-    Iterator::chain(first, current)
-        .find_map(|(known, gid)| Some((known, gid.filter(|&gid| fits(gid))?)))
+/// The port with a GID that `fits`: best one that has always had it, since a bond lends GIDs, then
+/// one that has it now, then one that had it at first.
+fn find(
+    present: &[Present],
+    min_serial: u64,
+    fits: impl Fn(Gid) -> bool,
+) -> Option<(&Present, Gid)> {
+    let ports = present.iter().filter(|known| known.serial >= min_serial);
+    let current = ports.clone().map(|known| (known, known.gid));
+    let unchanged = current
+        .clone()
+        .filter(|(known, gid)| known.first_gid == *gid);
+    let first = ports.map(|known| (known, known.first_gid));
+    let mut candidates = Iterator::chain(Iterator::chain(unchanged, current), first);
+    candidates.find_map(|(known, gid)| Some((known, gid.filter(|&gid| fits(gid))?)))
 }

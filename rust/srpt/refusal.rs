@@ -18,6 +18,8 @@ pub(crate) enum Refusal {
         limit: u32,
     },
     NoGroup(Gid),
+    /// The target that is named after the port's GID belongs to another port.
+    NameTaken(Gid),
     Disabled(Gid),
     WrongTarget {
         asked: PortId,
@@ -65,9 +67,11 @@ impl Refusal {
             | Self::TooManyChannels(_)
             | Self::TooManyClosing(_)
             | Self::TooManySiblings(_) => Reason::ChannelLimit,
-            Self::NoGroup(_) | Self::Disabled(_) | Self::QueuePair(_) | Self::Failed(_) => {
-                Reason::InsufficientResources
-            }
+            Self::NoGroup(_)
+            | Self::NameTaken(_)
+            | Self::Disabled(_)
+            | Self::QueuePair(_)
+            | Self::Failed(_) => Reason::InsufficientResources,
         }
     }
 
@@ -85,7 +89,7 @@ impl Refusal {
             Self::TooManySiblings(_) => &LIMITS[6],
             Self::QueuePair(_) => &LIMITS[7],
             Self::Failed(_) => &LIMITS[8],
-            Self::NoGroup(_) => &LIMITS[9],
+            Self::NoGroup(_) | Self::NameTaken(_) => &LIMITS[9],
             Self::OwnAddress { .. } => &LIMITS[10],
             Self::Clash(_) => &LIMITS[11],
             Self::Registered(_) => &LIMITS[12],
@@ -113,6 +117,12 @@ impl fmt::Display for Refusal {
             Self::NoGroup(gid) => write!(
                 f,
                 "port {} has no portal group; create one and write 1 to its enable file",
+                Hex(*gid)
+            ),
+            Self::NameTaken(gid) => write!(
+                f,
+                "target {} belongs to another port that has or had the same GID; give this port \
+                 its own MAC address or, if it replaces that port, create the target anew",
                 Hex(*gid)
             ),
             Self::Disabled(gid) => write!(

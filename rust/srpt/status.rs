@@ -107,12 +107,13 @@ impl Status {
         self.closing.load(Relaxed)
     }
 
-    /// How long the initiator may stay silent.
+    /// How long the initiator may stay silent. One that `has_key` keeps its reservation from a
+    /// challenger for the full time.
     #[inline]
-    pub(crate) fn peer_timeout_ms(&self) -> u32 {
-        match self.challengers.load(Relaxed) {
-            0 => DEAD_PEER_TIMEOUT.load(Relaxed) * 1000,
-            _ => CHALLENGE_MS,
+    pub(crate) fn peer_timeout_ms(&self, has_key: impl FnOnce() -> bool) -> u32 {
+        match self.challengers.load(Relaxed) == 0 || has_key() {
+            true => DEAD_PEER_TIMEOUT.load(Relaxed) * 1000,
+            false => CHALLENGE_MS,
         }
     }
 

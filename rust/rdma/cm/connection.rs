@@ -301,13 +301,13 @@ impl Connection {
         if !matches!(link.phase, Phase::Accepted | Phase::Open) {
             return Ok(());
         }
+        let is_iwarp_adapter =
+            link.port.transport() == Transport::Iwarp && !link.port.device().is_siw();
         // SAFETY: The connection has been accepted or established.
         let progress = match unsafe { link.id.siw_socket() } {
             Some(socket) => socket.progress(),
             // An iWARP adapter may hold back all sends until the peer's first message.
-            None if link.qp.polled() == 0 && link.port.transport() == Transport::Iwarp => {
-                return Ok(())
-            }
+            None if link.qp.polled() == 0 && is_iwarp_adapter => return Ok(()),
             None => link.qp.polled(),
         };
         match link.keepalive.check(progress) {

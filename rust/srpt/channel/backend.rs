@@ -37,6 +37,10 @@ impl Backend {
         }
     }
 
+    pub(super) fn has_registration(&self) -> bool {
+        self.session.has_registration()
+    }
+
     /// Keeps paths from piling up as backstores come and go. This renumbers them.
     #[inline]
     pub(super) fn forget_unmapped(&mut self) {
