@@ -86,8 +86,11 @@ a_closed_target_opens() {
 	lio
 	not test -d "$SRPT"
 	install_module srpt_rs 'modprobe rdma_cmx &&'
+	# The operator tries the repaired module first.
+	[[ $* != *"switch srpt_rs" ]] || modprobe srpt_rs
 	ctl 0 "${@:2}"
 	serves "$1" "${OPTIONS[@]}"
+	[[ $1 == ib_srpt ]] || grep -q no_fallback "$SETTINGS"
 	srp_login
 	copy_verify "$DISK" 4096 "$BACKING"
 }
@@ -105,5 +108,5 @@ run_tests \
 	"boot ib_srpt bare address adapter lio cmx" \
 	"boot ib_srpt installed cmx lio adapter address" \
 	"boot ib_srpt installed lio address adapter cmx" \
-	"a_closed_target_opens srpt_rs restore" \
+	"a_closed_target_opens srpt_rs "{restore,"target switch srpt_rs"} \
 	"a_closed_target_opens ib_srpt target switch ib_srpt --force"

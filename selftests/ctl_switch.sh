@@ -107,6 +107,45 @@ an_absent_port_stops_it_beforehand() {
 	serves srpt_rs
 }
 
+has_another_gid() { [[ $TPG != *$(port_gid "")* ]]; }
+
+# ib_srpt still serves this target, and a module that is loaded now would not.
+a_changed_gid_is_said_beforehand() {
+	rig_loop rxe
+	exporting ib_srpt
+	ip link set "$NETDEV" address 02:00:00:00:c0:01
+	wait_for 30 has_another_gid
+	ctl 1 target switch srpt_rs
+	says "would wait for its port"
+	settings '[target]' 'module = "srpt_rs"'
+	ctl 6 restore
+	serves ib_srpt
+}
+
+a_refused_acl_is_said_beforehand() {
+	exporting ib_srpt
+	acl_add 192.0.2.9:5555
+	ctl 1 target switch srpt_rs --check
+	says "would refuse the ACL 192.0.2.9:5555"
+}
+
+only_a_file_records_the_choice() {
+	exporting ib_srpt
+	mkfifo "$TMP/fifo"
+	ctl 1 target switch srpt_rs --file "$TMP/fifo"
+	ctl 2 target switch srpt_rs --file -
+	serves ib_srpt
+}
+
+a_restore_does_not_widen() {
+	exporting srpt_rs
+	put "$ACL/lun_0/write_protect" 1
+	settings '[target]' 'module = "ib_srpt"'
+	ctl 6 restore
+	says "write-protected lun_0"
+	serves srpt_rs
+}
+
 # a_failure_goes_back OLD NEW
 a_failure_goes_back() {
 	local before
@@ -135,6 +174,8 @@ reservations_are_not_lost_unsaid() {
 	sg_persist -n --out --register --param-rk=abc --param-sark=abc --param-aptpl "$SG"
 	sg_persist -n --out --reserve --param-rk=abc --prout-type=1 "$SG"
 	srp_logout
+	settings '[target]' 'module = "srpt_rs"'
+	ctl 6 restore
 	ctl 0 target switch srpt_rs --force
 	serves srpt_rs
 	srp_login
@@ -145,4 +186,6 @@ reservations_are_not_lost_unsaid() {
 
 run_tests there_and_back "changed_acls_come_first "{"ib_srpt srpt_rs 2","srpt_rs ib_srpt 3"} \
 	"a_failure_goes_back "{"ib_srpt srpt_rs","srpt_rs ib_srpt"} \
-	an_absent_port_stops_it_beforehand reservations_are_not_lost_unsaid
+	an_absent_port_stops_it_beforehand reservations_are_not_lost_unsaid \
+	a_{changed_gid,refused_acl}_is_said_beforehand only_a_file_records_the_choice \
+	a_restore_does_not_widen

@@ -80,6 +80,19 @@ a_faulty_choice_loads_no_other() {
 	klog_has "cmxctl: $SETTINGS:4: "
 	ctl 3 status
 	says "$SETTINGS:4: "
+
+	settings '[traget]' 'module = "srpt_rs"'
+	not modprobe ib_srpt 2>/dev/null
+	not module_loaded ib_srpt
+}
+
+a_key_that_is_left_out_stays() {
+	scratch_host
+	echo 'options srpt_rs max_channels=100' >/etc/modprobe.d/options.conf
+	start_target srpt_rs max_channels=200
+	settings '[target]' "rdma_cm_port = $SRP_PORT"
+	ctl 0 restore
+	serves srpt_rs max_channels=200
 }
 
 # The file is as cmxctl 0.1.0 saved it.
@@ -269,7 +282,7 @@ what_only_targetcli_saved_counts() {
 run_tests "the_module_comes_back ib_srpt" \
 	"the_module_comes_back srpt_rs max_channels=7 match_initiator_address=N ib_cm_on_roce=Y dead_peer_timeout=45" \
 	defaults_are_not_pinned options_of_ib_srpt_apply installing_chooses_nothing \
-	a_faulty_choice_loads_no_other an_old_file_restores_whole \
+	a_faulty_choice_loads_no_other a_key_that_is_left_out_stays an_old_file_restores_whole \
 	a_bad_target_leaves_the_cm_settings bad_cm_settings_leave_the_target \
 	a_refused_rule_is_undone a_refused_port_is_undone a_target_in_use_is_not_replaced \
 	ib_srpt_stands_in "ib_srpt_does_not_widen "{own_address,closed_group,write_protection,port_id_zero} \

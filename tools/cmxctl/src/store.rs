@@ -73,6 +73,9 @@ fn stage(path: &Path, text: &str) -> io::Result<Vec<AtomicWriteFile>> {
     }
     let mut files = Vec::new();
     if path.exists() {
+        if !path.is_file() {
+            return Err(io::Error::other("it is not a regular file"));
+        }
         let mut name = path.clone().into_os_string();
         name.push(".old");
         let mut old = AtomicWriteFile::open(name)?;

@@ -56,7 +56,7 @@ impl Restore {
         let lock = lock::acquire()?;
         let cm = (parts.cm.as_ref().map_err(Error::clone)).and_then(|cm| restore_cm(sysfs, cm));
         let target = (parts.target.as_ref().map_err(Error::clone))
-            .and_then(|values| restore_target(sysfs, values, output));
+            .and_then(|values| restore_target(sysfs, values));
         drop(lock);
 
         const NO_CM: &str = "the CM settings were not applied";
@@ -92,20 +92,19 @@ fn restore_cm(sysfs: &Sysfs, wanted: &Cm) -> Result {
     change::atomically(|change| cm::restore(change, sysfs, wanted))
 }
 
-fn restore_target(sysfs: &Sysfs, wanted: &Values, output: Output) -> Result<Option<Fallback>> {
+fn restore_target(sysfs: &Sysfs, wanted: &Values) -> Result<Option<Fallback>> {
     if wanted.is_empty() {
         return Ok(None);
     }
-    let (loaded, was_closed) = (sysfs.target_module(), Fallback::left_closed(sysfs));
+    let (loaded, was_closed) = (sysfs.target_module(), Fallback::left_closed());
     let by_choice = loaded.filter(|_| Fallback::current(sysfs).is_none());
     let chosen = module::named(wanted).or(by_choice).unwrap_or(SRPT_RS);
     let fallback = fallback::restore(sysfs, chosen, wanted)?;
     // `targetctl restore` may have met no module, or an ib_srpt that refused absent ports.
     let replaced = loaded == Some(IB_SRPT) && sysfs.target_module() == Some(SRPT_RS);
-    if replaced || was_closed && !Fallback::left_closed(sysfs) {
-        if let Err(error) = saveconfig::build_skipped(sysfs, |_| true) {
-            output.error(&error);
-        }
+    if replaced || was_closed && !Fallback::left_closed() {
+        let built = saveconfig::build_skipped(sysfs, |_| true);
+        built.map_err(|error| error.and("the module serves the others"))?;
     }
     Ok(fallback)
 }

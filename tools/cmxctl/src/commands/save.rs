@@ -84,17 +84,17 @@ pub fn target(sysfs: &Sysfs, old: Result<Values>) -> Result<Values> {
     let Some(loaded) = sysfs.target_module() else {
         return old;
     };
-    let mut values = old.unwrap_or_default();
+    let (mut values, targets) = (old.unwrap_or_default(), lio::read(sysfs)?);
+    let is_closed = Fallback::left_closed() && (fallback.is_some() || targets.is_empty());
     match fallback {
         // A stand-in is nobody's choice, and one that was left closed has nothing to tell.
-        Some(Fallback { serving: false, .. }) if !values.is_empty() => return Ok(values),
+        _ if is_closed && !values.is_empty() => return Ok(values),
         Some(Fallback { serving: true, .. }) => {
             values.extend(module::chosen(sysfs, loaded)?);
             values.insert(field::MODULE, SRPT_RS.into());
         }
         _ => values.extend(module::chosen(sysfs, loaded)?),
     }
-    let targets = lio::read(sysfs)?;
     if module::named(&values) != Some(SRPT_RS) {
         values.remove(field::NO_FALLBACK);
     } else if !targets.is_empty() {

@@ -117,7 +117,13 @@ impl Source<'_> {
 
     fn target(&self, document: &Entries<'_>) -> Result<Values> {
         let Some((_, item)) = document.get("target") else {
-            return Ok(Values::new());
+            // A misspelt header must not pass for a file that chooses no module.
+            let chooses = |item: &Item<'_>| item.get_ref().get(field::MODULE).is_some();
+            let mut others = document.iter().filter(|(name, _)| *name != "rules");
+            return match others.find(|(_, (_, item))| chooses(item)) {
+                Some((_, (key, _))) => Err(self.fault(key, "module belongs in [target]".into())),
+                None => Ok(Values::new()),
+            };
         };
         self.check_version(document)?;
         self.values("target", item, field::TARGET)

@@ -32,6 +32,10 @@ fn note() -> PathBuf {
     Path::new(RUN_DIR).join("fallback")
 }
 
+fn read_note() -> Option<Value> {
+    serde_json::from_slice(&fs::read(note()).ok()?).ok()
+}
+
 /// Tells one load of `ib_srpt` from the next.
 fn instance(sysfs: &Sysfs) -> Option<u64> {
     Some(fs::metadata(sysfs.module(IB_SRPT)).ok()?.ino())
@@ -73,7 +77,7 @@ impl Fallback {
 
     /// Returns the last attempt, if it still describes the host.
     pub fn current(sysfs: &Sysfs) -> Option<Self> {
-        let record: Value = serde_json::from_slice(&fs::read(note()).ok()?).ok()?;
+        let record = read_note()?;
         let recorded = record["instance"].as_u64();
         let holds = match recorded {
             Some(_) => recorded == instance(sysfs),
@@ -85,8 +89,9 @@ impl Fallback {
         })
     }
 
-    pub fn left_closed(sysfs: &Sysfs) -> bool {
-        Self::current(sysfs).is_some_and(|fallback| !fallback.serving)
+    /// Whether the saved targets were left out. Loading `srpt_rs` by hand does not bring them.
+    pub fn left_closed() -> bool {
+        read_note().is_some_and(|record| record["instance"].is_null())
     }
 
     /// Runs `choose`, which ends any fallback if it has the chosen module serve.

@@ -223,25 +223,33 @@ fn remove_lun(parent: &Path, lun: &Lun) -> Result {
     sysfs::remove_dir(&dir)
 }
 
-/// Builds whatever is missing of `targets`.
+/// Builds whatever is missing of `targets`. One that fails stays closed, and stops no other.
 pub fn build(sysfs: &Sysfs, targets: &[Target]) -> Result {
-    let mut switches = Vec::new();
+    let (mut switches, mut result) = (Vec::new(), Ok(()));
     for target in targets {
-        let dir = ensure_dir(&ensure_dir(&sysfs.lio(), "srpt")?, &target.name)?;
-        write_attributes(&dir, &target.attributes)?;
-        for group in &target.groups {
-            let dir = ensure_dir(&dir, &group.name)?;
-            write_attributes(&dir, &group.attributes)?;
-            (group.luns.iter()).try_for_each(|lun| build_lun(&dir.join("lun"), lun))?;
-            for acl in &group.acls {
-                let dir = ensure_dir(&dir.join("acls"), &acl.name)?;
-                acl.luns.iter().try_for_each(|lun| build_lun(&dir, lun))?;
-            }
-            switches.extend(group.enabled.then(|| dir.join("enable")));
-        }
+        result = result.and(build_closed(sysfs, target).map(|files| switches.extend(files)));
     }
     // Last, because in ib_srpt one group opens the whole port.
-    switches.iter().try_for_each(|file| sysfs::write(file, "1"))
+    let enabled = switches.iter().map(|file| sysfs::write(file, "1"));
+    enabled.fold(result, Result::and)
+}
+
+/// Returns the `enable` files that are left to write.
+fn build_closed(sysfs: &Sysfs, target: &Target) -> Result<Vec<PathBuf>> {
+    let mut switches = Vec::new();
+    let dir = ensure_dir(&ensure_dir(&sysfs.lio(), "srpt")?, &target.name)?;
+    write_attributes(&dir, &target.attributes)?;
+    for group in &target.groups {
+        let dir = ensure_dir(&dir, &group.name)?;
+        write_attributes(&dir, &group.attributes)?;
+        (group.luns.iter()).try_for_each(|lun| build_lun(&dir.join("lun"), lun))?;
+        for acl in &group.acls {
+            let dir = ensure_dir(&dir.join("acls"), &acl.name)?;
+            acl.luns.iter().try_for_each(|lun| build_lun(&dir, lun))?;
+        }
+        switches.extend(group.enabled.then(|| dir.join("enable")));
+    }
+    Ok(switches)
 }
 
 fn build_lun(parent: &Path, lun: &Lun) -> Result {

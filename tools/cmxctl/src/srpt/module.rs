@@ -2,7 +2,7 @@
 
 //! Has one of the two modules serve, with given parameters and on a given port.
 
-use super::{lio, parameters, ports};
+use super::{access, lio, parameters, ports};
 use crate::{
     change::{self, Change},
     error::{Kind, Result},
@@ -47,17 +47,14 @@ pub fn restore(sysfs: &Sysfs, module: &'static str, wanted: &Values) -> Result {
         return change::atomically(|change| start(change, sysfs, module, &values));
     };
     let Some((value, conflict)) = conflict(sysfs, loaded, module, wanted, &values)? else {
+        let mut values = values;
+        values.retain(|key, _| wanted.contains_key(key));
         return change::atomically(|change| adjust(change, sysfs, module, &values));
     };
     kmod::find(module)?;
-    let obstacle = if !wanted.contains_key(field::MODULE) {
-        Some("unload it, or name a module in [target] to have it replaced")
-    } else if !in_use(&lio::read(sysfs)?) {
-        None
-    } else if loaded == module {
-        Some("initiators have sessions or reservations, so end those first")
-    } else {
-        Some("initiators have sessions or reservations, so use `cmxctl target switch`")
+    let obstacle = match wanted.contains_key(field::MODULE) {
+        true => obstacle(sysfs, loaded, module)?,
+        false => Some("unload it, or name a module in [target] to have it replaced".into()),
     };
     if let Some(obstacle) = obstacle {
         return value.blame(Err(Kind::Refused.because(conflict).and(obstacle)));
@@ -65,6 +62,36 @@ pub fn restore(sysfs: &Sysfs, module: &'static str, wanted: &Values) -> Result {
     let mut carried = chosen(sysfs, loaded)?;
     carried.extend(values);
     replace(sysfs, loaded, module, &carried)
+}
+
+/// Says why replacing `loaded` with `module` is a step for the operator to take.
+fn obstacle(sysfs: &Sysfs, loaded: &str, module: &str) -> Result<Option<String>> {
+    let targets = lio::read(sysfs)?;
+    let why = if in_use(&targets) {
+        Some("initiators have sessions or reservations".into())
+    } else if (loaded, module) == (SRPT_RS, IB_SRPT) {
+        access::widening(&targets, &current(sysfs, loaded)?)?
+    } else {
+        stranded(sysfs, &targets)?.into_iter().next()
+    };
+    Ok(why.map(|why| match loaded == module {
+        true => format!("{why}, so see to that first"),
+        false => format!("{why}, so use `cmxctl target switch`"),
+    }))
+}
+
+/// Names the targets that a module which is loaded now would find no port for.
+///
+/// Both modules go on serving a port whose GID changes, but only while they stay loaded.
+pub fn stranded(sysfs: &Sysfs, targets: &[lio::Target]) -> Result<Vec<String>> {
+    let ports = ports::present(sysfs)?;
+    let absent = targets
+        .iter()
+        .filter(|target| !ports::include(&ports, target));
+    let lines = absent.map(|lio::Target { name, .. }| {
+        format!("the target {name} would wait for its port, since none has that GID now")
+    });
+    Ok(lines.collect())
 }
 
 /// Finds a value of `wanted` that the `loaded` module cannot take, and says why.
@@ -107,8 +134,7 @@ fn spelled(
 
 fn in_use(targets: &[lio::Target]) -> bool {
     (targets.iter().flat_map(|target| &target.groups)).any(|group| {
-        group.acls.iter().any(|acl| acl.logged_in)
-            || (group.luns.iter()).any(|lun| lun.registered && lun.persistent.is_empty())
+        group.acls.iter().any(|acl| acl.logged_in) || group.luns.iter().any(|lun| lun.registered)
     })
 }
 
@@ -147,10 +173,17 @@ fn set_port(change: &mut Change<'_>, sysfs: &Sysfs, values: &Values) -> Result {
     change.write(port_file(sysfs), port)
 }
 
-/// Fails if `module` would refuse one of `targets` for want of its port.
-pub fn check_ports(sysfs: &Sysfs, module: &str, targets: &[lio::Target]) -> Result {
-    if module != IB_SRPT {
-        return Ok(());
+/// Fails if `module` would refuse one of `targets`, for an ACL's name or for want of its port.
+pub fn check_targets(sysfs: &Sysfs, module: &str, targets: &[lio::Target]) -> Result {
+    if module == SRPT_RS {
+        let groups = targets.iter().flat_map(|target| &target.groups);
+        let mut acls = groups.flat_map(|group| &group.acls);
+        return match acls.find(|acl| srp::names::Acl::parse(acl.name.as_bytes()).is_none()) {
+            Some(lio::Acl { name, .. }) => Err(Kind::Refused.because(format!(
+                "srpt_rs would refuse the ACL {name}, which no login can match; remove it"
+            ))),
+            None => Ok(()),
+        };
     }
     let ports = ports::present(sysfs)?;
     match targets
@@ -168,7 +201,7 @@ pub fn check_ports(sysfs: &Sysfs, module: &str, targets: &[lio::Target]) -> Resu
 pub fn replace(sysfs: &Sysfs, old: &'static str, new: &'static str, values: &Values) -> Result {
     let values = parameters::resolve(new, values)?;
     let (before, targets) = (current(sysfs, old)?, lio::read(sysfs)?);
-    check_ports(sysfs, new, &targets)?;
+    check_targets(sysfs, new, &targets)?;
     change::atomically(|change| {
         change.on_failure(|| serve(sysfs, old, &before, &targets));
         stop(sysfs, old)?;
@@ -194,9 +227,9 @@ fn serve(sysfs: &Sysfs, module: &str, values: &Values, targets: &[lio::Target]) 
     if port.is_some() && !sysfs.fabric().exists() {
         sysfs::make_dir(&sysfs.fabric())?;
     }
-    lio::build(sysfs, targets)?;
+    let built = lio::build(sysfs, targets);
     // Last, so that no initiator is turned away by a target that is half built.
-    port.map_or(Ok(()), |port| sysfs::write(&port_file(sysfs), &port.text))
+    built.and(port.map_or(Ok(()), |port| sysfs::write(&port_file(sysfs), &port.text)))
 }
 
 /// Returns the module that `values` names, if any.

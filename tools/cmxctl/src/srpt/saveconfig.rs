@@ -16,6 +16,7 @@ use serde_json::Value;
 use std::{
     fs,
     path::{Path, PathBuf},
+    slice,
 };
 
 /// Debian's place for the file, and everyone else's.
@@ -51,14 +52,16 @@ pub fn build_skipped(sysfs: &Sysfs, select: impl Fn(&Target) -> bool) -> Result<
         let backed = luns.any(|lun| lun.link.is_some());
         backed && select(target) && !sysfs.fabric().join(&target.name).exists()
     });
-    let names: Vec<_> = targets.iter().map(|target| target.name.clone()).collect();
-    if let Err(error) = lio::build(sysfs, &targets) {
-        for begun in lio::read(sysfs)?.iter().filter(|t| names.contains(&t.name)) {
-            lio::remove(sysfs, begun)?;
+    let mut result = Ok(());
+    for target in &targets {
+        if let Err(error) = lio::build(sysfs, slice::from_ref(target)) {
+            if let Some(begun) = lio::read(sysfs)?.iter().find(|t| t.name == target.name) {
+                lio::remove(sysfs, begun)?;
+            }
+            result = result.and(Err(error.at(format!("the saved target {}", target.name))));
         }
-        return Err(error);
     }
-    Ok(names)
+    result.map(|()| targets.into_iter().map(|target| target.name).collect())
 }
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {

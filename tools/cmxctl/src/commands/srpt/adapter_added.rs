@@ -31,7 +31,7 @@ impl AdapterAdded {
         let saved = store::previous(Path::new(store::DEFAULT_FILE)).target?;
         let serving = sysfs.target_module() == Some(IB_SRPT) && sysfs.fabric().exists();
         let mut created = Vec::new();
-        if serving && !saved.is_empty() && !Fallback::left_closed(sysfs) {
+        if serving && !saved.is_empty() && !Fallback::left_closed() {
             let mut ports = ports::present(sysfs)?;
             ports.retain(|port| port.adapter.as_ref() == Some(&self.guid));
             created = saveconfig::build_skipped(sysfs, |target| ports::include(&ports, target))?;

@@ -34,7 +34,7 @@ impl Load {
         let _lock = lock::acquire()?;
         let fallback = match store::previous(Path::new(store::DEFAULT_FILE)).target {
             Ok(saved) if saved.is_empty() && self.default == IB_SRPT => {
-                return kmod::load(sysfs, IB_SRPT, &self.options);
+                return Fallback::end(sysfs, || kmod::load(sysfs, IB_SRPT, &self.options));
             }
             _ if sysfs.target_module().is_some() => None,
             Ok(mut wanted) => {

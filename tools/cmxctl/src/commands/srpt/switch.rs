@@ -16,7 +16,10 @@ use crate::{
     sysfs::Sysfs,
 };
 use serde_json::json;
-use std::{collections::BTreeSet, path::PathBuf};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
 /// Move the SRP targets to the other module, now and for later boots
 ///
@@ -48,8 +51,11 @@ pub struct Switch {
 impl Switch {
     pub fn run(self, sysfs: &Sysfs, output: Output) -> Result {
         let new = self.module;
+        if self.file == Path::new("-") {
+            return Err(Kind::Invalid.because("--file must name a file"));
+        }
         let _lock = lock::acquire()?;
-        let (old, was_closed) = (sysfs.target_module(), Fallback::left_closed(sysfs));
+        let (old, was_closed) = (sysfs.target_module(), Fallback::left_closed());
         if old != Some(new) {
             kmod::find(new)?;
         }
@@ -58,13 +64,18 @@ impl Switch {
         values.insert(field::MODULE, new.into());
 
         let mut targets = lio::read(sysfs)?;
-        module::check_ports(sysfs, new, &targets)?;
+        module::check_targets(sysfs, new, &targets)?;
+        let has_live_targets = !targets.is_empty();
+        let mut changes = match old == Some(IB_SRPT) && new == SRPT_RS {
+            true => module::stranded(sysfs, &targets)?,
+            false => Vec::new(),
+        };
         if old.is_none() || was_closed {
             let mut saved = saveconfig::read(sysfs)?;
             saved.retain(|saved| targets.iter().all(|live| live.name != saved.name));
             targets.append(&mut saved);
         }
-        let changes = self.changes(sysfs, &targets, &values)?;
+        changes.extend(self.changes(sysfs, &targets, &values)?);
         let listed: String = (changes.iter().map(|line| printable(line) + ".\n")).collect();
         let result = json!({"from": old, "to": new, "changes": changes, "switched": !self.check});
         if self.check {
@@ -81,7 +92,10 @@ impl Switch {
             }
         }
 
-        values.remove(field::NO_FALLBACK);
+        // Without targets to judge by, a script may be yet to create the ACL that it is about.
+        if has_live_targets || new == IB_SRPT {
+            values.remove(field::NO_FALLBACK);
+        }
         if new == SRPT_RS {
             let why = access::widening(&targets, &parameters::resolve(new, &values)?)?;
             values.extend(why.map(|why| (field::NO_FALLBACK, why.into())));
@@ -100,9 +114,8 @@ impl Switch {
         if was_closed || old == Some(IB_SRPT) {
             let ports = ports::present(sysfs)?;
             let skipped = |target: &_| was_closed || !ports::include(&ports, target);
-            if let Err(error) = saveconfig::build_skipped(sysfs, skipped) {
-                output.error(&error);
-            }
+            let built = saveconfig::build_skipped(sysfs, skipped);
+            built.map_err(|error| error.and(format!("{new} serves the others")))?;
         }
         let file = printable(&self.file.display().to_string());
         let text = format!("{new} is the SRP target, and {file} says so for later boots.\n");
@@ -117,7 +130,7 @@ impl Switch {
         values: &Values,
     ) -> Result<Vec<String>> {
         let (old, new) = (sysfs.target_module(), self.module);
-        if old == Some(new) && !Fallback::left_closed(sysfs) || old.is_none() && new == SRPT_RS {
+        if old == Some(new) && !Fallback::left_closed() || old != Some(IB_SRPT) && new == SRPT_RS {
             return Ok(Vec::new());
         }
         let differences = access::differences(targets, &parameters::resolve(SRPT_RS, values)?)?;
