@@ -21,7 +21,7 @@ print(int(min(json.load(sys.stdin)["suites"]["hosts"]["metrics"][sys.argv[1]]["m
 		"read-4k-32/$1" <"$TMP/results.json"
 }
 
-attribution_and_verdicts() {
+attribution() {
 	python3 -m unittest --quiet tools.bench.test_bench
 }
 
@@ -46,5 +46,5 @@ a_target_in_use_is_left_alone() {
 	module_loaded ib_srpt
 }
 
-run_tests attribution_and_verdicts two_hosts_are_measured_and_left_clean \
+run_tests attribution two_hosts_are_measured_and_left_clean \
 	a_target_in_use_is_left_alone

@@ -30,11 +30,13 @@ class Preset:
 
 # The periods are prime, so that sampling cannot fall in step with the work. Shorter ones
 # overcharge deep stacks, whose unwinding eats into the next period.
+IO = ["read*", "write*", "sequential*", "login"]
 GUESTS = {
-    "rxe": Preset("rxe", True, ["read*", "write*", "login", "memory"], 3, 0.3, 100003),
+    "rxe": Preset("rxe", True, [*IO, "memory"], 3, 0.3, 100003),
     "sessions": Preset("rxe", True, ["growth", "sharing"], 2, 0.3),
-    "siw": Preset("siw", True, ["read*", "write*", "login"], 3, 0.2),
-    "wall": Preset("rxe", False, ["read*", "write*", "login"], 5, 0.5),
+    "disks": Preset("rxe", True, measure.DISK_MEASURES, 3, 0.2),
+    "siw": Preset("siw", True, IO, 3, 0.2),
+    "wall": Preset("rxe", False, IO, 5, 0.5),
 }
 HOSTS = Preset("", False, ["*"], 5, 5, 250007)
 

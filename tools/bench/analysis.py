@@ -74,6 +74,7 @@ def split(
             helper = "" if frame == stack[0] else f" > {stack[0].function}"
             functions[f"{layer}: {frame.function}{helper}"] += cost
     values["target_and_lio_ns"] = values["target_ns"] + values["lio_ns"]
+    values["with_backstore_ns"] = values["target_and_lio_ns"] + values["backstore_ns"]
     values["samples"] = samples.stacks.total()
     values["cut_stacks"] = sum(
         n for s, n in samples.stacks.items() if not layers.is_whole(s)

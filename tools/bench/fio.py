@@ -18,22 +18,33 @@ class Workload:
     depth: int
     profiled: int = 0
     """The length of its profile, in timed runs."""
+    kind: str = ""
+    """`sequential`, or the disk of `target.DISKS` that it runs on if not the first."""
 
     @property
     def name(self) -> str:
-        return f"{self.direction}-{self.size}-{self.depth}"
+        return f"{self.kind}-{self.direction}-{self.size}-{self.depth}".lstrip("-")
 
 
 WORKLOADS = [
-    Workload(direction, size, depth, profiled)
-    for size, depth, profiled in (
-        ("4k", 1, 0),
-        ("4k", 32, 4),
-        ("256k", 8, 2),
-        ("1m", 4, 0),
-    )
+    *(
+        Workload(direction, size, depth, profiled)
+        for size, depth, profiled in (
+            ("4k", 1, 0),
+            ("4k", 32, 4),
+            ("256k", 8, 2),
+            ("1m", 4, 0),
+        )
+        for direction in ("read", "write")
+    ),
+    Workload("write", "4k", 32, kind="sequential"),
+]
+CACHED = [
+    Workload(direction, "4k", depth, kind="cached")
+    for depth in (1, 32)
     for direction in ("read", "write")
 ]
+SLOW = Workload("read", "4k", 32, kind="slow")
 
 
 @dataclass(frozen=True)
@@ -79,9 +90,12 @@ def running(
         f" --time_based --runtime={round(seconds * 1000)}ms"
     )
     for work, disk in jobs:
+        order = "" if work.kind == "sequential" else "rand"
         command += (
-            f" --name={work.name} --filename={quote(disk)} --rw=rand{work.direction}"
+            f" --name={work.name} --filename={quote(disk)} --rw={order}{work.direction}"
             f" --bs={work.size} --iodepth={work.depth}"
+            # The same blocks again would come from the target's page cache.
+            f" --randrepeat={int(work != SLOW)}"
         )
     # Opening a disk sends a few commands too.
     flowing = commands_served() + 8 * len(jobs)

@@ -13,6 +13,7 @@ from .target import Portal
 @dataclass(frozen=True)
 class Sessions:
     disks: list[str]
+    """Each session's, in the order of their LUNs."""
     login_seconds: float
     """For all of them, from the first request to the end of the last SCSI scan."""
 
@@ -33,7 +34,7 @@ class Initiator:
         return [f"0x{n + 1:016x}{self._guid}" for n in range(count)]
 
     @contextmanager
-    def sessions(self, portal: Portal, count: int) -> Iterator[Sessions]:
+    def sessions(self, portal: Portal, count: int, luns: int = 1) -> Iterator[Sessions]:
         """Logs in `count` times, one after another, and out again at the end."""
         # The disks get written to, so they must all be the benchmark's own.
         if self._hosts(portal):
@@ -50,10 +51,16 @@ class Initiator:
             now = "echo ${EPOCHREALTIME/,/.}"
             start, end = self.shell.run(f"{now}\n{logins}\n{now}").split()
             hosts = self._hosts(portal)
-            wait_for("the disks", lambda: len(self._disks(hosts)) == count, 0.05)
+            wait_for("the disks", lambda: len(self._disks(hosts)) == count * luns, 0.05)
             yield Sessions(self._disks(hosts), float(end) - float(start))
         finally:
             self._log_out(self._hosts(portal))
+
+    def forbid_merges(self, disk: str) -> None:
+        """Makes each I/O reach the target by itself, even in a sequential run."""
+        self.shell.run(
+            f"echo 2 >/sys/block/{disk.removeprefix('/dev/')}/queue/nomerges"
+        )
 
     def _hosts(self, portal: Portal) -> list[int]:
         files = self.shell.run(
@@ -65,7 +72,7 @@ class Initiator:
 
     def _disks(self, hosts: list[int]) -> list[str]:
         patterns = " ".join(
-            f"/sys/class/scsi_device/{n}:0:0:0/device/block/*" for n in hosts
+            f"/sys/class/scsi_device/{n}:0:0:*/device/block/*" for n in hosts
         )
         return self.shell.run(
             f'for d in {patterns}; do d="/dev/${{d##*/}}"; [ ! -b "$d" ] || echo "$d"; done'

@@ -22,7 +22,13 @@ LOGINS = 10
 BUSY = fio.Workload("read", "4k", 32)
 QUIET = fio.Workload("read", "4k", 1)
 BURST = fio.Workload("read", "1m", 4)
-MEASURES = [work.name for work in fio.WORKLOADS] + [
+DISK_MEASURES = [work.name for work in (*fio.CACHED, fio.SLOW)] + [
+    "two-luns",
+    "beside-slow",
+]
+MEASURES = [
+    *(work.name for work in fio.WORKLOADS),
+    *DISK_MEASURES,
     "login",
     "memory",
     "sharing",
@@ -89,10 +95,18 @@ class Runner:
                     self.turn.symbols = symbols.name
                 with self.initiator.sessions(portal, 1) as sessions:
                     fio.run(self.initiator.shell, [(BUSY, sessions.disks[0])], warm_up)
+                    self.initiator.forbid_merges(sessions.disks[0])
                     for work in workloads:
                         self._io(work, sessions.disks[0])
                 if "login" in wanted:
                     self._login(portal)
+        if set(DISK_MEASURES) & set(wanted):
+            luns = len(target.DISKS)
+            with (
+                self._serve(1, luns) as portal,
+                self.initiator.sessions(portal, 1, luns) as sessions,
+            ):
+                self._disks({n: sessions.disks[i] for n, i in target.LUNS.items()})
         if "memory" in wanted or "growth" in wanted:
             self._idle(FEW)
         if "growth" in wanted:
@@ -100,9 +114,11 @@ class Runner:
         if "sharing" in wanted:
             self._sharing()
 
-    def _serve(self, count: int) -> AbstractContextManager[target.Portal]:
+    def _serve(
+        self, count: int, luns: int = 1
+    ) -> AbstractContextManager[target.Portal]:
         module = self.plan.targets[self.turn.side]
-        return target.serve(module, self.link, self.initiator.names(count))
+        return target.serve(module, self.link, self.initiator.names(count), luns)
 
     def _note(self, measure: str, **values: float) -> None:
         self.turn.values |= {
@@ -154,6 +170,27 @@ class Runner:
         # The initiator splits a large I/O into several commands.
         share = commands / (target.commands_served() - first)
         self.turn.profiles[work.name].operations = round(share * outcome.ios)
+
+    def _disks(self, disks: dict[str, str]) -> None:
+        """The measures on files and on several LUNs, which share one channel."""
+        wanted, shell = self.plan.measures, self.initiator.shell
+        seconds = self.plan.seconds
+        target.fill_cache()
+        for work in (work for work in fio.CACHED if work.name in wanted):
+            self._io(work, disks["cached"])
+        if "two-luns" in wanted:
+            half = replace(BUSY, depth=BUSY.depth // 2)
+            both = fio.run(shell, [(half, disks[""]), (half, disks["second"])], seconds)
+            self._note("two-luns", iops=sum(outcome.iops for outcome in both))
+        slow = (fio.SLOW, disks["slow"])
+        if fio.SLOW.name in wanted:
+            [outcome] = fio.run(shell, [slow], 3 * seconds)
+            most = fio.SLOW.depth / target.SLOW_SECONDS
+            self._note(fio.SLOW.name, iops=outcome.iops, disk_share=outcome.iops / most)
+        if "beside-slow" in wanted:
+            [alone] = fio.run(shell, [(QUIET, disks[""])], seconds)
+            beside, _ = fio.run(shell, [(QUIET, disks[""]), slow], 3 * seconds)
+            self._note("beside-slow", iops=beside.iops, kept=beside.iops / alone.iops)
 
     def _login(self, portal: target.Portal) -> None:
         def cycle() -> Sessions:
@@ -239,7 +276,7 @@ def measure(plan: Plan, link: Link, initiator: Initiator, directory: Path) -> No
     directory.mkdir(parents=True)
     described = environment(plan, link, initiator)
     turns = []
-    with target.backstore():
+    with target.backstores():
         for number in range(plan.rounds):
             # Each target goes first in every other round, which cancels drift.
             for side in (number % 2, 1 - number % 2):

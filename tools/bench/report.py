@@ -4,10 +4,8 @@
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import asdict
 
 from .analysis import Metric, Suite
-from .goals import verdicts
 
 LABELS = {
     "iops": "IOPS",
@@ -25,6 +23,9 @@ LABELS = {
     "scheduler_ns": "  scheduler",
     "other_ns": "  other",
     "target_and_lio_ns": "target and LIO, {cpu}",
+    "with_backstore_ns": "  with the backstore",
+    "disk_share": "share of the disk's own",
+    "kept": "share of its IOPS alone",
     "samples": "samples",
     "cut_stacks": "  not fully unwound",
     "per_s": "logins per second",
@@ -93,18 +94,11 @@ def text(suites: dict[str, Suite], top: int) -> str:
     lines = [
         line for name, suite in suites.items() for line in _suite(name, suite, top)
     ]
-    lines.append("== Goals")
-    lines += (
-        f"{'met' if v.met else 'MISSED':<8}{v.suite:<10}{v.metric:<34}"
-        f"{v.value:>6.3f}  {v.sense} {v.limit:.3f}"
-        for v in verdicts(suites)
-    )
     return "\n".join(lines)
 
 
 def to_json(suites: dict[str, Suite]) -> str:
     results = {
-        "goals": list(map(asdict, verdicts(suites))),
         "suites": {
             name: {
                 "plan": suite.plan,

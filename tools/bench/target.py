@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Loads one of the targets on this host and exports a null_blk disk through it."""
+"""Loads one of the targets on this host and exports null_blk disks through it."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -16,7 +16,39 @@ SERVICE_PORT = 5555
 BUILD_DIR = Path(os.environ.get("BUILD_DIR", "build/modules"))
 CONFIGFS = Path("/sys/kernel/config")
 FABRIC = CONFIGFS / "target/srpt"
-BACKSTORE = CONFIGFS / "target/core/iblock_4791/bench"
+CORE = CONFIGFS / "target/core"
+SLOW_SECONDS = 0.005
+
+
+@dataclass(frozen=True)
+class Disk:
+    """A null_blk disk, which stores nothing, and the backstore on it."""
+
+    name: str
+    backend: str
+    settings: tuple[tuple[str, int], ...] = ()
+
+    @property
+    def device(self) -> str:
+        return f"srpbench{self.name}"
+
+    @property
+    def backstore(self) -> Path:
+        return CORE / f"{self.backend}_4791/bench{self.name}"
+
+
+# In the order of their LUNs.
+DISKS = (
+    Disk("", "iblock"),
+    Disk("second", "iblock"),
+    Disk("cached", "fileio", (("size", 16),)),
+    Disk(
+        "slow",
+        "fileio",
+        (("irqmode", 2), ("completion_nsec", round(SLOW_SECONDS * 1e9))),
+    ),
+)
+LUNS = {disk.name: lun for lun, disk in enumerate(DISKS)}
 
 
 def _mkdir(undo: ExitStack, path: Path) -> Path:
@@ -52,26 +84,44 @@ def loaded_targets() -> list[str]:
     return [name for name in TARGETS if Path("/sys/module", name).exists()]
 
 
+def _add_disk(undo: ExitStack, disk: Disk) -> None:
+    directory = _mkdir(undo, CONFIGFS / "nullb" / disk.device)
+    for name, value in (*disk.settings, ("power", 1)):
+        (directory / name).write_text(str(value))
+    path = f"/dev/{disk.device}"
+    control = {
+        "iblock": f"udev_path={path}",
+        "fileio": f"fd_dev_name={path},fd_buffered_io=1",
+    }
+    (_mkdir(undo, disk.backstore) / "control").write_text(control[disk.backend])
+    (disk.backstore / "enable").write_text("1")
+
+
 @contextmanager
-def backstore() -> Iterator[None]:
-    """The disk that both targets export. It stores nothing."""
+def backstores() -> Iterator[None]:
+    """The disks that both targets export."""
     if loaded := loaded_targets():
         raise BenchError(f"{loaded[0]} is loaded and may be in use; unload it first")
     LOCAL.run(
         f"""modprobe null_blk nr_devices=0
-        modprobe target_core_iblock
+        modprobe -a target_core_iblock target_core_file
         mountpoint -q {CONFIGFS} || mount -t configfs none {CONFIGFS}"""
     )
     with ExitStack() as undo:
-        (_mkdir(undo, CONFIGFS / "nullb/srpbench") / "power").write_text("1")
-        _mkdir(undo, BACKSTORE.parent)
-        (_mkdir(undo, BACKSTORE) / "control").write_text("udev_path=/dev/srpbench")
-        (BACKSTORE / "enable").write_text("1")
+        for parent in {disk.backstore.parent for disk in DISKS}:
+            _mkdir(undo, parent)
+        for disk in DISKS:
+            _add_disk(undo, disk)
         yield
 
 
+def fill_cache() -> None:
+    Path("/dev", DISKS[LUNS["cached"]].device).read_bytes()
+
+
 def commands_served() -> int:
-    return int((BACKSTORE / "statistics/scsi_lu/num_cmds").read_text())
+    counters = (disk.backstore / "statistics/scsi_lu/num_cmds" for disk in DISKS)
+    return sum(int(counter.read_text()) for counter in counters)
 
 
 @dataclass(frozen=True)
@@ -83,8 +133,10 @@ class Portal:
 
 
 @contextmanager
-def serve(module: str, link: Link, initiators: Iterable[str]) -> Iterator[Portal]:
-    """Serves the backstore with `module`'s default settings."""
+def serve(
+    module: str, link: Link, initiators: Iterable[str], luns: int = 1
+) -> Iterator[Portal]:
+    """Serves the first `luns` disks with `module`'s default settings."""
     with ExitStack() as undo:
         _load(undo, module)
         _mkdir(undo, FABRIC)
@@ -95,11 +147,12 @@ def serve(module: str, link: Link, initiators: Iterable[str]) -> Iterator[Portal
         listener.write_text(str(SERVICE_PORT))
         undo.callback(listener.write_text, "0")
         group = _mkdir(undo, _mkdir(undo, FABRIC / f"0x{link.gid}") / "tpgt_1")
-        _link(undo, group / "lun/lun_0", BACKSTORE)
-        for name in initiators:
-            _link(
-                undo, _mkdir(undo, group / "acls" / name) / "lun_0", group / "lun/lun_0"
-            )
+        acls = [_mkdir(undo, group / "acls" / name) for name in initiators]
+        for number, disk in enumerate(DISKS[:luns]):
+            lun = group / f"lun/lun_{number}"
+            _link(undo, lun, disk.backstore)
+            for acl in acls:
+                _link(undo, acl / lun.name, lun)
         (group / "enable").write_text("1")
         undo.callback((group / "enable").write_text, "0")
 

@@ -5,8 +5,7 @@ import unittest
 from collections import Counter
 
 from . import layers
-from .analysis import Metric, Samples, split
-from .goals import Goal, judge
+from .analysis import Samples, split
 from .perf import Frame, Stack, Symbols
 from .shell import BenchError, Shell
 
@@ -88,18 +87,6 @@ class Attribution(unittest.TestCase):
 
     def test_hidden_addresses_are_refused(self) -> None:
         self.assertRaisesRegex(BenchError, "kptr_restrict", Symbols, "0 T a\n0 T b\n")
-
-
-class Goals(unittest.TestCase):
-    def test_only_the_baselines_noise_moves_a_limit(self) -> None:
-        for rounds, within_noise, met in (
-            (([90.0, 100.0, 110.0], [95.0] * 3), True, True),
-            (([90.0, 100.0, 110.0], [95.0] * 3), False, False),
-            (([90.0, 100.0, 110.0], [89.0] * 3), True, False),
-            (([100.0] * 3, [10.0, 95.0, 200.0]), True, False),
-        ):
-            verdict = judge(Goal("", "", "at least", 1, within_noise), Metric(rounds))
-            self.assertEqual(verdict and verdict.met, met, rounds)
 
 
 class Shells(unittest.TestCase):
