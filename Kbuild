@@ -13,7 +13,7 @@ include $(src)/rust/crates.mk
 
 # The library crates that rdma_cmx.ko carries and exports to the other modules.
 cmx-libs := rust/logic/logic.o rust/bindings/sys.o rust/bindings/shims.o \
-	    rust/support/support.o rust/rdma/rdma.o
+	    rust/bindings/trace.o rust/support/support.o rust/hooks/hooks.o rust/rdma/rdma.o
 
 obj-$(CONFIG_RDMA_CMX) += rdma_cmx.o
 rdma_cmx-y := $(cmx-libs) rust/cmx/cmx.o rust/bindings/exports.o
@@ -26,9 +26,10 @@ srpt_rs-y += rust/bindings/same_build.o
 $(call cmx-crate,rust/logic/logic.o)
 $(call cmx-crate,rust/bindings/sys.o)
 $(call cmx-crate,rust/support/support.o,logic sys)
-$(call cmx-crate,rust/rdma/rdma.o,logic sys support)
-$(call cmx-crate,rust/capi/capi.o,logic sys support rdma)
-$(call cmx-crate,rust/cmx/cmx.o,logic support rdma)
+$(call cmx-crate,rust/hooks/hooks.o,logic sys support)
+$(call cmx-crate,rust/rdma/rdma.o,logic sys support hooks)
+$(call cmx-crate,rust/capi/capi.o,logic sys support hooks rdma)
+$(call cmx-crate,rust/cmx/cmx.o,logic support hooks rdma)
 $(call cmx-crate,rust/srp/srp.o)
 $(call cmx-crate,rust/engine/engine.o,logic srp)
 $(call cmx-crate,rust/lio/lio.o,sys support)

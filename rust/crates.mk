@@ -21,7 +21,7 @@ endef
 
 # Rust symbols carry no version, so rdma_cmx.ko exports one that is named after
 # the shared sources. A module that links rust/bindings/same_build.c needs it.
-cmx-shared := $(addprefix $(cmx-src)/rust/,logic bindings support rdma)
+cmx-shared := $(addprefix $(cmx-src)/rust/,logic bindings support hooks rdma)
 cmx-hash := $(shell find $(cmx-shared) -name target -prune -o -name '*_generated.*' -o \
 	-name '*.rs' -print -o -name '*.[ch]' -print | LC_ALL=C sort | xargs cat | \
 	sha256sum | cut -c-12)

@@ -2,7 +2,7 @@
 #
 # With CMX_RUSTDOC=DIR, also documents the library crates into DIR.
 
-cmx-documented := $(foreach crate,logic srp engine support rdma lio, \
+cmx-documented := $(foreach crate,logic srp engine support hooks rdma lio, \
 	$(patsubst $(src)/%.rs,%.doc,$(wildcard $(src)/rust/$(crate)/$(crate).rs)))
 always-m += $(cmx-documented)
 

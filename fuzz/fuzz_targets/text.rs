@@ -23,7 +23,12 @@ fuzz_target!(|text: &[u8]| {
     round_trip(text, Retries::parse);
     round_trip(text, Timers::parse);
     round_trip(text, DeviceName::parse);
-    round_trip(text, Prefix::parse);
+    round_trip(text, rules::ports);
+    round_trip(text, rules::destinations);
+    round_trip(text, logic::backoff::Pacing::parse);
+    for knob in logic::transport::Knob::ALL {
+        round_trip(text, |text| knob.parse(text));
+    }
     let _ = rules::optional(text, rules::ANY, Prefix::parse);
     for hexadecimal in [false, true] {
         if let Ok(value) = kstrto::number(text, hexadecimal) {

@@ -28,7 +28,7 @@ fuzz_target!(|input: &[u8]| {
     }
     sense(bytes, d.into());
     datagram(bytes);
-    logic::rules::Request::new(b"rxe0", u64::from(word), bytes);
+    logic::record::Refusal::decode(bytes, b"", word as u16);
 });
 
 fn logins(bytes: &[u8]) {

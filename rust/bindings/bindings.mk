@@ -29,6 +29,8 @@ $(obj)/rust/bindings/sys.o: $(obj)/rust/bindings/sys_generated.rs
 # The shims are declared by their definitions, which bindgen reads.
 CFLAGS_rust/bindings/shims.o := -Wno-missing-prototypes -Wno-missing-declarations
 
+CFLAGS_rust/bindings/trace.o := -I $(src)/rust/bindings
+
 quiet_cmd_cmx_exports = EXPORTS $@
       cmd_cmx_exports = $(NM) -p --defined-only $(real-prereqs) | \
 	awk '$$2 ~ /^[TRDB]$$/ && $$3 ~ /^(_R|cmx_shim_)/ { print "CMX_EXPORT(" $$3 ");" }' > $@

@@ -5,8 +5,10 @@
  * pull in.
  */
 
+#include "shims/ftrace.c"
 #include "shims/kernel.c"
 #include "shims/lio.c"
 #include "shims/probe.c"
 #include "shims/rdma.c"
 #include "shims/tcp.c"
+#include "shims/tracepoints.c"

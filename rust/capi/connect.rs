@@ -21,7 +21,7 @@ fn run(
 ) -> c_int {
     from_result(|| {
         let timers = timers.map(timers_of).transpose()?;
-        rdma::tuning::with_timers(id, timers, || to_result(connect()))?;
+        hooks::with_timers(id, timers, || to_result(connect()))?;
         Ok(0)
     })
 }

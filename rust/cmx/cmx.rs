@@ -2,11 +2,12 @@
 
 //! `rdma_cmx.ko`: knobs, rules and statistics for RDMA connection management.
 //!
-//! This crate is the operator's view of the `rdma` crate: it parses and shows, and keeps no setting
-//! of its own. `Documentation/ABI/testing/` describes every file.
+//! This crate is the operator's view of the `hooks` and `rdma` crates: it parses and shows, and
+//! keeps no setting of its own. `Documentation/ABI/testing/` describes every file.
 
 #![forbid(unsafe_code)]
 
+mod adapters;
 mod devices;
 mod files;
 mod iwarp;
@@ -34,11 +35,13 @@ struct Cmx {
     statistics: Directory,
     devices: rdma::Watch,
     core: rdma::Core,
+    hooks: hooks::Hooks,
 }
 
 impl kernel::InPlaceModule for Cmx {
     fn init(module: &'static ThisModule) -> impl PinInit<Self, Error> {
         try_pin_init!(Self {
+            hooks: hooks::Hooks::start()?,
             core: rdma::Core::start()?,
             devices: devices::register(module)?,
             statistics: statistics::register(module)?,

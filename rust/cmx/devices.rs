@@ -1,13 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Each adapter's limits, which the RDMA core shows nowhere: `/sys/module/rdma_cmx/devices/`.
+//! Each adapter's limits and the counts of its connections: `/sys/module/rdma_cmx/devices/`.
 
+use crate::adapters;
 use core::fmt::{self, Write};
+use hooks::record;
 use kernel::{
     new_mutex,
     prelude::*,
     sync::{Arc, Mutex},
 };
+use logic::record::Side;
 use rdma::{Device, Watch, Watcher};
 use support::{
     sysfs::{Directory, File},
@@ -23,9 +26,19 @@ macro_rules! limit {
     };
 }
 
-static FILES: [File<Device>; 13] = [
+static FILES: [File<Device>; 15] = [
     File::new(c"name", |device, out| writeln!(out, "{}", device.name())),
     File::new(c"active_mtu", show_mtus),
+    File::new(c"connects", |device, out| {
+        write!(
+            out,
+            "{}",
+            record::tally(Some(device.index()), Side::Connect)
+        )
+    }),
+    File::new(c"accepts", |device, out| {
+        write!(out, "{}", record::tally(Some(device.index()), Side::Accept))
+    }),
     limit!(max_qp),
     limit!(max_qp_wr),
     limit!(max_cqe),
@@ -56,6 +69,7 @@ struct Devices {
 
 impl Devices {
     fn add(&self, device: &Device) -> Result {
+        record::add_device(device.index())?;
         // Not the name, which can change.
         let index = support::text::Text::<12>::new(device.index());
         let source = Arc::new(device.clone(), GFP_KERNEL)?;
@@ -69,6 +83,7 @@ impl Devices {
 
 impl Watcher for Devices {
     fn added(&self, device: &Device) {
+        adapters::pin(device);
         if self.add(device).is_err() {
             support::log!(pr_warn, "cannot show the limits of {}", device.name());
         }
@@ -76,6 +91,8 @@ impl Watcher for Devices {
 
     fn removed(&self, device: &Device) {
         self.children.lock().retain(|(one, _)| one != device);
+        record::remove_device(device.index());
+        hooks::rules::unpin(device.index());
     }
 }
 

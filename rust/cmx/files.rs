@@ -2,12 +2,14 @@
 
 //! What the writable files have in common: how they are declared, and how they refuse a value.
 
-use core::fmt::Display;
+use core::fmt::{self, Display};
 use kernel::prelude::*;
 use logic::{
+    backoff::PacingError,
     parse::{Fault, NumberError},
-    rules::{DeviceNameError, PrefixError},
+    rules::{DeviceNameError, ListError, PrefixError},
     timers::TimersError,
+    transport::KnobError,
 };
 use support::text::Escaped;
 
@@ -44,6 +46,23 @@ impl Refusal for TimersError {
     }
 }
 
+impl Refusal for KnobError {
+    fn errno(&self) -> Error {
+        self.number.errno()
+    }
+}
+
+impl<E: Refusal> Refusal for ListError<E> {
+    fn errno(&self) -> Error {
+        match self {
+            Self::Value(error) => error.errno(),
+            Self::TooMany => E2BIG,
+        }
+    }
+}
+
+impl Refusal for PacingError {}
+
 impl Refusal for PrefixError {}
 
 impl Refusal for DeviceNameError {}
@@ -79,4 +98,16 @@ pub(crate) fn show<T, V: Display>(
     use core::fmt::Write;
 
     support::text::render(page, |out| writeln!(out, "{}", value(data)))
+}
+
+/// Shows a value, or the word that stands for its absence.
+pub(crate) struct Or<T>(pub(crate) Option<T>, pub(crate) &'static str);
+
+impl<T: Display> Display for Or<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Some(value) => value.fmt(f),
+            None => f.write_str(self.1),
+        }
+    }
 }

@@ -6,11 +6,15 @@
 #![cfg_attr(not(any(test, CONFIG_RUST)), no_std)]
 #![forbid(unsafe_code)]
 
+pub mod backoff;
 pub mod parse;
+pub mod policy;
+pub mod record;
 pub mod rules;
 #[cfg(not(CONFIG_RUST))]
 pub mod storm;
 pub mod timers;
+pub mod transport;
 
 pub mod credits;
 pub mod depth;

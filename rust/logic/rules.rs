@@ -1,77 +1,78 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Rules that choose CM timers by device, service port and destination.
+//! Rules that choose a connection's settings by device, service port and peer.
 //!
-//! Of the rules that [match](Rule::matches) a [`Request`], the one with the greatest
-//! [`Specificity`] wins, and [`Rule::timers`] fills what it leaves unset from the host's values.
+//! [`select`] finds the rule that wins a [`Request`], and [`Rule::policy`] fills what that rule
+//! leaves unset from the host's values.
 
+mod index;
+mod list;
 mod prefix;
 mod request;
 
+pub use index::{select, Key};
+pub use list::{List, ListError, MAX_VALUES};
 pub use prefix::{Prefix, PrefixError};
 pub use request::Request;
 
-use crate::timers::{Retries, Timeout, Timers};
+use crate::{
+    backoff::Pacing,
+    parse::{self, NumberError},
+    policy::Policy,
+    timers::{Retries, Timeout, Timers},
+    transport::Transport,
+};
 use core::fmt;
 
 /// The word for a condition that every request meets.
 pub const ANY: &str = "any";
 
-/// The word for a timer that follows the host-wide value.
+/// The word for a setting that is left to the host-wide value, or there to the program.
 pub const INHERIT: &str = "inherit";
 
-/// Conditions on a request, and the timers for requests that meet them all.
+/// Conditions on a connection, and the settings for connections that meet them all.
 ///
 /// The default rule matches everything and changes nothing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Rule {
-    /// The local RDMA device.
+    /// The local RDMA device or netdev.
     pub device: Option<DeviceName>,
-    /// The service port at the destination.
-    pub port: Option<u16>,
-    /// The destination's address.
-    pub destination: Option<Prefix>,
+    /// The service ports.
+    pub ports: Option<List<u16>>,
+    /// The peer's addresses.
+    pub destinations: Option<List<Prefix>>,
     /// The timeout, if not the host's.
     pub timeout: Option<Timeout>,
     /// The retry count, if not the host's.
     pub retries: Option<Retries>,
+    /// The queue pair's settings that are not the host's.
+    pub transport: Transport,
+    /// The pacing, if not the host's.
+    pub pacing: Option<Pacing>,
 }
 
 impl Rule {
-    /// Returns whether `request` meets every condition.
-    pub fn matches(&self, request: &Request<'_>) -> bool {
-        let reaches = |prefix: &Prefix| request.destination.is_some_and(|to| prefix.contains(to));
-
-        self.port.is_none_or(|port| port == request.port)
-            && self.destination.as_ref().is_none_or(reaches)
-            && (self.device.as_ref()).is_none_or(|name| name.as_bytes() == request.device)
-    }
-
-    /// Returns this rule's rank among rules that match the same request.
-    pub fn specificity(&self) -> Specificity {
-        Specificity {
-            prefix_bits: self.destination.map(Prefix::bits),
-            port: self.port.is_some(),
-            device: self.device.is_some(),
-        }
-    }
-
-    /// Returns the timers that this rule gives on a host set to `host`.
-    pub fn timers(&self, host: Timers) -> Timers {
-        Timers {
-            timeout: self.timeout.unwrap_or(host.timeout),
-            retries: self.retries.unwrap_or(host.retries),
+    /// Returns the settings that this rule gives on a host set to `host`.
+    pub fn policy(&self, host: Policy) -> Policy {
+        Policy {
+            timers: Timers {
+                timeout: self.timeout.unwrap_or(host.timers.timeout),
+                retries: self.retries.unwrap_or(host.timers.retries),
+            },
+            transport: self.transport.or(host.transport),
+            pacing: self.pacing.unwrap_or(host.pacing),
         }
     }
 }
 
-/// How narrow a rule is: a longer prefix counts first, then naming a port, then naming a device.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Specificity {
-    // The derived order compares the fields from the top.
-    prefix_bits: Option<u8>,
-    port: bool,
-    device: bool,
+/// Parses the service ports of a rule.
+pub fn ports(text: &[u8]) -> Result<List<u16>, ListError<NumberError>> {
+    List::parse(text, |text| parse::narrow(text, 1..=u16::MAX))
+}
+
+/// Parses the destinations of a rule.
+pub fn destinations(text: &[u8]) -> Result<List<Prefix>, ListError<PrefixError>> {
+    List::parse(text, Prefix::parse)
 }
 
 /// Parses one field of a rule: `None` for the word `unset`, otherwise whatever `parse` makes of it.
@@ -90,7 +91,7 @@ pub fn optional<T, E>(
     }
 }
 
-/// The name of an RDMA device, which need not exist yet.
+/// The name of an RDMA device or a netdev, which need not exist yet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct DeviceName {
     bytes: [u8; Self::MAX_LEN],

@@ -192,6 +192,16 @@ impl Port {
         self.number
     }
 
+    /// The name of the port's netdev, which is empty if it has none.
+    pub fn netdev_name(&self) -> Text<17> {
+        let mut name = [0; 16];
+        // SAFETY: The device is alive and has this port, and the name has `IFNAMSIZ` bytes.
+        unsafe {
+            sys::ib_port_netdev_name(self.device().as_raw(), self.number(), name.as_mut_ptr())
+        };
+        Text::from_bytes(&name)
+    }
+
     /// How the port carries RDMA.
     pub fn transport(&self) -> Transport {
         let raw = self.device.as_raw();
@@ -347,8 +357,14 @@ impl Drop for Watch {
     }
 }
 
+/// Calls `visit` with each device. None comes or goes meanwhile. Not for a [`Watcher`] to call.
+pub fn each(visit: impl FnMut(&Device)) {
+    let _watchers = WATCHERS.lock();
+    for_each_device(visit);
+}
+
 /// The caller holds `WATCHERS`, which keeps the list still while `DEVICES` is free for lookups.
-fn for_each_device(visit: impl Fn(&Device)) {
+fn for_each_device(mut visit: impl FnMut(&Device)) {
     (0..)
         .map_while(|index| {
             DEVICES

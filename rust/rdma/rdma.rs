@@ -27,7 +27,6 @@ mod recv;
 pub mod settings;
 mod srq;
 pub mod stats;
-pub mod tuning;
 
 pub use buffer::Buffer;
 pub use cm::{Acceptor, Address, Connection, Listener, Origin, PrivateData, Request, Route, State};
@@ -47,7 +46,6 @@ pub struct Core {
     // Dropped first: its connections hold their devices.
     _pacer: cm::pacer::Pacer,
     _devices: device::Client,
-    _tuning: tuning::Tuning,
 }
 
 impl Core {
@@ -56,7 +54,6 @@ impl Core {
         Ok(Self {
             _pacer: cm::pacer::Pacer::start()?,
             _devices: device::Client::register()?,
-            _tuning: tuning::Tuning::start()?,
         })
     }
 }

@@ -2,34 +2,8 @@
 
 //! Host-wide statistics.
 
-use kernel::sync::atomic::{Atomic, Relaxed};
+use support::counter::Counter;
 
-/// A count of events, or of things that are waiting.
-pub struct Counter(Atomic<u64>);
-
-impl Counter {
-    const fn new() -> Self {
-        Self(Atomic::new(0))
-    }
-
-    /// The current count.
-    pub fn get(&self) -> u64 {
-        self.0.load(Relaxed)
-    }
-
-    /// Counts one more.
-    pub fn increment(&self) {
-        self.0.add(1, Relaxed);
-    }
-
-    /// Counts one less.
-    pub fn decrement(&self) {
-        self.0.fetch_sub(1, Relaxed);
-    }
-}
-
-/// Connection requests whose timers were changed.
-pub static REQUESTS_TUNED: Counter = Counter::new();
 /// Requests that listeners hold and have not answered.
 pub static BACKLOG_DEPTH: Counter = Counter::new();
 /// Requests that found a listener's backlog full.

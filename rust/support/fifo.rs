@@ -141,14 +141,6 @@ impl<T> Fifo<T> {
         Some(item)
     }
 
-    /// Calls `visit` for each item, in order.
-    pub fn for_each(&mut self, mut visit: impl FnMut(&mut T)) {
-        self.extract(|item| {
-            visit(item);
-            false
-        });
-    }
-
     /// Moves the items that `pick` chooses to a new queue. Both keep their order.
     pub fn extract(&mut self, mut pick: impl FnMut(&mut T) -> bool) -> Self {
         let mut picked = Self::new();

@@ -3,6 +3,7 @@
 //! Safe kernel facilities that the `kernel` crate lacks.
 
 pub mod clock;
+pub mod counter;
 pub mod exclusion;
 pub mod fifo;
 pub mod global;
@@ -11,8 +12,8 @@ pub mod log;
 pub mod net;
 pub mod pages;
 pub mod param;
-pub mod probe;
 pub mod quota;
+pub mod spin;
 pub mod sysfs;
 pub mod text;
 pub mod wait_group;

@@ -58,6 +58,13 @@ impl<const N: usize> Text<N> {
         Self(buf)
     }
 
+    /// Copies `bytes`. What does not fit is left out.
+    pub fn from_bytes(bytes: &[u8]) -> Self {
+        let (mut buf, len) = ([0; N], bytes.len().min(N - 1));
+        buf[..len].copy_from_slice(&bytes[..len]);
+        Self(buf)
+    }
+
     /// The text with its terminator.
     pub fn as_c_str(&self) -> &CStr {
         CStr::from_bytes_until_nul(&self.0).unwrap_or_default()
@@ -84,5 +91,33 @@ impl Display for Escaped<'_> {
             Some((head, [_, ..])) => write!(f, "{}...", head.escape_ascii()),
             _ => write!(f, "{}", self.0.escape_ascii()),
         }
+    }
+}
+
+/// Shows bytes as one word, with a backslash, a blank and all but printable ASCII as `\xNN`.
+pub struct Word<'a>(pub &'a [u8]);
+
+impl Word<'_> {
+    fn is_plain(byte: &u8) -> bool {
+        byte.is_ascii_graphic() && *byte != b'\\'
+    }
+
+    /// The word as a C string. It takes up to four bytes for each of its own.
+    pub fn to_text<const N: usize>(&self) -> Text<N> {
+        match self.0.iter().all(Self::is_plain) {
+            true => Text::from_bytes(self.0),
+            false => Text::new(self),
+        }
+    }
+}
+
+impl Display for Word<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0
+            .iter()
+            .try_for_each(|byte| match Self::is_plain(byte) {
+                true => f.write_char(char::from(*byte)),
+                false => write!(f, "\\x{byte:02x}"),
+            })
     }
 }

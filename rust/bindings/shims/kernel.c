@@ -127,3 +127,23 @@ unsigned int cmx_shim_num_cpu_nodes(void)
 {
 	return num_node_state(N_CPU);
 }
+
+unsigned long cmx_shim_local_irq_save(void)
+{
+	unsigned long flags;
+
+	local_irq_save(flags);
+	return flags;
+}
+
+void cmx_shim_local_irq_restore(unsigned long flags)
+{
+	local_irq_restore(flags);
+}
+
+/* Copies the name of the running program, and returns its process id. */
+pid_t cmx_shim_current_program(char *name, size_t size)
+{
+	strscpy(name, current->group_leader->comm, min_t(size_t, size, TASK_COMM_LEN));
+	return task_tgid_nr(current);
+}

@@ -132,3 +132,23 @@ int cmx_shim_ib_mtu_enum_to_int(enum ib_mtu mtu)
 {
 	return ib_mtu_enum_to_int(mtu);
 }
+
+/* Both copy a netdev's name into IFNAMSIZ bytes, or leave those alone if there is no netdev. */
+void cmx_shim_ib_port_netdev_name(struct ib_device *dev, u32 port, char *name)
+{
+	struct net_device *netdev = ib_device_get_netdev(dev, port);
+
+	if (netdev)
+		strscpy(name, netdev->name, IFNAMSIZ);
+	dev_put(netdev);
+}
+
+void cmx_shim_rdma_bound_netdev_name(const struct rdma_dev_addr *addr, char *name)
+{
+	struct net_device *netdev;
+
+	guard(rcu)();
+	netdev = dev_get_by_index_rcu(addr->net, addr->bound_dev_if);
+	if (netdev)
+		strscpy(name, netdev->name, IFNAMSIZ);
+}

@@ -54,6 +54,18 @@ impl Prefix {
         })
     }
 
+    /// Returns the prefix of this length that holds `address`, if its family has one.
+    pub(super) fn of(address: IpAddr, bits: u8) -> Option<Self> {
+        let address = address.to_canonical();
+        let network = truncate(address, bits);
+        (bits <= width(address)).then_some(Self { network, bits })
+    }
+
+    /// Returns the lowest address within the prefix.
+    pub(super) fn network(self) -> IpAddr {
+        self.network
+    }
+
     /// Returns the length of the prefix.
     pub fn bits(self) -> u8 {
         self.bits

@@ -2,8 +2,13 @@
 
 //! Parsing, matching and ranking of CM rules.
 
-use logic::rules::{optional, DeviceName, Prefix, PrefixError, Request, Rule, ANY};
-use logic::timers::{Retries, Timers};
+use logic::rules::{self, optional, DeviceName, Key, Prefix, PrefixError, Request, Rule, ANY};
+use logic::{
+    backoff::Pacing,
+    policy::Policy,
+    timers::{Retries, Timers},
+    transport::Knob,
+};
 use proptest::prelude::*;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
@@ -13,27 +18,30 @@ fn prefix(text: &str) -> Result<Prefix, PrefixError> {
     Prefix::parse(text.as_bytes())
 }
 
-fn rule(device: &str, port: Option<u16>, destination: &str) -> Rule {
+fn rule(ports: &str, destinations: &str) -> Rule {
     Rule {
-        device: optional(device.as_bytes(), ANY, DeviceName::parse).unwrap(),
-        port,
-        destination: optional(destination.as_bytes(), ANY, Prefix::parse).unwrap(),
+        ports: optional(ports.as_bytes(), ANY, rules::ports).unwrap(),
+        destinations: optional(destinations.as_bytes(), ANY, rules::destinations).unwrap(),
         ..Rule::default()
     }
 }
 
-/// Builds the private data of a request to `to`, from an address that no test asks for.
-fn header(to: &str) -> Vec<u8> {
-    let (version, address) = match to.parse().unwrap() {
-        IpAddr::V4(to) => (0x40, to.to_ipv6_compatible()),
-        IpAddr::V6(to) => (0x60, to),
-    };
-    let start = [0, version, 0x12, 0x34];
-    [&start[..], &[0xee; 16], &address.octets(), b"login"].concat()
+fn request(peer: &str) -> Request {
+    Request::new(TCP_4420, peer.parse().ok()).unwrap()
 }
 
-fn request(to: &str) -> Request<'static> {
-    Request::new(b"rxe0", TCP_4420, &header(to)).unwrap()
+/// The position of the rule that wins. Of equals, that is the last.
+fn winner(rules: &[Rule], request: &Request) -> Option<usize> {
+    let entries = rules.iter().enumerate();
+    let mut index: Vec<_> = entries
+        .flat_map(|(at, rule)| Key::all_of(rule).map(move |key| (key, at)))
+        .collect();
+    index.sort();
+    rules::select(&index, request, |at| Some(*at)).copied()
+}
+
+fn matches(rule: Rule, peer: &str) -> bool {
+    winner(&[rule], &request(peer)).is_some()
 }
 
 #[test]
@@ -95,10 +103,29 @@ fn only_the_word_clears_a_field() {
 }
 
 #[test]
-fn only_service_ids_of_the_rdma_cm_are_requests() {
+fn a_list_reads_back_in_one_form() {
+    let ports = |text: &str| rules::ports(text.as_bytes()).map(|list| list.to_string());
+    assert_eq!(ports(" 4421 , 0x1144,4421\r\n").unwrap(), "4421,4420");
+    assert_eq!(ports("1,2,3,4,5,6,7,8,1").unwrap(), "1,2,3,4,5,6,7,8");
+    for (text, cause) in [
+        ("1,2,3,4,5,6,7,8,9", "holds 8"),
+        ("4420,", "empty"),
+        ("4420,0", "expected 1..65535"),
+        ("4420 4421", "not a whole number"),
+    ] {
+        assert!(
+            ports(text).unwrap_err().to_string().contains(cause),
+            "{text}"
+        );
+    }
+    let both = rules::destinations(b"192.0.2.7/24, 2001:DB8::1").unwrap();
+    assert_eq!(both.to_string(), "192.0.2.0/24,2001:db8::1");
+}
+
+#[test]
+fn only_service_ids_with_a_port_are_requests() {
     for space in [0x0002, 0x0106, 0x0111, 0x013f] {
-        let request = Request::new(b"", (space << 16) + 7, &[]).unwrap();
-        assert_eq!((request.port, request.destination), (7, None));
+        assert_eq!(Request::new((space << 16) + 7, None).unwrap().port, 7);
     }
     // IPoIB's connected mode, an SRP target's GUID, and a GUID that only ends like a service port.
     for id in [
@@ -106,77 +133,135 @@ fn only_service_ids_of_the_rdma_cm_are_requests() {
         0x0002_c903_000e_8acc,
         (1 << 32) | TCP_4420,
     ] {
-        assert_eq!(Request::new(b"", id, &header("192.0.2.7")), None);
+        assert_eq!(Request::new(id, None), None);
     }
-}
-
-#[test]
-fn the_destination_comes_from_a_whole_known_header() {
-    for to in ["192.0.2.7", "2001:db8::7"] {
-        assert_eq!(request(to).destination, to.parse().ok());
-    }
-    let destination = |data: &[u8]| Request::new(b"", TCP_4420, data).unwrap().destination;
-    let mut data = header("192.0.2.7");
-    assert_eq!(destination(&data[..35]), None);
-    data[0] = 1;
-    assert_eq!(destination(&data), None);
 }
 
 #[test]
 fn every_condition_must_hold() {
-    let request = request("192.0.2.7");
-    assert!(Rule::default().matches(&request));
-    assert!(rule("rxe0", Some(4420), "192.0.2.0/24").matches(&request));
+    assert!(matches(Rule::default(), "192.0.2.7"));
+    assert!(matches(rule("1,4420", "::/0,192.0.2.0/24"), "192.0.2.7"));
     for miss in [
-        rule("rxe", Some(4420), "192.0.2.0/24"),
-        rule("rxe01", Some(4420), "192.0.2.0/24"),
-        rule("rxe0", Some(4421), "192.0.2.0/24"),
-        rule("rxe0", Some(4420), "192.0.3.0/24"),
-        rule("rxe0", Some(4420), "::/0"),
+        rule("4421", "192.0.2.0/24"),
+        rule("4420", "192.0.3.0/24"),
+        rule("4420", "::/0"),
+        rule("4420", "::c000:207"),
     ] {
-        assert!(!miss.matches(&request), "{miss:?}");
+        assert!(!matches(miss, "192.0.2.7"), "{miss:?}");
     }
 }
 
 #[test]
-fn a_mapped_destination_is_an_ipv4_one() {
-    assert!(rule(ANY, None, "192.0.2.7").matches(&request("::ffff:192.0.2.7")));
+fn a_mapped_peer_is_an_ipv4_one() {
+    assert!(matches(rule(ANY, "192.0.2.7"), "::ffff:192.0.2.7"));
 }
 
 #[test]
 fn a_request_by_gid_meets_no_destination() {
-    let request = Request::new(b"rxe0", TCP_4420, &[]).unwrap();
-    assert!(!rule(ANY, None, "::/0").matches(&request));
-    assert!(rule("rxe0", Some(4420), ANY).matches(&request));
+    assert!(!matches(rule(ANY, "::/0"), "a GID"));
+    assert!(matches(rule("4420", ANY), "a GID"));
 }
 
 #[test]
-fn rules_rank_by_prefix_then_port_then_device() {
-    let rising = [
-        rule(ANY, None, ANY),
-        rule("rxe0", None, ANY),
-        rule(ANY, Some(1), ANY),
-        rule("rxe0", Some(1), ANY),
-        rule(ANY, None, "0.0.0.0/0"),
-        rule("rxe0", Some(1), "192.0.2.0/24"),
-        rule(ANY, None, "192.0.2.0/25"),
-        rule(ANY, None, "192.0.2.7"),
+fn rules_rank_by_the_matching_prefix_then_by_port() {
+    let falling = [
+        rule(ANY, "192.0.2.7"),
+        rule(ANY, "192.0.2.0/25"),
+        rule("4420", "192.0.2.0/24,192.0.2.8"),
+        rule(ANY, "0.0.0.0/0"),
+        rule("4420", ANY),
+        rule(ANY, ANY),
     ];
-    assert!(rising.is_sorted_by(|a, b| a.specificity() < b.specificity()));
+    for first in 0..falling.len() {
+        assert_eq!(winner(&falling[first..], &request("192.0.2.7")), Some(0));
+    }
 }
 
 #[test]
-fn an_unset_timer_follows_the_host() {
-    let host = Timers::new(12, 9).unwrap();
-    let rule = Rule {
+fn a_rule_on_another_device_does_not_hide_a_wider_one() {
+    let key = |rule| Key::all_of(&rule).next().unwrap();
+    let index = [
+        (key(rule("4420", "192.0.2.7")), "elsewhere"),
+        (key(rule(ANY, ANY)), "here"),
+    ];
+    let found = rules::select(&index, &request("192.0.2.7"), |on| {
+        (*on == "here").then_some(())
+    });
+    assert_eq!(found, Some(&"here"));
+}
+
+#[test]
+fn what_a_rule_leaves_unset_follows_the_host() {
+    let mut host = Policy {
+        timers: Timers::new(12, 9).unwrap(),
+        pacing: Pacing::Auto,
+        ..Policy::KERNEL
+    };
+    host.transport.set(Knob::Tos, Some(104));
+    host.transport.set(Knob::AckTimeout, Some(18));
+    let mut rule = Rule {
         retries: Retries::new(2),
+        pacing: Some(Pacing::Off),
         ..Rule::default()
     };
-    assert_eq!(Some(rule.timers(host)), Timers::new(12, 2));
-    assert_eq!(Rule::default().timers(host), host);
+    rule.transport.set(Knob::Tos, Some(0));
+
+    let policy = rule.policy(host);
+    assert_eq!(
+        (Some(policy.timers), policy.pacing),
+        (Timers::new(12, 2), Pacing::Off)
+    );
+    let values = Knob::ALL.map(|knob| policy.transport.get(knob));
+    assert_eq!(values, [Some(18), None, None, None, Some(0)]);
+    assert_eq!(Rule::default().policy(host), host);
+}
+
+/// Few addresses and ports, so that rules overlap.
+fn address() -> impl Strategy<Value = IpAddr> {
+    prop_oneof![
+        (0..8u32).prop_map(|low| Ipv4Addr::from(low << 7).into()),
+        (0..8u128).prop_map(|low| Ipv6Addr::from(low << 63).into()),
+    ]
+}
+
+fn any_rule() -> impl Strategy<Value = Rule> {
+    let list = |values: Vec<String>| Some(values.join(",")).filter(|text| !text.is_empty());
+    let prefix = (
+        address(),
+        prop::sample::select(&[0, 23, 24, 32, 63, 64, 128][..]),
+    )
+        .prop_map(|(to, bits)| format!("{to}/{}", bits.min(if to.is_ipv4() { 32 } else { 128 })));
+    let ports = prop::collection::vec((4419..4423u16).prop_map(|port| port.to_string()), 0..3);
+    (
+        ports.prop_map(list),
+        prop::collection::vec(prefix, 0..3).prop_map(list),
+    )
+        .prop_map(|(ports, to)| {
+            rule(
+                ports.as_deref().unwrap_or(ANY),
+                to.as_deref().unwrap_or(ANY),
+            )
+        })
 }
 
 proptest! {
+    #[test]
+    fn the_index_finds_what_a_search_of_every_rule_does(
+        rules in prop::collection::vec(any_rule(), 0..20),
+        peer in address(),
+    ) {
+        let rank = |(at, rule): (usize, &Rule)| {
+            let bits = match rule.destinations {
+                Some(list) => Some(list.iter().filter(|to| to.contains(peer)).map(Prefix::bits).max()?),
+                None => None,
+            };
+            let has_port = rule.ports.is_none_or(|list| list.iter().any(|port| port == 4420));
+            has_port.then_some((bits, rule.ports.is_some(), at))
+        };
+        let expected = rules.iter().enumerate().filter_map(rank).max().map(|(_, _, at)| at);
+        prop_assert_eq!(winner(&rules, &request(&peer.to_string())), expected);
+    }
+
     #[test]
     fn an_ipv4_prefix_fixes_exactly_its_bits(address: u32, bits in 0..=32u32, flip in 0..32u32) {
         let prefix = prefix(&format!("{}/{bits}", Ipv4Addr::from(address))).unwrap();
@@ -202,7 +287,7 @@ proptest! {
 
     #[test]
     fn any_bytes_are_accepted_or_refused_without_a_panic(text: Vec<u8>) {
-        let _ = (Prefix::parse(&text), Request::new(b"", TCP_4420, &text));
+        let _ = (Prefix::parse(&text), rules::ports(&text));
         if let Ok(name) = DeviceName::parse(&text) {
             prop_assert_eq!(name.as_bytes(), text.trim_ascii());
         }

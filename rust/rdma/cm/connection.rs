@@ -9,7 +9,7 @@ use super::{
     request::Pending,
 };
 use crate::{
-    qp::Qp, stats, tuning, Completion, Mark, Pd, Port, QpConfig, RecvBuf, Remote, Slot, Transport,
+    qp::Qp, stats, Completion, Mark, Pd, Port, QpConfig, RecvBuf, Remote, Slot, Transport,
 };
 use core::mem::ManuallyDrop;
 use kernel::{error::to_result, prelude::*, sync::Arc, time::msecs_to_jiffies};
@@ -190,7 +190,7 @@ impl Connection {
         let asked = depth::request(depths, self.capacity());
         let mut parameters = id::parameters(data, asked.depths)?;
         self.flush();
-        tuning::with_timers(id, timers, || {
+        hooks::with_timers(id, timers, || {
             // SAFETY: The id is alive, we are not in its handler, and the data outlives the call.
             to_result(unsafe { sys::rdma_connect(id, &mut parameters) })
         })?;

@@ -8,7 +8,7 @@ use core::ptr::NonNull;
 use kernel::{error::to_result, prelude::*, types::Opaque};
 
 /// A C function that takes two pointers and returns an `int`.
-pub type Function<A, B> = unsafe extern "C" fn(*mut A, *mut B) -> c_int;
+pub(crate) type Function<A, B> = unsafe extern "C" fn(*mut A, *mut B) -> c_int;
 
 #[repr(C)]
 struct Registration<A, B> {
@@ -24,7 +24,7 @@ struct Registration<A, B> {
 /// # Invariants
 ///
 /// Points to a boxed registration whose kprobe is registered.
-pub struct Probe<A, B>(NonNull<Registration<A, B>>);
+pub(crate) struct Probe<A, B>(NonNull<Registration<A, B>>);
 
 // SAFETY: A kprobe may be unregistered from any thread, and no `A` or `B` is owned.
 unsafe impl<A, B> Send for Probe<A, B> {}
@@ -39,7 +39,7 @@ impl<A, B> Probe<A, B> {
     ///
     /// `handler` must be sound for the arguments of every call of `function`. It may run inside an
     /// exception, so it must not sleep, allocate or take a lock.
-    pub unsafe fn arm(
+    pub(crate) unsafe fn arm(
         function: Function<A, B>,
         handler: unsafe fn(*mut A, *mut B),
     ) -> Result<Self> {

@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef CMX_RECORD_H
+#define CMX_RECORD_H
+
+#include <linux/types.h>
+
+/* One entry of the record. Each string is one word, or empty. A step not reached is -1. */
+struct cmx_record {
+	u64 seq;
+	s64 address_us;
+	s64 route_us;
+	s64 program_us;
+	s64 handshake_us;
+	u64 total_us;
+	const char *side;
+	const char *outcome;
+	const char *cause;
+	const char *device;
+	const char *program;
+	const char *rule;
+	const char *protocol;
+	u8 peer[16];
+	u8 local[16];
+	int status;
+	pid_t pid;
+	u32 tries;
+	u32 reason;
+	u16 port;
+};
+
+void cmx_shim_trace_connection(const struct cmx_record *record);
+
+#endif

@@ -1,0 +1,121 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The CM's tracepoints, none of which is exported. */
+
+#include <linux/module.h>
+#include <linux/tracepoint.h>
+#include <rdma/ib_cm.h>
+#include <rdma/rdma_cm.h>
+
+struct cmx_observer {
+	void (*event)(const struct rdma_cm_id *id, const struct rdma_cm_event *event);
+	void (*event_done)(const struct rdma_cm_id *id, const struct rdma_cm_event *event,
+			   int result);
+	void (*destroy)(const struct rdma_cm_id *id);
+	void (*no_listener)(const struct ib_cm_id *id);
+};
+
+#if defined(CONFIG_EVENT_TRACING) && !defined(CONFIG_PREEMPT_RT)
+
+/* It starts with its rdma_cm_id. CFI wants each probe to have the tracepoint's very types. */
+struct rdma_id_private;
+
+static void cmx_on_event(void *data, const struct rdma_id_private *id,
+			 const struct rdma_cm_event *event)
+{
+	((struct cmx_observer *)data)->event((const void *)id, event);
+}
+
+static void cmx_on_event_done(void *data, const struct rdma_id_private *id,
+			      const struct rdma_cm_event *event, int result)
+{
+	((struct cmx_observer *)data)->event_done((const void *)id, event, result);
+}
+
+static void cmx_on_destroy(void *data, const struct rdma_id_private *id)
+{
+	((struct cmx_observer *)data)->destroy((const void *)id);
+}
+
+static void cmx_on_no_listener(void *data, const struct ib_cm_id *id)
+{
+	((struct cmx_observer *)data)->no_listener(id);
+}
+
+static struct {
+	const char *name;
+	void *probe;
+	struct tracepoint *found;
+} cmx_tracepoints[] = {
+	{ "cm_id_destroy", cmx_on_destroy },
+	{ "cm_event_done", cmx_on_event_done },
+	{ "cm_event_handler", cmx_on_event },
+	{ "icm_no_listener_err", cmx_on_no_listener },
+};
+
+static void cmx_match_tracepoint(struct tracepoint *tracepoint, void *unused)
+{
+	for (int i = 0; i < ARRAY_SIZE(cmx_tracepoints); i++)
+		if (!strcmp(tracepoint->name, cmx_tracepoints[i].name))
+			cmx_tracepoints[i].found = tracepoint;
+}
+
+static int cmx_match_module(struct notifier_block *block, unsigned long state, void *data)
+{
+	struct module *mod = ((struct tp_module *)data)->mod;
+
+	/* Only these two are held by our imports. */
+	if (!strcmp(mod->name, "rdma_cm") || !strcmp(mod->name, "ib_cm"))
+		for (int i = 0; i < mod->num_tracepoints; i++)
+			cmx_match_tracepoint(tracepoint_ptr_deref(&mod->tracepoints_ptrs[i]), NULL);
+	return NOTIFY_DONE;
+}
+
+static void cmx_unobserve(const struct cmx_observer *observer, int count)
+{
+	while (count--)
+		tracepoint_probe_unregister(cmx_tracepoints[count].found,
+					    cmx_tracepoints[count].probe, (void *)observer);
+	tracepoint_synchronize_unregister();
+}
+
+int cmx_shim_cm_observe(const struct cmx_observer *observer)
+{
+	struct notifier_block block = { .notifier_call = cmx_match_module };
+	int err;
+
+	/* Registering visits the modules that are loaded. */
+	err = register_tracepoint_module_notifier(&block);
+	if (err)
+		return err;
+	unregister_tracepoint_module_notifier(&block);
+	for_each_kernel_tracepoint(cmx_match_tracepoint, NULL);
+
+	for (int i = 0; i < ARRAY_SIZE(cmx_tracepoints); i++) {
+		err = !cmx_tracepoints[i].found ? -ENOENT :
+		      tracepoint_probe_register(cmx_tracepoints[i].found, cmx_tracepoints[i].probe,
+						(void *)observer);
+		if (err) {
+			cmx_unobserve(observer, i);
+			return err;
+		}
+	}
+	return 0;
+}
+
+void cmx_shim_cm_unobserve(const struct cmx_observer *observer)
+{
+	cmx_unobserve(observer, ARRAY_SIZE(cmx_tracepoints));
+}
+
+#else
+
+int cmx_shim_cm_observe(const struct cmx_observer *observer)
+{
+	return -EOPNOTSUPP;
+}
+
+void cmx_shim_cm_unobserve(const struct cmx_observer *observer)
+{
+}
+
+#endif

@@ -1,0 +1,33 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Hooks in the kernel's own CM, which reach every user of the RDMA CM on this host.
+//!
+//! A connection takes its settings from the first of these that applies:
+//!
+//! 1. the timers that the caller passed to [`with_timers`];
+//! 2. the most specific of the [`rules`] that matches;
+//! 3. the host-wide values, from [`update_host`].
+//!
+//! Each hook is armed only while a setting or the [`record`] needs it. A hook finds the settings
+//! without a lock: the rules are an immutable table under RCU, and the host-wide values are one
+//! atomic word. Each edit ends with a grace period under one mutex, so a hook overlaps one edit at
+//! most and sees the settings wholly before it or wholly after it.
+
+mod arming;
+mod calls;
+mod cell;
+mod id;
+mod messages;
+mod probe;
+mod queue_pairs;
+pub mod record;
+mod requests;
+pub mod rules;
+mod settings;
+pub mod stats;
+mod symbol;
+
+pub use arming::{set_recording, update_host, with_timers, Hooks, RuleSlot};
+pub use settings::host;
+
+const __LOG_PREFIX: &[u8] = b"rdma_cmx\0";

@@ -1,0 +1,270 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Another program's RDMA CM id, as a hook sees it.
+
+use crate::symbol::Function;
+use core::{
+    marker::PhantomData,
+    net::{IpAddr, Ipv6Addr},
+};
+use logic::{
+    backoff::PeerKey,
+    record::{Side, Wire},
+    rules::Request,
+};
+
+static CONNECTED_HANDLER: Function = Function::new(b"cma_ib_handler");
+static DATAGRAM_HANDLER: Function = Function::new(b"cma_sidr_rep_handler");
+static IWARP_HANDLER: Function = Function::new(b"cma_iw_handler");
+static IWARP_LISTEN_HANDLER: Function = Function::new(b"iw_conn_req_handler");
+
+/// The bytes of a C string before its terminator.
+pub(crate) fn until_nul(bytes: &[u8]) -> &[u8] {
+    bytes.split(|&byte| byte == 0).next().unwrap_or_default()
+}
+
+/// One end of a connection.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct End {
+    /// `None` for a GID, and before the address is known.
+    ip: Option<IpAddr>,
+    gid: [u8; 16],
+    service_id: u64,
+}
+
+impl End {
+    /// # Safety
+    ///
+    /// `address` must point to a socket address that is whole for its family.
+    pub(crate) unsafe fn read(address: *const sys::sockaddr, port_space: u32) -> Self {
+        let of_ip = |ip, port: u16| Self {
+            ip: Some(ip),
+            gid: [0; 16],
+            service_id: u64::from(port_space) << 16 | u64::from(u16::from_be(port)),
+        };
+        // SAFETY: Every socket address starts with its family.
+        match u32::from(unsafe { address.cast::<u16>().read_unaligned() }) {
+            sys::AF_INET => {
+                // SAFETY: That is the type of this family.
+                let raw = unsafe { address.cast::<sys::sockaddr_in>().read_unaligned() };
+                of_ip(raw.sin_addr.s_addr.to_ne_bytes().into(), raw.sin_port)
+            }
+            sys::AF_INET6 => {
+                // SAFETY: That is the type of this family.
+                let raw = unsafe { address.cast::<sys::sockaddr_in6>().read_unaligned() };
+                // SAFETY: The members of the union are all plain integers.
+                of_ip(
+                    unsafe { raw.sin6_addr.in6_u.u6_addr8 }.into(),
+                    raw.sin6_port,
+                )
+            }
+            sys::AF_IB => {
+                // SAFETY: That is the type of this family.
+                let raw = unsafe { address.cast::<sys::sockaddr_ib>().read_unaligned() };
+                Self {
+                    ip: None,
+                    // SAFETY: The members of the union are all plain integers.
+                    gid: unsafe { raw.sib_addr.ib_u.uib_addr8 },
+                    service_id: u64::from_be(raw.sib_sid),
+                }
+            }
+            _ => Self::default(),
+        }
+    }
+
+    /// The IP address or the GID.
+    pub(crate) fn address(&self) -> Ipv6Addr {
+        match self.ip {
+            Some(IpAddr::V4(ip)) => ip.to_ipv6_mapped(),
+            Some(IpAddr::V6(ip)) => ip,
+            None => self.gid.into(),
+        }
+    }
+
+    pub(crate) fn port(&self) -> u16 {
+        self.service_id as u16
+    }
+}
+
+/// An RDMA device.
+///
+/// # Invariants
+///
+/// It is alive during `'a`.
+#[derive(Clone, Copy)]
+pub(crate) struct Device<'a>(*mut sys::ib_device, PhantomData<&'a ()>);
+
+impl Device<'_> {
+    /// # Safety
+    ///
+    /// `raw` must be null, or a device that outlives the result.
+    pub(crate) unsafe fn new(raw: *mut sys::ib_device) -> Option<Self> {
+        (!raw.is_null()).then_some(Self(raw, PhantomData))
+    }
+
+    pub(crate) fn index(self) -> u32 {
+        // SAFETY: The device is alive, and its index is constant.
+        unsafe { (*self.0).index }
+    }
+
+    pub(crate) fn name(self) -> [u8; 64] {
+        // SAFETY: The device is alive. The name is copied because a rename may rewrite it.
+        unsafe { (&raw const (*self.0).name).read_volatile() }
+    }
+}
+
+/// An id of the RDMA CM.
+///
+/// # Invariants
+///
+/// It is alive during `'a`, and so is any device that it has. Its program may be changing it, so
+/// fields are copied out and no reference is made.
+#[derive(Clone, Copy)]
+pub(crate) struct Id<'a>(*const sys::rdma_cm_id, PhantomData<&'a ()>);
+
+impl<'a> Id<'a> {
+    /// # Safety
+    ///
+    /// `raw` must be an id that is not destroyed during `'a`.
+    pub(crate) unsafe fn new(raw: *const sys::rdma_cm_id) -> Self {
+        Self(raw, PhantomData)
+    }
+
+    /// The id that owns `raw`, unless a direct user of the IB CM does.
+    ///
+    /// # Safety
+    ///
+    /// The owner of `raw` must be using it in a call that lasts for `'a`.
+    pub(crate) unsafe fn of_ib(raw: *const sys::ib_cm_id) -> Option<Self> {
+        // SAFETY: The id is alive.
+        let (handler, context) = unsafe { ((*raw).cm_handler? as usize, (*raw).context) };
+        let is_ours = CONNECTED_HANDLER.is_at(handler) || DATAGRAM_HANDLER.is_at(handler);
+        // INVARIANT: The context of these handlers is the private id, which starts with the public.
+        is_ours.then_some(Self(context.cast(), PhantomData))
+    }
+
+    /// As [`Self::of_ib`], for iWARP.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Self::of_ib`].
+    pub(crate) unsafe fn of_iwarp(raw: *const sys::iw_cm_id) -> Option<Self> {
+        // SAFETY: The id is alive.
+        let (handler, context) = unsafe { ((*raw).cm_handler? as usize, (*raw).context) };
+        let is_ours = IWARP_HANDLER.is_at(handler) || IWARP_LISTEN_HANDLER.is_at(handler);
+        // INVARIANT: The context of these handlers is the private id, which starts with the public.
+        is_ours.then_some(Self(context.cast(), PhantomData))
+    }
+
+    /// What tells it from every other id, for as long as it lives.
+    pub(crate) fn key(self) -> usize {
+        self.0.addr()
+    }
+
+    /// The address of its program's event handler.
+    pub(crate) fn handler(self) -> usize {
+        // SAFETY: The id is alive.
+        unsafe { (*self.0).event_handler }.map_or(0, |handler| handler as usize)
+    }
+
+    pub(crate) fn is_datagram(self) -> bool {
+        // SAFETY: The id is alive.
+        unsafe { (*self.0).qp_type == sys::IB_QPT_UD }
+    }
+
+    pub(crate) fn port_space(self) -> u32 {
+        // SAFETY: The id is alive.
+        unsafe { (*self.0).ps }
+    }
+
+    pub(crate) fn device(self) -> Option<Device<'a>> {
+        // SAFETY: By the invariants.
+        unsafe { Device::new((*self.0).device) }
+    }
+
+    /// The number of the device's port.
+    pub(crate) fn port_number(self) -> u32 {
+        // SAFETY: The id is alive.
+        unsafe { (*self.0).port_num }
+    }
+
+    pub(crate) fn wire(self) -> Wire {
+        let (Some(Device(device, _)), port) = (self.device(), self.port_number()) else {
+            return Wire::Ib;
+        };
+        // SAFETY: The device is alive, and the port is checked before it is used.
+        if !unsafe {
+            sys::rdma_is_port_valid(device, port) && sys::rdma_protocol_iwarp(device, port)
+        } {
+            return Wire::Ib;
+        }
+        // SAFETY: The device is alive.
+        match unsafe { sys::ib_driver_id(device) } {
+            sys::RDMA_DRIVER_SIW => Wire::Siw,
+            _ => Wire::Iwarp,
+        }
+    }
+
+    /// The name of the netdev that has its address, or zeroes.
+    pub(crate) fn netdev_name(self) -> [u8; 16] {
+        let mut name = [0; 16];
+        // SAFETY: The id holds its namespace, and the name has `IFNAMSIZ` bytes.
+        unsafe {
+            sys::rdma_bound_netdev_name(&raw const (*self.0).route.addr.dev_addr, name.as_mut_ptr())
+        };
+        name
+    }
+
+    pub(crate) fn local(self) -> End {
+        // SAFETY: The storage is large enough for any family.
+        unsafe {
+            End::read(
+                (&raw const (*self.0).route.addr.src_addr).cast(),
+                self.port_space(),
+            )
+        }
+    }
+
+    pub(crate) fn remote(self) -> End {
+        // SAFETY: The storage is large enough for any family.
+        unsafe {
+            End::read(
+                (&raw const (*self.0).route.addr.dst_addr).cast(),
+                self.port_space(),
+            )
+        }
+    }
+
+    /// What rules match against, if the id has a service port.
+    pub(crate) fn request(self, side: Side) -> Option<Request> {
+        let remote = self.remote();
+        let listener = match side {
+            Side::Connect => remote,
+            Side::Accept => self.local(),
+        };
+        let peer = remote.ip.filter(|ip| !ip.is_unspecified());
+        Request::new(listener.service_id, peer)
+    }
+
+    /// Which side it is on, and who its peer is.
+    ///
+    /// # Safety
+    ///
+    /// It must have sent or received a request of the IB CM, after which its path does not change.
+    pub(crate) unsafe fn path(self) -> Option<(Side, PeerKey)> {
+        // SAFETY: By the caller's promise.
+        let path = unsafe { (*self.0).route.path_rec.as_ref() }?;
+        // The path of a request names the service, which is at our own port if we accepted it.
+        let side = match u64::from_be(path.service_id) == self.local().service_id {
+            true => Side::Accept,
+            false => Side::Connect,
+        };
+        let key = PeerKey {
+            device: self.device()?.index(),
+            port: self.port_number(),
+            // SAFETY: The members of the union are all plain integers.
+            gid: unsafe { path.dgid.raw },
+        };
+        Some((side, key))
+    }
+}

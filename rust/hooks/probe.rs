@@ -1,0 +1,11 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The kernel's ways of running code inside its functions.
+
+mod ftrace;
+mod kprobe;
+mod tracepoints;
+
+pub(crate) use ftrace::{arguments, Fprobe, Tap};
+pub(crate) use kprobe::Probe;
+pub(crate) use tracepoints::Observer;

@@ -1,0 +1,86 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Who an entry is about, and handing it to the trace event.
+
+use super::program::Program;
+use crate::{
+    id::{until_nul, Device, End, Id},
+    rules::Identity,
+    settings, stats,
+};
+use kernel::{prelude::*, sync::Arc};
+use logic::record::{Cause, Refusal, Report, Side};
+use support::text::Word;
+
+/// What is kept of an id, since an entry may be due when the id can no longer be read.
+#[derive(Default)]
+pub(super) struct Subject {
+    peer: End,
+    local: End,
+    pub(super) port: u16,
+    /// The index and the name.
+    device: Option<(u32, [u8; 64])>,
+    pub(super) program: Program,
+    rule: Option<Arc<Identity>>,
+}
+
+impl Subject {
+    pub(super) fn set_destination(&mut self, peer: End) {
+        (self.peer, self.port) = (peer, peer.port());
+    }
+
+    pub(super) fn set_device(&mut self, device: Option<Device<'_>>) {
+        self.device = device.map(|device| (device.index(), device.name()));
+    }
+
+    pub(super) fn device_index(&self) -> Option<u32> {
+        self.device.as_ref().map(|(index, _)| *index)
+    }
+
+    /// Takes the addresses and the device from `id`.
+    pub(super) fn locate(&mut self, id: Id<'_>, side: Side) {
+        (self.peer, self.local) = (id.remote(), id.local());
+        self.port = match side {
+            Side::Connect => self.peer.port(),
+            Side::Accept => self.local.port(),
+        };
+        self.set_device(id.device());
+    }
+
+    pub(super) fn find_rule(&mut self, id: Id<'_>, side: Side) {
+        settings::of(id, side, |winner| self.rule = Some(winner.identity.clone()));
+    }
+
+    #[inline(never)]
+    pub(super) fn trace(&self, report: &Report, refusal: Option<Refusal>) {
+        let device = self.device.as_ref().map(|(_, name)| until_nul(name));
+        let device = Word(device.unwrap_or_default()).to_text::<257>();
+        let program = Word(self.program.name()).to_text::<129>();
+        let step = |us: Option<u64>| us.map_or(-1, |us| us as i64);
+        let word = |word: Option<&CStr>| word.unwrap_or_default().as_char_ptr();
+        let record = sys::cmx_record {
+            seq: stats::RECORD_ENTRIES.next(),
+            address_us: step(report.steps.address_us),
+            route_us: step(report.steps.route_us),
+            program_us: step(report.steps.program_us),
+            handshake_us: step(report.steps.handshake_us),
+            total_us: report.total_us,
+            side: report.side.word().as_char_ptr(),
+            outcome: report.outcome.word().as_char_ptr(),
+            cause: word(report.cause.map(Cause::word)),
+            device: device.as_c_str().as_char_ptr(),
+            program: program.as_c_str().as_char_ptr(),
+            rule: word(self.rule.as_ref().map(|rule| &*rule.word)),
+            protocol: word(refusal.map(|refusal| refusal.protocol.word())),
+            peer: self.peer.address().octets(),
+            local: self.local.address().octets(),
+            status: report.status,
+            pid: self.program.pid,
+            tries: report.tries,
+            reason: refusal.map_or(0, |refusal| refusal.reason),
+            port: self.port,
+        };
+        // SAFETY: Every string is a C string that outlives the call.
+        unsafe { sys::trace_connection(&record) };
+    }
+}

@@ -1,0 +1,301 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The hooks that tell the record what programs do with their ids, and what the CM tells them.
+//!
+//! An id may be gone by the time a call on it returns, so the exit handlers only use its key.
+
+use super::{
+    entry::Subject,
+    ledger::{self, note, Books},
+};
+use crate::{
+    id::{Device, End, Id},
+    probe::{arguments, Fprobe, Observer},
+};
+use kernel::prelude::*;
+use logic::{
+    record::{Attempt, Event, Failure, Report, Side},
+    rules::Request,
+};
+
+static TRACEPOINTS: sys::cmx_observer = sys::cmx_observer {
+    event: Some(event),
+    event_done: Some(event_done),
+    destroy: Some(destroy),
+    no_listener: Some(no_listener),
+};
+
+/// The record is on while this exists.
+pub(crate) struct Watch {
+    _tracepoints: Observer,
+    _calls: [Fprobe; 5],
+}
+
+impl Watch {
+    /// Arms the hooks.
+    ///
+    /// # Safety
+    ///
+    /// No other watch may exist.
+    pub(crate) unsafe fn arm() -> Result<Self> {
+        // SAFETY: Each handler asks only for the arguments of its hook, and does not sleep.
+        let this = unsafe {
+            Self {
+                _tracepoints: Observer::attach(&TRACEPOINTS)?,
+                _calls: [
+                    Fprobe::arm(sys::rdma_resolve_addr as _, resolve, Some(resolve_returned))?,
+                    Fprobe::arm(
+                        sys::rdma_connect_locked as _,
+                        connect,
+                        Some(handshake_returned),
+                    )?,
+                    Fprobe::arm(sys::rdma_accept as _, accept, Some(handshake_returned))?,
+                    Fprobe::arm(sys::rdma_reject as _, reject, None)?,
+                    Fprobe::arm(sys::rdma_disconnect as _, disconnect, None)?,
+                ],
+            }
+        };
+        ledger::switch(true);
+        Ok(this)
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        ledger::switch(false);
+    }
+}
+
+/// # Safety
+///
+/// `raw` must be the arguments of a call that has just begun, of which the first is an id.
+unsafe fn called<'a>(raw: *const c_ulong) -> (Id<'a>, [usize; 4]) {
+    // SAFETY: The caller of the hooked function keeps its id alive.
+    unsafe { (Id::new(arguments(raw)[0] as _), arguments(raw)) }
+}
+
+/// # Safety
+///
+/// `data` must be null, or point to `len` bytes that do not change during `'a`.
+unsafe fn bytes<'a>(data: *const c_void, len: u8) -> &'a [u8] {
+    if data.is_null() {
+        return &[];
+    }
+    // SAFETY: By the caller's promise.
+    unsafe { core::slice::from_raw_parts(data.cast(), len.into()) }
+}
+
+/// # Safety
+///
+/// Only at the entry of `rdma_resolve_addr`.
+unsafe extern "C" fn resolve(raw: *const c_ulong) -> bool {
+    // SAFETY: By the caller's promise.
+    let (id, [_, _, destination, _]) = unsafe { called(raw) };
+    // SAFETY: The third argument is the peer's address, which the function reads as we do.
+    let destination = unsafe { End::read(destination as _, id.port_space()) };
+    note(|books| {
+        let attempt = Attempt::resolving(id.is_datagram(), books.now_us);
+        let Some(one) = books.follow(id, attempt) else {
+            return false;
+        };
+        one.subject.set_destination(destination);
+        books.name_program(id, true);
+        true
+    })
+}
+
+/// # Safety
+///
+/// Only as an exit handler, of a function whose first argument is an id.
+unsafe fn returned(raw: *const c_ulong, result: c_int, failure: Failure) {
+    // SAFETY: By the caller's promise.
+    let key = unsafe { arguments(raw) }[0];
+    if result != 0 {
+        note(|books| books.step(key, Event::Failed(failure, result), &[]));
+    }
+}
+
+/// # Safety
+///
+/// Only at the return of `rdma_resolve_addr`.
+unsafe extern "C" fn resolve_returned(raw: *const c_ulong, result: c_int) {
+    // SAFETY: By the caller's promise.
+    unsafe { returned(raw, result, Failure::Address) }
+}
+
+/// # Safety
+///
+/// Only at the return of `rdma_connect_locked` or `rdma_accept`.
+unsafe extern "C" fn handshake_returned(raw: *const c_ulong, result: c_int) {
+    // SAFETY: By the caller's promise.
+    unsafe { returned(raw, result, Failure::Connect) }
+}
+
+/// Returns whether the call is the one that begins the handshake.
+fn shake_hands(books: &mut Books, id: Id<'_>, side: Side) -> bool {
+    let begins = (books.get(id.key())).is_some_and(|one| one.attempt.can_shake_hands(side));
+    if begins {
+        books.name_program(id, true);
+        books.step(id.key(), Event::Handshake(side), &[]);
+    }
+    begins
+}
+
+/// Takes what the id has come to know about its connection.
+fn locate(books: &mut Books, id: Id<'_>, with_rule: bool) {
+    if let Some(one) = books.get(id.key()) {
+        one.attempt.wire = id.wire();
+        one.subject.locate(id, one.attempt.side());
+        if with_rule {
+            one.subject.find_rule(id, one.attempt.side());
+        }
+    }
+}
+
+/// # Safety
+///
+/// Only at the entry of `rdma_connect_locked`.
+unsafe extern "C" fn connect(raw: *const c_ulong) -> bool {
+    // SAFETY: By the caller's promise.
+    let (id, _) = unsafe { called(raw) };
+    note(|books| {
+        // Its address may have been resolved before the record began.
+        books.follow(
+            id,
+            Attempt::ready(Side::Connect, id.is_datagram(), books.now_us),
+        );
+        let begins = shake_hands(books, id, Side::Connect);
+        if begins {
+            locate(books, id, true);
+        }
+        begins
+    })
+}
+
+/// # Safety
+///
+/// Only at the entry of `rdma_accept`.
+unsafe extern "C" fn accept(raw: *const c_ulong) -> bool {
+    // SAFETY: By the caller's promise.
+    let (id, _) = unsafe { called(raw) };
+    note(|books| shake_hands(books, id, Side::Accept))
+}
+
+/// # Safety
+///
+/// Only at the entry of `rdma_reject`.
+unsafe extern "C" fn reject(raw: *const c_ulong) -> bool {
+    // SAFETY: By the caller's promise.
+    let (id, [_, data, len, _]) = unsafe { called(raw) };
+    // SAFETY: Those are the private data and their length.
+    let private_data = unsafe { bytes(data as _, len as u8) };
+    note(|books| {
+        books.name_program(id, true);
+        books.step(id.key(), Event::Reject, private_data);
+    });
+    false
+}
+
+/// # Safety
+///
+/// Only at the entry of `rdma_disconnect`.
+unsafe extern "C" fn disconnect(raw: *const c_ulong) -> bool {
+    // SAFETY: By the caller's promise.
+    let (id, _) = unsafe { called(raw) };
+    note(|books| books.step(id.key(), Event::Disconnect, &[]));
+    false
+}
+
+/// # Safety
+///
+/// Only for the tracepoint `cm_event_handler`.
+unsafe extern "C" fn event(id: *const sys::rdma_cm_id, event: *const sys::rdma_cm_event) {
+    // SAFETY: Both last until the program's handler has returned.
+    let (id, event) = unsafe { (Id::new(id), &*event) };
+    let failed = |failure| Event::Failed(failure, event.status);
+    let mut private_data: &[u8] = &[];
+    let step = match event.event {
+        sys::RDMA_CM_EVENT_CONNECT_REQUEST => return note(|books| requested(books, id)),
+        sys::RDMA_CM_EVENT_ADDR_RESOLVED => Event::AddressResolved,
+        sys::RDMA_CM_EVENT_ADDR_ERROR => failed(Failure::Address),
+        sys::RDMA_CM_EVENT_ROUTE_RESOLVED => Event::RouteResolved,
+        sys::RDMA_CM_EVENT_ROUTE_ERROR => failed(Failure::Route),
+        // A process that has its own queue pair gets only the first.
+        sys::RDMA_CM_EVENT_CONNECT_RESPONSE | sys::RDMA_CM_EVENT_ESTABLISHED => Event::Established,
+        sys::RDMA_CM_EVENT_CONNECT_ERROR => failed(Failure::Connect),
+        sys::RDMA_CM_EVENT_UNREACHABLE => failed(Failure::Unreachable),
+        sys::RDMA_CM_EVENT_REJECTED => {
+            // SAFETY: This event has the parameters of a connection.
+            private_data = unsafe {
+                bytes(
+                    event.param.conn.private_data,
+                    event.param.conn.private_data_len,
+                )
+            };
+            failed(Failure::Rejected)
+        }
+        sys::RDMA_CM_EVENT_DISCONNECTED => Event::Disconnected(event.status),
+        sys::RDMA_CM_EVENT_DEVICE_REMOVAL => Event::DeviceRemoved,
+        _ => return,
+    };
+    note(|books| {
+        if step == Event::AddressResolved {
+            locate(books, id, false);
+        }
+        books.step(id.key(), step, private_data);
+    });
+}
+
+fn requested(books: &mut Books, id: Id<'_>) {
+    // A wildcard listener, which has no device, reports the request a second time as its own.
+    let attempt = Attempt::ready(Side::Accept, id.is_datagram(), books.now_us);
+    if id.device().is_some() && books.follow(id, attempt).is_some() {
+        locate(books, id, true);
+    }
+}
+
+/// # Safety
+///
+/// Only for the tracepoint `cm_event_done`.
+unsafe extern "C" fn event_done(
+    id: *const sys::rdma_cm_id,
+    event: *const sys::rdma_cm_event,
+    result: c_int,
+) {
+    // SAFETY: The CM still holds the id's handler mutex, and the event is its own.
+    let (id, event) = unsafe { (Id::new(id), (*event).event) };
+    if event == sys::RDMA_CM_EVENT_CONNECT_REQUEST {
+        note(|books| {
+            // Only now does the request of a wildcard listener have its program's handler.
+            books.name_program(id, false);
+            if result != 0 {
+                books.step(id.key(), Event::Failed(Failure::Handler, result), &[]);
+            }
+        });
+    }
+}
+
+/// # Safety
+///
+/// Only for the tracepoint `cm_id_destroy`.
+unsafe extern "C" fn destroy(id: *const sys::rdma_cm_id) {
+    note(|books| books.step(id.addr(), Event::Destroyed, &[]));
+}
+
+/// # Safety
+///
+/// Only for the tracepoint `icm_no_listener_err`.
+unsafe extern "C" fn no_listener(id: *const sys::ib_cm_id) {
+    // SAFETY: The IB CM has made the id for a request that it is still handling.
+    let (service_id, device) = unsafe { ((*id).service_id, Device::new((*id).device)) };
+    let Some(request) = Request::new(u64::from_be(service_id), None) else {
+        return;
+    };
+    note(|books| {
+        let mut subject = Subject::default();
+        subject.port = request.port;
+        subject.set_device(device);
+        subject.trace(&Report::NO_LISTENER, None);
+        books.count(subject.device_index(), &Report::NO_LISTENER);
+    });
+}

@@ -1,0 +1,80 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Rewriting a request's parameters before the IB CM reads them.
+
+use crate::{calls, id::Id, probe::Probe, settings, stats};
+use kernel::prelude::*;
+use logic::{policy::Policy, record::Side, timers::Timers, transport::Knob};
+
+pub(crate) struct Probes {
+    _connected: Probe<sys::ib_cm_id, sys::ib_cm_req_param>,
+    _datagram: Probe<sys::ib_cm_id, sys::ib_cm_sidr_req_param>,
+}
+
+impl Probes {
+    pub(crate) fn arm() -> Result<Self> {
+        // SAFETY: Each handler asks only for the arguments of its function, and is lock-free.
+        unsafe {
+            Ok(Self {
+                _connected: Probe::arm(sys::ib_send_cm_req, tune_req)?,
+                _datagram: Probe::arm(sys::ib_send_cm_sidr_req, tune_sidr_req)?,
+            })
+        }
+    }
+}
+
+/// # Safety
+///
+/// The arguments must be those of a call of `ib_send_cm_req` that has just begun.
+unsafe fn tune_req(id: *mut sys::ib_cm_id, param: *mut sys::ib_cm_req_param) {
+    // SAFETY: The id's owner is in the probed call.
+    let Some(policy) = unsafe { Id::of_ib(id) }.and_then(choose) else {
+        return;
+    };
+    // SAFETY: The caller of the probed function lends it the parameters, which are not `const`.
+    let param = unsafe { &mut *param };
+    let timers = policy.timers;
+    if timers != Timers::KERNEL {
+        param.remote_cm_response_timeout = timers.timeout.get();
+        // The accepting side waits this long for us, and adds no packet lifetime.
+        param.local_cm_response_timeout = timers.floored_timeout().get();
+        param.max_cm_retries = timers.retries.get();
+    }
+    // The request tells the peer the class of the path, so both directions get it.
+    if let Some(tos) = policy.transport.get(Knob::Tos) {
+        // SAFETY: The RDMA CM passes the path of the id, whose handler mutex it holds.
+        unsafe { (*param.primary_path).traffic_class = tos };
+    }
+}
+
+/// # Safety
+///
+/// The arguments must be those of a call of `ib_send_cm_sidr_req` that has just begun.
+unsafe fn tune_sidr_req(id: *mut sys::ib_cm_id, param: *mut sys::ib_cm_sidr_req_param) {
+    // SAFETY: The id's owner is in the probed call.
+    let Some(Policy { timers, .. }) = unsafe { Id::of_ib(id) }.and_then(choose) else {
+        return;
+    };
+    // SAFETY: The caller of the probed function lends it the parameters, which are not `const`.
+    let param = unsafe { &mut *param };
+    if timers != Timers::KERNEL {
+        param.timeout_ms = timers.floored_timeout().millis() as c_ulong;
+        param.max_cm_retries = timers.retries.get();
+    }
+}
+
+/// Returns the settings for a request, or `None` to leave it as it is.
+fn choose(id: Id<'_>) -> Option<Policy> {
+    let own = calls::timers_for(id);
+    let found = settings::of(id, Side::Connect, |winner| {
+        if own.is_none() || winner.sets_more_than_timers() {
+            winner.identity.hits.increment();
+        }
+    });
+    let mut policy = found.or(own.map(|_| Policy::KERNEL))?;
+    policy.timers = own.unwrap_or(policy.timers);
+    if policy.timers != Timers::KERNEL {
+        stats::REQUESTS_TUNED.increment();
+    }
+    Some(policy)
+}

@@ -1,0 +1,82 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The record of connections: what happened to each attempt, how long it took, and why it ended.
+//!
+//! An [`Attempt`] follows one RDMA CM id through its [`Event`]s. It gives a [`Report`] when the
+//! attempt succeeds or fails, and another when the connection ends.
+
+mod attempt;
+mod cause;
+mod tally;
+
+pub use attempt::{Attempt, Event, Report, Steps};
+pub use cause::{Cause, Failure, Refusal, Wire};
+pub use tally::{Tally, BUCKETS_US};
+
+/// Declares an enum whose variants are words in the record.
+macro_rules! words {
+    ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $word:literal,)* }) => {
+        $(#[$meta])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        pub enum $name {
+            $($(#[$doc])* $variant,)*
+        }
+
+        impl $name {
+            /// Every value.
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+
+            /// The word in the record.
+            pub const fn word(self) -> &'static core::ffi::CStr {
+                match self {
+                    $(Self::$variant => $word,)*
+                }
+            }
+
+            /// The value that `word` stands for.
+            pub fn from_word(word: &str) -> Option<Self> {
+                let mut all = Self::ALL.iter().copied();
+                all.find(|one| one.word().to_bytes() == word.as_bytes())
+            }
+        }
+
+        impl core::fmt::Display for $name {
+            fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+                f.pad(self.word().to_str().unwrap_or_default())
+            }
+        }
+    };
+}
+use words;
+
+words! {
+    /// This host's part in a connection.
+    Side {
+        /// It sent the request.
+        Connect = c"connect",
+        /// It received the request.
+        Accept = c"accept",
+    }
+}
+
+words! {
+    /// What an entry reports.
+    Outcome {
+        /// The attempt succeeded.
+        Connected = c"connected",
+        /// The attempt failed.
+        Failed = c"failed",
+        /// A connection has ended.
+        Closed = c"closed",
+    }
+}
+
+words! {
+    /// A protocol whose refusals the record can read.
+    Protocol {
+        /// The reason is that of an `SRP_LOGIN_REJ`.
+        Srp = c"srp",
+        /// The reason is an `NVME_RDMA_CM_*` status.
+        Nvme = c"nvme",
+    }
+}

@@ -1,0 +1,29 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A lock for data that any context may reach.
+
+use kernel::{prelude::*, sync::SpinLock};
+
+/// A spinlock that is held with interrupts off. Not for `PREEMPT_RT`, where spinlocks sleep.
+#[pin_data]
+pub struct IrqLock<T> {
+    #[pin]
+    lock: SpinLock<T>,
+}
+
+impl<T: Unpin> IrqLock<T> {
+    /// Wraps the result of `new_spinlock!`, which gives each lock its own class.
+    pub fn new(lock: impl PinInit<SpinLock<T>>) -> impl PinInit<Self> {
+        pin_init!(Self { lock <- lock })
+    }
+
+    /// Runs `work` under the lock. It must not sleep.
+    pub fn with<R>(&self, work: impl FnOnce(&mut T) -> R) -> R {
+        // SAFETY: Interrupts may be turned off anywhere.
+        let flags = unsafe { sys::local_irq_save() };
+        let result = work(&mut self.lock.lock());
+        // SAFETY: The flags are those that were saved above, on this CPU.
+        unsafe { sys::local_irq_restore(flags) };
+        result
+    }
+}
