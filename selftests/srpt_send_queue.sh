@@ -10,12 +10,9 @@
 MAX_COMMAND=$((32 << 20))
 
 tiny_queue() {
-	local errors
-
 	srp_rig "$1" 16
 	put "$TPG/attrib/srp_sq_size" 16
 	srp_login_large queue_size=65
-	errors=$(channel_values errors)
 
 	# Small commands queue up behind two that need many times the whole queue.
 	fio_verify "$DISK" \
@@ -24,7 +21,7 @@ tiny_queue() {
 		--name=small --bsrange=512-16k --offset=12m --size=1m
 	srp_undisturbed
 	assert_eq "$(channel_values requested_depth)" 16 requested_depth
-	assert_eq "$(channel_values errors)" "$errors" errors
+	assert_eq "$(channel_values errors)" 0 errors
 	wait_for 30 file_is "$CHANNELS"/*/waiting 0
 }
 

@@ -21,6 +21,7 @@
 mod admit;
 mod channel;
 mod collections;
+mod ending;
 mod footprint;
 mod host;
 mod intake;

@@ -189,8 +189,12 @@ pub struct Counts {
     pub commands: Wrapping<u64>,
     /// Those that were aborted without a response.
     pub aborted: Wrapping<u64>,
-    /// Those that ended with a status other than GOOD.
+    /// Those that the backstore or the target failed.
     pub errors: Wrapping<u64>,
+    /// Those that the initiator was told to try again.
+    pub busy: Wrapping<u64>,
+    /// Those that got any other status but GOOD, as they do from a healthy target.
+    pub declined: Wrapping<u64>,
     /// Bytes of data sent.
     pub read_bytes: Wrapping<u64>,
     /// Bytes received in commands that ended with GOOD.

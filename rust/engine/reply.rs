@@ -5,6 +5,7 @@
 use crate::{
     channel::Channel,
     collections::Queue,
+    ending::Ending,
     host::{Backend, Buffers, Host, Outcome, Residual, Wire},
     task::{Claim, Data, Task, Verdict},
 };
@@ -155,7 +156,11 @@ impl<H: Host> Channel<H> {
                 self.counts.write_bytes += u64::from(task.len);
             }
             Report::Command { status: GOOD, .. } | Report::Management(_) => {}
-            Report::Command { .. } => self.counts.errors += 1,
+            Report::Command { status, sense, .. } => match Ending::of(status, sense) {
+                Ending::Error => self.counts.errors += 1,
+                Ending::Busy => self.counts.busy += 1,
+                Ending::Declined => self.counts.declined += 1,
+            },
         }
         let credits = self.credits.grant();
         self.wire.send(|out| report.write(task.tag(), credits, out));

@@ -211,8 +211,9 @@ impl<R: Resources> Task<R> {
         }
     }
 
+    /// The CDB of a SCSI command.
     #[inline(always)]
-    pub(crate) fn cdb(&self) -> &[u8] {
+    pub fn cdb(&self) -> &[u8] {
         match &*self.long_cdb {
             [] => &self.cdb,
             long => long,

@@ -145,6 +145,15 @@ enum Verdict {
     Refused(Error),
 }
 
+/// The driver's note on a command that is about to enter a backstore.
+#[derive(Clone, Copy)]
+pub struct Stay {
+    /// Its own number for that backstore.
+    pub backstore: usize,
+    /// The time.
+    pub since_ns: u64,
+}
+
 /// Where a session's commands come back.
 pub(crate) struct Mailbox<T> {
     pub(crate) finished: Inbox<Command<T>>,
@@ -170,6 +179,7 @@ pub struct Command<T> {
     // First, so that LIO's pointer is a pointer to the command, and to its node.
     raw: Opaque<Raw>,
     verdict: Verdict,
+    pub(crate) stay: Option<Stay>,
     mailbox: *const Mailbox<T>,
     payload: T,
 }
@@ -197,9 +207,16 @@ impl<T: Payload> Command<T> {
         fifo::item(Self {
             raw: Opaque::zeroed(),
             verdict: Verdict::Aborted,
+            stay: None,
             mailbox: core::ptr::null(),
             payload,
         })
+    }
+
+    /// The note that it was given when it was last prepared.
+    #[inline(always)]
+    pub fn stay(&self) -> Option<Stay> {
+        self.stay
     }
 
     /// What became of the command when it was last submitted.
@@ -256,6 +273,7 @@ impl<T: Payload> Command<T> {
             }
             (&raw mut (*raw).se_cmd).write_bytes(0, 1);
             (*this).verdict = Verdict::Aborted;
+            (*this).stay = None;
             (*this).mailbox = mailbox;
             let started = (*this)
                 .payload

@@ -6,6 +6,7 @@ use crate::{
     command::{self, Command, Payload},
     files::{File, Place, Table},
     group::PortalGroup,
+    link::{Link, LinkId},
     session, Claim,
 };
 use core::{marker::PhantomData, mem::offset_of};
@@ -49,6 +50,12 @@ pub trait Fabric: Sized + 'static {
 
     /// An operator creates the ACL `name`, which an error refuses.
     fn check_acl(group: &Self::Group, name: &CStr) -> Result;
+
+    /// An operator has linked a logical unit to a backstore.
+    fn link(link: &Link<'_>);
+
+    /// An operator is removing such a link.
+    fn unlink(id: LinkId);
 }
 
 #[repr(C)]
@@ -165,6 +172,8 @@ impl<F: Fabric> Registration<F> {
             fabric_enable_tpg: Some(Self::enable_tpg),
             fabric_drop_tpg: Some(Self::drop_tpg),
             fabric_init_nodeacl: Some(Self::init_acl),
+            fabric_post_link: Some(Self::post_link),
+            fabric_pre_unlink: Some(Self::pre_unlink),
             close_session: Some(session::close_session),
             write_pending: Some(command::write_pending),
             queue_data_in: Some(Command::<F::Payload>::queue_data_in),
@@ -301,6 +310,19 @@ impl<F: Fabric> Registration<F> {
         // `name` is not the item's copy. The format takes no argument.
         unsafe { sys::config_item_set_name(&raw mut (*acl).acl_group.cg_item, c"".as_char_ptr()) };
         error.to_errno()
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Self::get_wwn`].
+    unsafe extern "C" fn post_link(_: *mut sys::se_portal_group, lun: *mut sys::se_lun) -> c_int {
+        // SAFETY: The unit is linked, and configfs cannot undo that before we return.
+        F::link(&unsafe { Link::new(lun) });
+        0
+    }
+
+    extern "C" fn pre_unlink(_: *mut sys::se_portal_group, lun: *mut sys::se_lun) {
+        F::unlink(LinkId::of(lun));
     }
 }
 

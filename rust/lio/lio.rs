@@ -16,6 +16,7 @@ mod fabric;
 mod files;
 mod group;
 mod guards;
+mod link;
 mod mapping;
 mod plug;
 mod prepared;
@@ -23,11 +24,13 @@ mod session;
 
 pub use claim::Claim;
 pub use command::{
-    Attribute, Command, Direction, Function, Managed, Operation, Outcome, Payload, Residual, Task,
+    Attribute, Command, Direction, Function, Managed, Operation, Outcome, Payload, Residual, Stay,
+    Task,
 };
 pub use fabric::{Acl, Fabric, Registration, WwnName};
 pub use files::File;
 pub use group::PortalGroup;
+pub use link::{Link, LinkId};
 pub use mapping::BackstoreId;
 pub use plug::Plug;
 pub use prepared::{Backlog, Prepared};

@@ -2,7 +2,10 @@
 
 //! Commands that LIO has accepted, and that have yet to enter their backstore.
 
-use crate::{command::Command, mapping::BackstoreId};
+use crate::{
+    command::{Command, Stay},
+    mapping::BackstoreId,
+};
 use core::{mem::ManuallyDrop, ptr::NonNull};
 use kernel::prelude::*;
 use support::fifo::{Fifo, Item, Node};
@@ -40,6 +43,13 @@ impl<T> Prepared<T> {
     pub fn backstore(&self) -> BackstoreId {
         // SAFETY: By the invariants.
         BackstoreId::of(unsafe { (*self.as_raw()).se_dev })
+    }
+
+    /// Notes what [`Command::stay`] is to return.
+    #[inline(always)]
+    pub fn note(&mut self, stay: Stay) {
+        // SAFETY: By the invariants. A node starts with its command, and LIO never uses this field.
+        unsafe { (*self.0.as_ptr().cast::<Command<T>>()).stay = Some(stay) };
     }
 
     /// Runs it. The backstore may work in this thread, and sleep for any length of time.

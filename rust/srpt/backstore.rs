@@ -2,7 +2,7 @@
 
 //! What all channels that use one backstore share, whatever port or logical unit leads them to it.
 
-use crate::{command::Vector, submitters::Submitters};
+use crate::{command::Vector, latency::Latencies, submitters::Submitters};
 use core::ops::Deref;
 use kernel::{
     new_mutex,
@@ -35,6 +35,7 @@ pub(crate) struct Backstore {
     pub(crate) simple: Submitters,
     /// For commands that must get in even if all of `simple` are stuck.
     pub(crate) head: Submitters,
+    pub(crate) latencies: Latencies,
 }
 
 struct Known {
@@ -46,7 +47,7 @@ struct Known {
 /// Each backstore that has a [`Handle`].
 static BACKSTORES: Global<KVVec<Known>> = Global::new(KVVec::new);
 
-/// A channel's hold on a [`Backstore`].
+/// A channel's or an export's hold on a [`Backstore`].
 pub(crate) struct Handle {
     pub(crate) id: BackstoreId,
     backstore: Arc<Backstore>,
@@ -66,6 +67,7 @@ impl Handle {
             writes <- new_mutex!(WriteTable::default()),
             simple,
             head,
+            latencies: Latencies::new(),
         });
         let backstore = Arc::pin_init(init, GFP_KERNEL)?;
         let known = Known {

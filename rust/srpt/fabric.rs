@@ -6,7 +6,7 @@ use crate::{
     acl_info, adapter,
     command::Payload,
     config::{self, GroupId},
-    listen,
+    exports, listen,
     parameters::{number, MATCH_INITIATOR_ADDRESS},
     ports::{Settings, Wwn},
     registry,
@@ -14,7 +14,7 @@ use crate::{
 };
 use core::{fmt::Write, ops::RangeInclusive};
 use kernel::{prelude::*, sync::atomic::Relaxed};
-use lio::{Acl, File, PortalGroup, WwnName};
+use lio::{Acl, File, Link, LinkId, PortalGroup, WwnName};
 use srp::names::{self, Form, Guid, Hex, PortName};
 use support::{
     log_limited,
@@ -208,6 +208,21 @@ impl lio::Fabric for Srpt {
             );
         }
         Ok(())
+    }
+
+    fn link(link: &Link<'_>) {
+        if let Err(error) = exports::add(link) {
+            log_limited!(
+                pr_warn,
+                "backstore {} is exported without statistics ({error:?}); link its LUN anew to \
+                 get them",
+                Escaped(link.path[1].to_bytes())
+            );
+        }
+    }
+
+    fn unlink(id: LinkId) {
+        exports::remove(id);
     }
 
     fn check_acl(group: &Group, name: &CStr) -> Result {

@@ -11,6 +11,7 @@ use crate::{
     ports::MAX_CREDITS,
     refusal::Refusal,
     registry::{self, Entry, Place},
+    stats,
     status::{Counts, Peer, Status},
 };
 use engine::Terms;
@@ -57,8 +58,8 @@ impl Acceptor for Logins {
         };
         let refuse = |refusal: Refusal| {
             match &login {
-                Some(login) => refusal.log(format_args!("{} ({peer})", Hex(login.initiator))),
-                None => refusal.log(peer),
+                Some(login) => refusal.record(format_args!("{} ({peer})", Hex(login.initiator))),
+                None => refusal.record(peer),
             }
             refusal
                 .reason()
@@ -170,6 +171,7 @@ impl Admission {
             Ok(prepared) => prepared,
             Err(refusal) => return connection.reject(&refuse(refusal)),
         };
+        stats::LOGINS.increment();
         report(&status, &connection);
         let channel = Channel::new(connection, session, status, entry, place.permit, terms);
         let job = KBox::<core::mem::MaybeUninit<Channel>>::write(room, channel);

@@ -2,14 +2,20 @@
 
 //! Why a login is refused, and what the operator can do about it.
 
-use crate::{nexus::AclName, status::Peer};
-use core::{fmt, net::IpAddr};
+use crate::{
+    nexus::AclName,
+    status::{files, Peer},
+};
+use core::{
+    fmt::{self, Write},
+    net::IpAddr,
+};
 use kernel::prelude::*;
 use srp::{
     login::{PortId, Reason, MIN_IU_LEN},
     names::{Address, Gid, Guid, Hex},
 };
-use support::log::RateLimit;
+use support::{counter::Counter, log::RateLimit, sysfs::File};
 
 pub(crate) enum Refusal {
     NotSrp,
@@ -75,30 +81,52 @@ impl Refusal {
         }
     }
 
-    /// Logs the refusal. Each kind has its own limit, so that a flood of one hides no other.
-    pub(crate) fn log(&self, who: impl fmt::Display) {
-        static LIMITS: [RateLimit; 14] = [const { RateLimit::new() }; 14];
-
-        let limit = match self {
-            Self::NotSrp => &LIMITS[0],
-            Self::IuLength { .. } => &LIMITS[1],
-            Self::Disabled(_) => &LIMITS[2],
-            Self::WrongTarget { .. } => &LIMITS[3],
-            Self::NoAcl { .. } => &LIMITS[4],
-            Self::TooManyChannels(_) => &LIMITS[5],
-            Self::TooManySiblings(_) => &LIMITS[6],
-            Self::QueuePair(_) => &LIMITS[7],
-            Self::Failed(_) => &LIMITS[8],
-            Self::NoGroup(_) | Self::NameTaken(_) => &LIMITS[9],
-            Self::OwnAddress { .. } => &LIMITS[10],
-            Self::Clash(_) => &LIMITS[11],
-            Self::Registered(_) => &LIMITS[12],
-            Self::TooManyClosing(_) => &LIMITS[13],
-        };
-        if limit.admit() {
+    /// Counts and logs the refusal.
+    pub(crate) fn record(&self, who: impl fmt::Display) {
+        let cause = cause(self);
+        cause.count.increment();
+        if cause.limit.admit() {
             support::log!(pr_warn, "login from {who} refused: {self}");
         }
     }
+}
+
+struct Cause {
+    count: Counter,
+    /// Each has its own, so that a flood of one hides no other in the log.
+    limit: RateLimit,
+}
+
+macro_rules! causes {
+    ($($cause:ident $file:literal: $pattern:pat,)+) => {
+        $(static $cause: Cause = Cause { count: Counter::new(), limit: RateLimit::new() };)+
+
+        fn cause(refusal: &Refusal) -> &'static Cause {
+            match refusal {
+                $($pattern => &$cause,)+
+            }
+        }
+
+        /// The files in `/sys/module/srpt_rs/refusals/`.
+        pub(crate) static FILES: &[File<()>] = files! { $($file: |_s| $cause.count.get(),)+ };
+    };
+}
+
+causes! {
+    NOT_SRP "not_srp": Refusal::NotSrp,
+    REQUEST_SIZE "request_size": Refusal::IuLength { .. },
+    NO_PORTAL_GROUP "no_portal_group": Refusal::NoGroup(_) | Refusal::NameTaken(_),
+    DISABLED "disabled": Refusal::Disabled(_),
+    WRONG_TARGET "wrong_target": Refusal::WrongTarget { .. },
+    NO_ACL "no_acl": Refusal::NoAcl { .. },
+    ACL_NAMES_TARGET "acl_names_target": Refusal::OwnAddress { .. },
+    PORT_ID_IN_USE "port_id_in_use": Refusal::Clash(_),
+    PORT_ID_REGISTERED "port_id_registered": Refusal::Registered(_),
+    TOO_MANY_CHANNELS "too_many_channels": Refusal::TooManyChannels(_),
+    TOO_MANY_CLOSING "too_many_closing": Refusal::TooManyClosing(_),
+    TOO_MANY_PER_INITIATOR "too_many_per_initiator": Refusal::TooManySiblings(_),
+    QUEUE_PAIR "queue_pair": Refusal::QueuePair(_),
+    SETUP_FAILED "setup_failed": Refusal::Failed(_),
 }
 
 impl fmt::Display for Refusal {

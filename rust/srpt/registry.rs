@@ -6,7 +6,7 @@ use crate::{
     nexus::Nexus,
     parameters::max_channels,
     refusal::Refusal,
-    status::{self, Status, CHALLENGE_MS},
+    status::{self, Count, Counts, Status, CHALLENGE_MS},
 };
 use kernel::{
     prelude::*,
@@ -39,6 +39,10 @@ struct Runtime {
 struct Registry {
     runtime: Option<Runtime>,
     channels: KVVec<Arc<Status>>,
+    /// The nexuses among those.
+    sessions: usize,
+    /// The sums of the channels that have gone.
+    closed: Counts,
     last_id: u64,
 }
 
@@ -90,6 +94,10 @@ pub(crate) fn reserve(
 }
 
 impl Registry {
+    fn has_sibling(&self, status: &Status) -> bool {
+        self.channels.iter().any(|other| other.is_sibling(status))
+    }
+
     /// Closes the channels that a login replaces, and checks the limits on those that stay open.
     fn make_room(&self, nexus: &Nexus, multichannel: bool) -> Result<OtherChannels, Refusal> {
         let open = || self.channels.iter().filter(|other| !other.is_closing());
@@ -164,6 +172,7 @@ impl Entry {
             .channels
             .push(status.clone(), GFP_KERNEL)
             .map_err(Error::from)?;
+        registry.sessions += usize::from(!registry.has_sibling(status));
         Ok(Self {
             status: status.clone(),
             _directory: directory,
@@ -173,13 +182,10 @@ impl Entry {
 
 impl Drop for Entry {
     fn drop(&mut self) {
-        let channels = &mut REGISTRY.lock().channels;
-        if let Some(index) = channels
-            .iter()
-            .position(|other| Arc::ptr_eq(other, &self.status))
-        {
-            let _ = channels.remove(index);
-        }
+        let mut registry = REGISTRY.lock();
+        (registry.channels).retain(|other| !Arc::ptr_eq(other, &self.status));
+        registry.sessions -= usize::from(!registry.has_sibling(&self.status));
+        registry.closed.absorb(&self.status.counts);
         // Fences are added only to listed channels, so these are the last.
         drop(self.status.fences.take());
     }
@@ -188,6 +194,18 @@ impl Drop for Entry {
 /// Calls `visit` with all channels, oldest first.
 pub(crate) fn with_channels<R>(visit: impl FnOnce(&[Arc<Status>]) -> R) -> R {
     visit(&REGISTRY.lock().channels)
+}
+
+/// How many initiator ports have a channel, counted for each ACL and target.
+pub(crate) fn sessions() -> usize {
+    REGISTRY.lock().sessions
+}
+
+/// A count's sum over all channels that there have been.
+pub(crate) fn total(count: fn(&Counts) -> &Count) -> u64 {
+    let registry = REGISTRY.lock();
+    let listed = registry.channels.iter().map(|c| count(&c.counts).get());
+    listed.fold(count(&registry.closed).get(), u64::wrapping_add)
 }
 
 /// Tells the channels that `pick` chooses to close, without waiting for them.

@@ -8,7 +8,7 @@
 //! Lock order: `listen::PORT`, then `config::CONFIG`, then LIO's locks or `registry::REGISTRY`.
 //! `adapter::ADAPTERS` is taken with none of these held. The command path takes `REGISTRY` for
 //! a reset, the locks of its [`backstore`] one at a time, and `backstore::BACKSTORES` before
-//! those and `submitters::QUEUE` when it first uses one.
+//! those and `submitters::QUEUE` when it first uses one. `exports::EXPORTS` comes before that.
 
 #![forbid(unsafe_code)]
 
@@ -20,8 +20,10 @@ mod channel;
 mod command;
 mod config;
 mod discovery;
+mod exports;
 mod fabric;
 mod fence;
+mod latency;
 mod listen;
 mod login;
 mod nexus;
@@ -29,11 +31,12 @@ mod parameters;
 mod ports;
 mod refusal;
 mod registry;
+mod stats;
 mod status;
 mod submitters;
 
 use kernel::{prelude::*, sync::Arc};
-use support::log;
+use support::{log, sysfs::Directory};
 
 module! {
     type: Target,
@@ -47,6 +50,7 @@ struct Running;
 
 impl Drop for Running {
     fn drop(&mut self) {
+        exports::stop();
         registry::stop();
         submitters::stop();
         config::forget();
@@ -59,6 +63,7 @@ struct Target {
     _fabric: lio::Registration<fabric::Srpt>,
     _listener: listen::Guard,
     _devices: rdma::Watch,
+    _stats: [Directory; 2],
     _running: Running,
 }
 
@@ -83,12 +88,15 @@ impl kernel::Module for Target {
         registry::start(module)?;
         let running = Running;
         submitters::start()?;
+        exports::start(module)?;
+        let stats = stats::directories(module)?;
         let logins = Arc::new(login::Logins, GFP_KERNEL)?;
         let devices = rdma::Watch::new(Arc::new(adapter::Hotplug { logins }, GFP_KERNEL)?)?;
         Ok(Self {
             _fabric: lio::Registration::new(module, claim)?,
             _listener: listen::Guard,
             _devices: devices,
+            _stats: stats,
             _running: running,
         })
     }

@@ -26,24 +26,30 @@ impl Count {
     pub(crate) fn set(&self, value: u64) {
         self.0.store(value, Relaxed);
     }
+
+    pub(crate) fn get(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
 }
 
 impl fmt::Display for Count {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", self.0.load(Relaxed))
+        write!(f, "{}", self.get())
     }
 }
 
 #[derive(Default)]
 pub(crate) struct Counts {
     pub(crate) read_depth: Count,
-    in_flight: Count,
-    waiting: Count,
-    commands: Count,
-    read_bytes: Count,
-    write_bytes: Count,
-    aborted: Count,
-    errors: Count,
+    pub(crate) in_flight: Count,
+    pub(crate) waiting: Count,
+    pub(crate) commands: Count,
+    pub(crate) read_bytes: Count,
+    pub(crate) write_bytes: Count,
+    pub(crate) aborted: Count,
+    pub(crate) errors: Count,
+    pub(crate) busy: Count,
+    pub(crate) declined: Count,
 }
 
 impl Counts {
@@ -56,6 +62,23 @@ impl Counts {
         self.write_bytes.set(counts.write_bytes.0);
         self.aborted.set(counts.aborted.0);
         self.errors.set(counts.errors.0);
+        self.busy.set(counts.busy.0);
+        self.declined.set(counts.declined.0);
+    }
+
+    /// Adds what a channel has done in its life.
+    pub(crate) fn absorb(&mut self, closed: &Self) {
+        for (total, count) in [
+            (&self.commands, &closed.commands),
+            (&self.read_bytes, &closed.read_bytes),
+            (&self.write_bytes, &closed.write_bytes),
+            (&self.aborted, &closed.aborted),
+            (&self.errors, &closed.errors),
+            (&self.busy, &closed.busy),
+            (&self.declined, &closed.declined),
+        ] {
+            total.set(total.get().wrapping_add(count.get()));
+        }
     }
 }
 
@@ -148,6 +171,7 @@ macro_rules! files {
         &[$(File::new(kernel::c_str!($name), |$status, out| writeln!(out, "{}", $value)),)+]
     };
 }
+pub(crate) use files;
 
 /// The files in `/sys/module/srpt_rs/channels/ID/`.
 pub(crate) static FILES: &[File<Status>] = files! {
@@ -171,4 +195,6 @@ pub(crate) static FILES: &[File<Status>] = files! {
     "write_bytes": |s| s.counts.write_bytes,
     "aborted": |s| s.counts.aborted,
     "errors": |s| s.counts.errors,
+    "busy": |s| s.counts.busy,
+    "declined": |s| s.counts.declined,
 };

@@ -5,12 +5,14 @@
 use crate::{
     backstore::{Handle, WriteTable},
     command::{Command, Commands, Kernel, Payload},
+    latency::Kind,
     submitters::Backlog,
 };
 use engine::{Designator, NoMemory, Outcome, Residual};
 use kernel::prelude::*;
-use lio::{BackstoreId, Managed, Session};
+use lio::{BackstoreId, Managed, Session, Stay};
 use srp::response::Code;
+use support::clock::now_ns;
 
 /// A channel's way into one backstore.
 struct Path {
@@ -25,6 +27,8 @@ pub(crate) struct Backend {
     paths: KVVec<Path>,
     /// How many paths were left when they were last checked.
     checked: usize,
+    /// When the first command since the last flush was staged. One reading serves the batch.
+    batch_ns: Option<u64>,
     session: Session<Payload>,
 }
 
@@ -33,6 +37,7 @@ impl Backend {
         Self {
             paths: KVVec::new(),
             checked: 0,
+            batch_ns: None,
             session,
         }
     }
@@ -56,6 +61,17 @@ impl Backend {
         match self.paths.iter().position(|path| path.backstore.id == id) {
             Some(index) => Ok(index),
             None => self.add_path(id).or(Err(NoMemory)),
+        }
+    }
+
+    #[inline(always)]
+    fn time(&self, command: &Command, now_ns: u64) {
+        let Some(stay) = command.0.stay() else {
+            return;
+        };
+        if let Some(path) = self.paths.get(stay.backstore) {
+            let histogram = path.backstore.latencies.of(Kind::of(command.cdb()));
+            histogram.add(now_ns.saturating_sub(stay.since_ns));
         }
     }
 
@@ -96,11 +112,18 @@ impl engine::Backend<Kernel> for Backend {
     #[inline(always)]
     fn submit(&mut self, command: Command) {
         let (bound_to, skips_backlog) = (command.bound_to(), command.skips_backlog());
-        let Some(command) = self.session.prepare(command.0) else {
+        let Some(mut command) = self.session.prepare(command.0) else {
             return;
         };
         let index = self.path_to(command.backstore()).ok();
         let index = index.filter(|_| bound_to.is_none_or(|bound_to| bound_to == index));
+        if let Some(backstore) = index {
+            let since_ns = *self.batch_ns.get_or_insert_with(now_ns);
+            command.note(Stay {
+                backstore,
+                since_ns,
+            });
+        }
         match index.and_then(|index| self.paths.get_mut(index)) {
             None => command.refuse(),
             Some(path) if skips_backlog => path.staged_head.push(command),
@@ -110,6 +133,7 @@ impl engine::Backend<Kernel> for Backend {
 
     #[inline]
     fn flush(&mut self) {
+        self.batch_ns = None;
         for path in &mut self.paths {
             if !path.staged_head.is_empty() {
                 path.backstore.head.submit(&mut path.staged_head);
@@ -132,7 +156,13 @@ impl engine::Backend<Kernel> for Backend {
 
     #[inline]
     fn finished(&mut self) -> Commands {
-        self.session.finished()
+        let (mut finished, mut timed) = (self.session.finished(), Commands::new());
+        let now = if finished.is_empty() { 0 } else { now_ns() };
+        while let Some(command) = finished.pop().map(Command) {
+            self.time(&command, now);
+            timed.push(command.0);
+        }
+        timed
     }
 
     #[inline(always)]

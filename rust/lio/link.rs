@@ -1,0 +1,50 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A logical unit of a portal group, as the operator links it to a backstore.
+
+use crate::mapping::BackstoreId;
+use kernel::prelude::*;
+
+/// Names a link for as long as it exists.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct LinkId(usize);
+
+impl LinkId {
+    pub(crate) fn of(lun: *const sys::se_lun) -> Self {
+        Self(lun.addr())
+    }
+}
+
+/// A link that has just been made.
+pub struct Link<'a> {
+    /// The link itself.
+    pub id: LinkId,
+    /// Its backstore.
+    pub backstore: BackstoreId,
+    /// LIO's number for that, which no other backstore has.
+    pub index: u32,
+    /// The names of its two directories under `core`, as in `iblock_0/disk0`.
+    pub path: [&'a CStr; 2],
+}
+
+impl Link<'_> {
+    /// # Safety
+    ///
+    /// `lun` must be linked, and stay so while the result is in use.
+    pub(crate) unsafe fn new(lun: *const sys::se_lun) -> Self {
+        // SAFETY: A link holds its device and that its HBA. configfs renames neither.
+        unsafe {
+            let device = (*lun).lun_se_dev;
+            let names = [
+                (*(*device).se_hba).hba_group.cg_item.ci_name,
+                (*device).dev_group.cg_item.ci_name,
+            ];
+            Self {
+                id: LinkId::of(lun),
+                backstore: BackstoreId::of(device),
+                index: (*device).dev_index,
+                path: names.map(|name| CStr::from_char_ptr(name)),
+            }
+        }
+    }
+}

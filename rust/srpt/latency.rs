@@ -1,0 +1,97 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Histograms of the time that commands spend in a backstore.
+
+use core::fmt;
+use kernel::sync::atomic::{Atomic, Relaxed};
+
+/// The first bucket ends at 2 to this power of microseconds, and each other at four times the last.
+const FIRST_POWER: u32 = 4;
+/// The last has no end.
+const BUCKETS: usize = 12;
+
+/// Which histogram a command goes in.
+#[derive(Clone, Copy)]
+pub(crate) enum Kind {
+    Read,
+    Write,
+    Other,
+}
+
+impl Kind {
+    /// READ and WRITE have four sizes of CDB each.
+    #[inline(always)]
+    pub(crate) fn of(cdb: &[u8]) -> Self {
+        match cdb {
+            [0x08 | 0x28 | 0xa8 | 0x88, ..] => Self::Read,
+            [0x0a | 0x2a | 0xaa | 0x8a, ..] => Self::Write,
+            _ => Self::Other,
+        }
+    }
+}
+
+/// Shows the buckets' ends, in microseconds.
+pub(crate) struct Bounds;
+
+impl fmt::Display for Bounds {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for bucket in 0..BUCKETS as u32 - 1 {
+            write!(f, "{} ", 1u64 << (FIRST_POWER + 2 * bucket))?;
+        }
+        f.write_str("inf")
+    }
+}
+
+/// Shows as the count in each bucket.
+pub(crate) struct Histogram {
+    // Microseconds, because at full depth a sum of nanoseconds would wrap within a year.
+    sum_us: Atomic<u64>,
+    buckets: [Atomic<u64>; BUCKETS],
+}
+
+impl Histogram {
+    #[inline(always)]
+    pub(crate) fn add(&self, ns: u64) {
+        let us = (ns + 500) / 1000;
+        let bits = u64::BITS - (us.saturating_sub(1) >> FIRST_POWER).leading_zeros();
+        self.buckets[(bits.div_ceil(2) as usize).min(BUCKETS - 1)].add(1, Relaxed);
+        self.sum_us.add(us, Relaxed);
+    }
+
+    pub(crate) fn sum_us(&self) -> u64 {
+        self.sum_us.load(Relaxed)
+    }
+}
+
+impl fmt::Display for Histogram {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [first, others @ ..] = &self.buckets;
+        write!(f, "{}", first.load(Relaxed))?;
+        (others.iter()).try_for_each(|count| write!(f, " {}", count.load(Relaxed)))
+    }
+}
+
+/// A histogram for each [`Kind`].
+pub(crate) struct Latencies([Histogram; 3]);
+
+impl Latencies {
+    pub(crate) fn new() -> Self {
+        Self(core::array::from_fn(|_| Histogram {
+            sum_us: Atomic::new(0),
+            buckets: core::array::from_fn(|_| Atomic::new(0)),
+        }))
+    }
+
+    #[inline(always)]
+    pub(crate) fn of(&self, kind: Kind) -> &Histogram {
+        &self.0[kind as usize]
+    }
+
+    pub(crate) fn clear(&self) {
+        for Histogram { sum_us, buckets } in &self.0 {
+            for count in buckets.iter().chain([sum_us]) {
+                count.store(0, Relaxed);
+            }
+        }
+    }
+}
