@@ -2,7 +2,7 @@
 
 //! Another program's RDMA CM id, as a hook sees it.
 
-use crate::symbol::Function;
+use crate::symbol::Code;
 use core::{
     marker::PhantomData,
     net::{IpAddr, Ipv6Addr},
@@ -13,10 +13,8 @@ use logic::{
     rules::Request,
 };
 
-static CONNECTED_HANDLER: Function = Function::new(b"cma_ib_handler");
-static DATAGRAM_HANDLER: Function = Function::new(b"cma_sidr_rep_handler");
-static IWARP_HANDLER: Function = Function::new(b"cma_iw_handler");
-static IWARP_LISTEN_HANDLER: Function = Function::new(b"iw_conn_req_handler");
+static IB_HANDLERS: Code = Code::new(b"rdma_cm", &[b"cma_ib_handler", b"cma_sidr_rep_handler"]);
+static IWARP_HANDLERS: Code = Code::new(b"rdma_cm", &[b"cma_iw_handler", b"iw_conn_req_handler"]);
 
 /// The bytes of a C string before its terminator.
 pub(crate) fn until_nul(bytes: &[u8]) -> &[u8] {
@@ -134,11 +132,11 @@ impl<'a> Id<'a> {
     ///
     /// # Safety
     ///
-    /// The owner of `raw` must be using it in a call that lasts for `'a`.
+    /// The owner of `raw` must be sending a message with it, in a call that lasts for `'a`.
     pub(crate) unsafe fn of_ib(raw: *const sys::ib_cm_id) -> Option<Self> {
         // SAFETY: The id is alive.
         let (handler, context) = unsafe { ((*raw).cm_handler? as usize, (*raw).context) };
-        let is_ours = CONNECTED_HANDLER.is_at(handler) || DATAGRAM_HANDLER.is_at(handler);
+        let is_ours = IB_HANDLERS.has(handler);
         // INVARIANT: The context of these handlers is the private id, which starts with the public.
         is_ours.then_some(Self(context.cast(), PhantomData))
     }
@@ -151,7 +149,7 @@ impl<'a> Id<'a> {
     pub(crate) unsafe fn of_iwarp(raw: *const sys::iw_cm_id) -> Option<Self> {
         // SAFETY: The id is alive.
         let (handler, context) = unsafe { ((*raw).cm_handler? as usize, (*raw).context) };
-        let is_ours = IWARP_HANDLER.is_at(handler) || IWARP_LISTEN_HANDLER.is_at(handler);
+        let is_ours = IWARP_HANDLERS.has(handler);
         // INVARIANT: The context of these handlers is the private id, which starts with the public.
         is_ours.then_some(Self(context.cast(), PhantomData))
     }

@@ -5,6 +5,7 @@
 //! A message is entered when it is posted and leaves when its buffer is freed. The tap on the free
 //! takes the table's lock, so a buffer that is in the table can be used under that lock.
 
+mod disconnects;
 mod mad;
 mod tracker;
 
@@ -50,8 +51,14 @@ fn with_shared(work: impl FnOnce(&Shared)) {
 ///
 /// Only at the entry of `ib_post_send_mad`.
 unsafe extern "C" fn posting(raw: *const c_ulong) -> bool {
+    // SAFETY: This is an entry handler.
+    let buffer = unsafe { arguments(raw) }[0] as *mut sys::ib_mad_send_buf;
     // SAFETY: The first argument is a buffer that its owner has filled in.
-    let Some((mad, id)) = (unsafe { Mad::posting(arguments(raw)[0] as _) }) else {
+    if let Some(remote_id) = unsafe { mad::rejects_for_no_listener(buffer) } {
+        record::note_no_listener(remote_id);
+    }
+    // SAFETY: As above. The table drops the result when the buffer is freed.
+    let Some((mad, id)) = (unsafe { Mad::posting(buffer) }) else {
         return false;
     };
     // SAFETY: The id is sending a message of a connection.
@@ -130,6 +137,7 @@ impl Job for Reviewer {
 pub(crate) struct Taps {
     shared: Arc<Shared>,
     posts: Option<Tap>,
+    disconnects: Option<Tap>,
     answers: Option<Tap>,
     frees: Option<Tap>,
     _queue: Queue,
@@ -153,15 +161,17 @@ impl Taps {
         let mut this = Self {
             shared,
             posts: None,
+            disconnects: None,
             answers: None,
             frees: None,
             _queue: queue,
         };
         // SAFETY: Each handler asks only for the arguments of its function, does not sleep and
-        // calls none of the three. No message is entered before its free would be seen.
+        // calls none of the four. No message is entered before its free would be seen.
         unsafe {
             this.frees = Some(Tap::arm(c"ib_free_send_mad", freeing)?);
             this.answers = Some(Tap::arm(c"cm_recv_handler", received)?);
+            this.disconnects = Some(Tap::arm(c"ib_send_cm_dreq", disconnects::sending)?);
             this.posts = Some(Tap::arm(c"ib_post_send_mad", posting)?);
         }
         Ok(this)
@@ -183,7 +193,7 @@ impl Drop for Taps {
             }
             fsleep(Delta::from_millis(10));
         }
-        (self.answers, self.frees) = (None, None);
+        (self.disconnects, self.answers, self.frees) = (None, None, None);
         SHARED.replace(None);
     }
 }

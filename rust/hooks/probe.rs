@@ -6,6 +6,6 @@ mod ftrace;
 mod kprobe;
 mod tracepoints;
 
-pub(crate) use ftrace::{arguments, Fprobe, Tap};
+pub(crate) use ftrace::{arguments, caller, Fprobe, Tap};
 pub(crate) use kprobe::Probe;
 pub(crate) use tracepoints::Observer;

@@ -65,7 +65,7 @@ unsafe extern "C" fn tune(raw: *const c_ulong, result: c_int) {
     let is_last = mask & sys::IB_QP_TIMEOUT != 0;
     let policy = settings::of(id, side, |winner| {
         // The connecting side has counted its request.
-        if is_last && side == Side::Accept && winner.sets_more_than_timers() {
+        if is_last && side == Side::Accept && winner.rule.transport != Transport::UNSET {
             winner.identity.hits.increment();
         }
     });

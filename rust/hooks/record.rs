@@ -11,5 +11,5 @@ mod program;
 mod watch;
 
 pub use ledger::{add_device, is_on, remove_device, tally};
-pub(crate) use ledger::{note_tries, Ledger};
+pub(crate) use ledger::{note_no_listener, note_tries, Ledger};
 pub(crate) use watch::Watch;

@@ -186,7 +186,8 @@ pub(crate) fn select<'a>(
         };
         let (device_name, netdev_name) = names.get_or_init(|| (device.name(), id.netdev_name()));
         let is_pinned = pinned.is_some_and(|Adapter { index, port }| {
-            index == device.index() && port.is_none_or(|port| port == id.port_number())
+            // A wildcard listener is on every port, and says 0.
+            index == device.index() && port.is_none_or(|port| [0, port].contains(&id.port_number()))
         });
         is_pinned || name == until_nul(device_name) || name == until_nul(netdev_name)
     };

@@ -11,7 +11,7 @@ use kernel::sync::atomic::{Atomic, Relaxed};
 pub(crate) fn look_up<R>(address: usize, visit: impl FnOnce(&[u8], Option<&[u8]>) -> R) -> R {
     let mut buffer = [0; sys::KSYM_SYMBOL_LEN];
     // SAFETY: The buffer has the size that the function expects, and any address will do.
-    unsafe { sys::sprint_symbol_no_offset(buffer.as_mut_ptr(), address) };
+    unsafe { sys::sprint_symbol(buffer.as_mut_ptr(), address) };
     // The text is `name [module]`. The compiler may have added a suffix to the name, after a dot.
     let text = buffer.split(|&byte| byte == 0).next().unwrap_or_default();
     let name = text.split(|byte| b". ".contains(byte)).next();
@@ -19,30 +19,40 @@ pub(crate) fn look_up<R>(address: usize, visit: impl FnOnce(&[u8], Option<&[u8]>
     visit(name.unwrap_or_default(), module)
 }
 
-/// A static function of `ib_cm` or `rdma_cm`. This module holds both, so it never moves.
-pub(crate) struct Function {
-    name: &'static [u8],
-    address: Atomic<usize>,
+/// Up to two places in the code of `ib_cm` or `rdma_cm`. This module holds both, so none moves.
+pub(crate) struct Code {
+    module: &'static [u8],
+    /// The functions, for when that module is built in. A module may be stripped of their names.
+    functions: &'static [&'static [u8]],
+    found: [Atomic<usize>; 2],
 }
 
-impl Function {
-    pub(crate) const fn new(name: &'static [u8]) -> Self {
-        let address = Atomic::new(0);
-        Self { name, address }
+impl Code {
+    pub(crate) const fn new(module: &'static [u8], functions: &'static [&'static [u8]]) -> Self {
+        let found = [Atomic::new(0), Atomic::new(0)];
+        Self {
+            module,
+            functions,
+            found,
+        }
     }
 
-    /// Whether it is the function at `address`.
-    pub(crate) fn is_at(&self, address: usize) -> bool {
-        let known = self.address.load(Relaxed);
-        if known != 0 {
-            return known == address;
+    /// Whether `address`, which is not 0, is in the module.
+    pub(crate) fn has(&self, address: usize) -> bool {
+        if self
+            .found
+            .iter()
+            .any(|known| known.load(Relaxed) == address)
+        {
+            return true;
         }
-        let found = look_up(address, |name, module| {
-            name == self.name && matches!(module, None | Some(b"ib_cm" | b"rdma_cm"))
+        let is_inside = look_up(address, |name, module| match module {
+            Some(module) => module == self.module,
+            None => self.functions.contains(&name),
         });
-        if found {
-            self.address.store(address, Relaxed);
+        if is_inside {
+            let _ = (self.found.iter()).find(|free| free.cmpxchg(0, address, Relaxed).is_ok());
         }
-        found
+        is_inside
     }
 }

@@ -4,7 +4,7 @@
 
 use kernel::{prelude::*, sync::SpinLock};
 
-/// A spinlock that is held with interrupts off. Not for `PREEMPT_RT`, where spinlocks sleep.
+/// A spinlock that is taken as `spin_lock_irqsave` does.
 #[pin_data]
 pub struct IrqLock<T> {
     #[pin]
@@ -20,10 +20,10 @@ impl<T: Unpin> IrqLock<T> {
     /// Runs `work` under the lock. It must not sleep.
     pub fn with<R>(&self, work: impl FnOnce(&mut T) -> R) -> R {
         // SAFETY: Interrupts may be turned off anywhere.
-        let flags = unsafe { sys::local_irq_save() };
+        let flags = unsafe { sys::irq_save_for_spinlock() };
         let result = work(&mut self.lock.lock());
-        // SAFETY: The flags are those that were saved above, on this CPU.
-        unsafe { sys::local_irq_restore(flags) };
+        // SAFETY: The flags are those that were saved above.
+        unsafe { sys::irq_restore_for_spinlock(flags) };
         result
     }
 }

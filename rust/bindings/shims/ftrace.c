@@ -1,13 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Hooks that run in the caller's own context. Each gets the first arguments as an array. */
+/*
+ * Hooks that run in the caller's own context. Each gets an array of the
+ * first four arguments and the return address.
+ */
 
 #include <linux/err.h>
 #include <linux/fprobe.h>
 #include <linux/ftrace.h>
+#include <linux/module.h>
 #include <linux/random.h>
 #include <linux/slab.h>
 
-#define CMX_ARGUMENTS 4
+#define CMX_ARGUMENTS 5
 
 typedef bool (*cmx_entry_fn)(const unsigned long *arguments);
 typedef void (*cmx_exit_fn)(const unsigned long *arguments, int result);
@@ -33,21 +37,25 @@ struct cmx_call {
 	u64 cookie;
 };
 
-static void cmx_get_arguments(struct ftrace_regs *regs, unsigned long *arguments)
+static void cmx_get_arguments(struct ftrace_regs *regs, unsigned long caller,
+			      unsigned long *arguments)
 {
 	arguments[0] = ftrace_regs_get_argument(regs, 0);
 	arguments[1] = ftrace_regs_get_argument(regs, 1);
 	arguments[2] = ftrace_regs_get_argument(regs, 2);
 	arguments[3] = ftrace_regs_get_argument(regs, 3);
+	arguments[4] = caller;
 }
 
 static void cmx_ftrace_entry(unsigned long ip, unsigned long parent_ip, struct ftrace_ops *ops,
 			     struct ftrace_regs *regs)
 {
+	cmx_entry_fn entry = READ_ONCE(container_of(ops, struct cmx_ftrace, ops)->entry);
 	unsigned long arguments[CMX_ARGUMENTS];
 
-	cmx_get_arguments(regs, arguments);
-	container_of(ops, struct cmx_ftrace, ops)->entry(arguments);
+	cmx_get_arguments(regs, parent_ip, arguments);
+	if (entry)
+		entry(arguments);
 }
 
 void *cmx_shim_ftrace_register(const char *function, cmx_entry_fn entry)
@@ -77,7 +85,13 @@ void cmx_shim_ftrace_unregister(void *handle)
 {
 	struct cmx_ftrace *hook = handle;
 
-	unregister_ftrace_function(&hook->ops);
+	/* After an anomaly ftrace changes nothing more, so the callback must stay for good. */
+	if (unregister_ftrace_function(&hook->ops)) {
+		__module_get(THIS_MODULE);
+		WRITE_ONCE(hook->entry, NULL);
+		synchronize_rcu_tasks();
+		return;
+	}
 	ftrace_free_filter(&hook->ops);
 	kfree(hook);
 }
@@ -86,11 +100,11 @@ static int cmx_fprobe_entry(struct fprobe *probe, unsigned long ip, unsigned lon
 			    struct ftrace_regs *regs, void *data)
 {
 	struct cmx_fprobe *hook = container_of(probe, struct cmx_fprobe, probe);
-	struct cmx_call local, *call = data ?: &local;
+	struct cmx_call *call = data;
 
-	cmx_get_arguments(regs, call->arguments);
+	cmx_get_arguments(regs, ret_ip, call->arguments);
 	call->cookie = hook->cookie;
-	return !hook->entry(call->arguments);
+	return !hook->entry(call->arguments) || !hook->exit;
 }
 
 static void cmx_fprobe_exit(struct fprobe *probe, unsigned long ip, unsigned long ret_ip,
@@ -99,7 +113,6 @@ static void cmx_fprobe_exit(struct fprobe *probe, unsigned long ip, unsigned lon
 	struct cmx_fprobe *hook = container_of(probe, struct cmx_fprobe, probe);
 	struct cmx_call *call = data;
 
-	/* A sleeping call can outlast its probe, and return to another at the same address. */
 	if (call && call->cookie == hook->cookie)
 		hook->exit(call->arguments, ftrace_regs_get_return_value(regs));
 }
@@ -115,10 +128,12 @@ void *cmx_shim_fprobe_register(unsigned long function, cmx_entry_fn entry, cmx_e
 	hook->exit = exit;
 	hook->cookie = get_random_u64();
 	hook->probe.entry_handler = cmx_fprobe_entry;
-	if (exit) {
-		hook->probe.exit_handler = cmx_fprobe_exit;
-		hook->probe.entry_data_size = sizeof(struct cmx_call);
-	}
+	/*
+	 * A sleeping call can outlast its probe, and the kernel then calls the exit handler of
+	 * whichever is at that address. So each has one, and the cookie tells whose call it is.
+	 */
+	hook->probe.exit_handler = cmx_fprobe_exit;
+	hook->probe.entry_data_size = sizeof(struct cmx_call);
 
 	err = register_fprobe_ips(&hook->probe, &function, 1);
 	if (err) {

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
+#include <linux/kallsyms.h>
 #include <linux/mm.h>
 #include <linux/module.h>
 #include <linux/nsproxy.h>
@@ -128,17 +129,25 @@ unsigned int cmx_shim_num_cpu_nodes(void)
 	return num_node_state(N_CPU);
 }
 
-unsigned long cmx_shim_local_irq_save(void)
+/* What spin_lock_irqsave() does about interrupts: nothing on RT, where they are threads. */
+unsigned long cmx_shim_irq_save_for_spinlock(void)
 {
-	unsigned long flags;
+	unsigned long flags = 0;
 
-	local_irq_save(flags);
+	if (!IS_ENABLED(CONFIG_PREEMPT_RT))
+		local_irq_save(flags);
 	return flags;
 }
 
-void cmx_shim_local_irq_restore(unsigned long flags)
+void cmx_shim_irq_restore_for_spinlock(unsigned long flags)
 {
-	local_irq_restore(flags);
+	if (!IS_ENABLED(CONFIG_PREEMPT_RT))
+		local_irq_restore(flags);
+}
+
+void cmx_shim_sprint_symbol(char *buffer, unsigned long address)
+{
+	sprint_symbol_no_offset(buffer, address);
 }
 
 /* Copies the name of the running program, and returns its process id. */

@@ -4,7 +4,8 @@
 //!
 //! C header: `include/rdma/ib_mad.h`
 
-use crate::{id::Id, symbol::Function};
+use super::disconnects;
+use crate::{id::Id, symbol::Code};
 use kernel::{
     prelude::*,
     sync::atomic::{Atomic, Relaxed},
@@ -20,7 +21,7 @@ const DREQ: u16 = 0x15;
 const DREP: u16 = 0x16;
 
 /// User space can send MADs of the CM's class as well.
-static SEND_HANDLER: Function = Function::new(b"cm_send_handler");
+static SEND_HANDLER: Code = Code::new(b"ib_cm", &[b"cm_send_handler"]);
 
 /// A message that waits for an answer.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -86,6 +87,35 @@ impl Header {
     }
 }
 
+/// If `buffer` turns a request down because nothing listens, the id that its sender gave it.
+///
+/// # Safety
+///
+/// `buffer` must be the argument of a call of `ib_post_send_mad` that has just begun.
+pub(super) unsafe fn rejects_for_no_listener(buffer: *const sys::ib_mad_send_buf) -> Option<u32> {
+    /// The start of a REJ. All is big-endian.
+    #[repr(C)]
+    struct Reject {
+        header: sys::ib_mad_hdr,
+        local_id: u32,
+        remote_id: u32,
+        lengths: u16,
+        reason: u16,
+    }
+
+    // SAFETY: Until it is posted, the buffer is this thread's. It holds its agent.
+    let (mad, handler) = unsafe { (buffer.as_ref()?.mad, (*(*buffer).mad_agent).send_handler) };
+    // SAFETY: The buffer has a header.
+    if unsafe { Header::read(mad) }.attribute() != Some(REJ) || !SEND_HANDLER.has(handler? as usize)
+    {
+        return None;
+    }
+    // SAFETY: The IB CM has written a whole REJ.
+    let reject = unsafe { mad.cast::<Reject>().read_unaligned() };
+    let reason = u32::from(u16::from_be(reject.reason));
+    (reason == sys::IB_CM_REJ_INVALID_SERVICE_ID).then_some(reject.remote_id)
+}
+
 /// The send buffer of a request of the RDMA CM.
 ///
 /// # Invariants
@@ -113,11 +143,13 @@ impl Mad {
         let (header, handler) =
             unsafe { (Header::read(fields.mad), (*fields.mad_agent).send_handler) };
         let key = header.key()?;
-        if !SEND_HANDLER.is_at(handler? as usize) {
+        if !SEND_HANDLER.has(handler? as usize)
+            || (key.request == Request::Disconnect && !disconnects::is_by_owner())
+        {
             return None;
         }
-        // SAFETY: The IB CM posts a request with a timeout only in a call from the id's owner. Its
-        // first context is then the private id, which starts with the public one.
+        // SAFETY: Any other request with a timeout is posted in a call from the id's owner. Its
+        // first context is the private id, which starts with the public one.
         let id = unsafe { Id::of_ib(fields.context[0].cast()) }?;
         Some((Self { buffer, key }, id))
     }

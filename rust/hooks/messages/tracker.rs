@@ -186,10 +186,11 @@ impl Tracker {
             };
             let (_, tracked) = here.current_mut();
             // A younger one may not have been posted yet.
-            if now_ms >= tracked.posted_ms + u64::from(REVIEW_MS) {
+            let is_posted = now_ms >= tracked.posted_ms + u64::from(REVIEW_MS);
+            if is_posted {
                 tracked.report_tries();
             }
-            if let Some(message) = &mut tracked.pacing {
+            if let Some(message) = tracked.pacing.as_mut().filter(|_| is_posted) {
                 if let Some(peer) = self.peers.get(&tracked.peer, now_ms) {
                     let load = load_of(&self.waiting, &self.stuck, &tracked.peer);
                     let was_held = message.is_held();

@@ -18,8 +18,18 @@ pub(crate) type Exit = unsafe extern "C" fn(*const c_ulong, c_int);
 ///
 /// `raw` must be what an [`Entry`] or an [`Exit`] was given.
 pub(crate) unsafe fn arguments(raw: *const c_ulong) -> [usize; 4] {
-    // SAFETY: The shims pass an array of four.
+    // SAFETY: The shims pass an array that starts with four.
     unsafe { raw.cast::<[usize; 4]>().read() }
+}
+
+/// Where the call will return to.
+///
+/// # Safety
+///
+/// As for [`arguments`].
+pub(crate) unsafe fn caller(raw: *const c_ulong) -> usize {
+    // SAFETY: The shims put it after the arguments.
+    unsafe { raw.add(4).read() }
 }
 
 /// Handlers at the entry and the return of a function. The kernel may miss a call.

@@ -34,6 +34,8 @@ pub(super) struct Books {
     handlers: Handlers,
     by_device: RBTree<u32, Tallies>,
     without_device: Tallies,
+    /// The sender's ids of the latest requests that found no listener.
+    unheard: [Option<u32>; 61],
     pub(super) now_us: u64,
 }
 
@@ -81,6 +83,11 @@ pub(crate) fn note_tries(key: usize, is_disconnect: bool, tries: u32) {
     }
 }
 
+/// Notes that the IB CM is rejecting the request with the sender's `remote_id` for want of a listener.
+pub(crate) fn note_no_listener(remote_id: u32) {
+    note(|books| *books.unheard(remote_id) = Some(remote_id));
+}
+
 /// Starts to count for the device with this index. Sleeps.
 pub fn add_device(index: u32) -> Result {
     let node = RBTreeNode::new(index, Tallies::default(), GFP_KERNEL)?;
@@ -104,6 +111,17 @@ impl Books {
         &mut own.unwrap_or(&mut self.without_device)[side as usize]
     }
 
+    fn unheard(&mut self, remote_id: u32) -> &mut Option<u32> {
+        &mut self.unheard[remote_id as usize % self.unheard.len()]
+    }
+
+    /// Whether that request has just been rejected for want of a listener.
+    pub(super) fn had_no_listener(&mut self, remote_id: u32) -> bool {
+        self.unheard(remote_id)
+            .take_if(|noted| *noted == remote_id)
+            .is_some()
+    }
+
     pub(super) fn get(&mut self, key: usize) -> Option<&mut Followed> {
         self.followed.get_mut(&key)
     }
@@ -116,7 +134,10 @@ impl Books {
         let node = (self.count < MAX_FOLLOWED)
             .then(|| RBTreeNodeReservation::new(GFP_ATOMIC | __GFP_NOWARN).ok());
         let Some(node) = node.flatten() else {
-            stats::RECORD_MISSED.increment();
+            // One that only resolves its address gets another chance when it connects.
+            if attempt.can_shake_hands(attempt.side()) {
+                stats::RECORD_MISSED.increment();
+            }
             return None;
         };
         self.count += 1;
@@ -173,6 +194,7 @@ impl Ledger {
             handlers: Handlers::default(),
             by_device: RBTree::new(),
             without_device: Tallies::default(),
+            unheard: [None; 61],
             now_us: 0,
         };
         let books = KBox::pin_init(IrqLock::new(new_spinlock!(books)), GFP_KERNEL)?;

@@ -57,7 +57,8 @@ impl Handlers {
                     handler,
                     until_us: now_us + KEEP_US,
                     module: Program { name, pid: 0 },
-                    serves_user_space: function == b"ucma_event_handler",
+                    serves_user_space: module == Some(b"rdma_ucm")
+                        || function == b"ucma_event_handler",
                 }
             });
         }

@@ -287,11 +287,15 @@ unsafe extern "C" fn destroy(id: *const sys::rdma_cm_id) {
 /// Only for the tracepoint `icm_no_listener_err`.
 unsafe extern "C" fn no_listener(id: *const sys::ib_cm_id) {
     // SAFETY: The IB CM has made the id for a request that it is still handling.
-    let (service_id, device) = unsafe { ((*id).service_id, Device::new((*id).device)) };
-    let Some(request) = Request::new(u64::from_be(service_id), None) else {
+    let (id, device) = unsafe { (&*id, Device::new((*id).device)) };
+    let Some(request) = Request::new(u64::from_be(id.service_id), None) else {
         return;
     };
     note(|books| {
+        // The tracepoint also fires for a repeated or a stale request.
+        if !books.had_no_listener(id.remote_id) {
+            return;
+        }
         let mut subject = Subject::default();
         subject.port = request.port;
         subject.set_device(device);

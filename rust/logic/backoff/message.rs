@@ -3,7 +3,7 @@
 //! The waits of one request.
 
 use super::{
-    peer::{elapsed, Peer},
+    peer::{elapsed, Answered, Peer},
     FLOOR_MS, INITIAL_MS,
 };
 
@@ -186,17 +186,22 @@ impl Message {
 
     /// Learns from an answer, which may be one that only asks for more time, and [settles](Self::settle).
     pub fn answered(&mut self, peer: &mut Peer, timer: &mut impl Timer, now_ms: u64) {
-        if !self.settled && !self.queued {
+        if !self.settled {
             self.count_resends(timer, now_ms);
-            // An answer that follows a resend promptly is the resend's, and says nothing of the
-            // time since the posting. The kernel's timers run late by up to an eighth.
-            let prompt_ms = self.spent_ms + self.spent_ms / 4 + u64::from(peer.bound_ms());
-            let age_ms = elapsed(self.posted_ms, now_ms);
-            if self.resends == 0 || u64::from(age_ms) > prompt_ms {
-                peer.sample(age_ms);
-            }
         }
-        peer.note_answer(self.number, self.posted_ms, now_ms);
+        // An answer that follows a resend promptly is the resend's, and says nothing of the time
+        // since the posting. The kernel's timers run late by up to an eighth.
+        let prompt_ms = self.spent_ms + self.spent_ms / 4 + u64::from(peer.bound_ms());
+        let age_ms = elapsed(self.posted_ms, now_ms);
+        let copy = match self.resends {
+            0 => Answered::Only,
+            _ if !self.queued && u64::from(age_ms) <= prompt_ms => Answered::Latest,
+            _ => Answered::Any,
+        };
+        if !self.settled && !self.queued && copy != Answered::Latest {
+            peer.sample(age_ms);
+        }
+        peer.note_answer(self.number, copy, self.posted_ms, now_ms);
         self.settle(timer);
     }
 

@@ -28,6 +28,16 @@ pub struct Peer {
     longest_gap_ms: u32,
 }
 
+/// Which copy of a request an answer is to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Answered {
+    Only,
+    /// The latest of several.
+    Latest,
+    /// There is no telling.
+    Any,
+}
+
 /// The milliseconds from `since_ms` to `now_ms`.
 pub(super) fn elapsed(since_ms: u64, now_ms: u64) -> u32 {
     u32::try_from(now_ms.saturating_sub(since_ms)).unwrap_or(u32::MAX)
@@ -62,11 +72,18 @@ impl Peer {
         });
     }
 
-    pub(super) fn note_answer(&mut self, number: u64, posted_ms: u64, now_ms: u64) {
+    pub(super) fn note_answer(&mut self, number: u64, copy: Answered, posted_ms: u64, now_ms: u64) {
         if self.last_answer_ms < posted_ms {
             self.longest_gap_ms = 0;
         }
-        self.longest_gap_ms = self.longest_gap_ms.max(self.silence_ms(posted_ms, now_ms));
+        // The silence before the answer to a resend may have been an outage, and no queue.
+        let credible_ms = match copy {
+            Answered::Only => u32::MAX,
+            Answered::Any => self.longest_gap_ms.saturating_mul(2).max(FLOOR_MS),
+            Answered::Latest => 0,
+        };
+        let gap_ms = self.silence_ms(posted_ms, now_ms).min(credible_ms);
+        self.longest_gap_ms = self.longest_gap_ms.max(gap_ms);
         self.last_answer_ms = now_ms;
         self.newest_answered = self.newest_answered.max(number);
     }

@@ -167,6 +167,21 @@ fn a_peer_that_has_become_slow_is_learnt() {
     assert_eq!(request.kernel.sent_ms, [0]);
 }
 
+#[test]
+fn an_outage_is_not_taken_for_a_queue() {
+    for load in [Load::Light, Load::Full] {
+        let mut peer = quick_peer();
+        let [mut first, mut second] =
+            [0, 1].map(|ms| Request::post(Kind::Connect, STOCK, &peer, load, START_MS + ms, 128));
+        first.wait(&peer, 30_600);
+        second.wait(&peer, 30_600);
+        first.answer(&mut peer, START_MS + 30_600);
+        let resends = second.kernel.resends();
+        second.wait(&peer, 7000);
+        assert!(second.kernel.resends() > resends, "{load:?}");
+    }
+}
+
 /// A disconnect behind others, which the peer has answered at a slow and steady pace for a minute.
 fn in_line() -> (Peer, Request) {
     let mut peer = quick_peer();
