@@ -65,6 +65,54 @@ a_saved_file_brings_everything_back() {
 	says "edits that are not in force"
 }
 
+# tuning_is DIRECTORY VALUES
+tuning_is() {
+	assert_eq "$(cd "$1" && cat pacing ack_timeout retry_count rnr_retry min_rnr_timer tos | xargs)" "$2"
+}
+
+tuning_is_set_saved_and_restored() {
+	local i=inherit
+
+	fresh
+	ctl 0 save "$TMP/plain"
+	ctl 0 set --give-up-after 3s --pacing auto --ack-timeout 70ms --dscp 26
+	says "5 tries of 576 ms, 2.88 s in all"
+	assert_eq "$(<"$KNOBS"/give_up_ms)" 2880
+	ctl 0 rule set a --port 4420,4421 --destination 192.0.2.9/24,::1 --give-up-after 1s \
+		--pacing off --retry-count 2 --rnr-retry 0 --min-rnr-timer 1.3ms --tos 1 --json
+	has dead_link_ms "$(<"$RULES"/a/dead_link_ms)"
+	ctl 0 save "$TMP/tuned"
+	ctl 0 restore "$TMP/plain"
+	tuning_is "$KNOBS" "off $i $i $i $i $i"
+	ctl 0 restore "$TMP/tuned"
+	tuning_is "$KNOBS" "auto 14 $i $i $i 104"
+	tuning_is "$RULES"/a "off $i 2 0 14 1"
+	assert_eq "$(cd "$RULES"/a && cat port destination give_up_ms | xargs)" \
+		"4420,4421 192.0.2.0/24,::1 1026"
+
+	ctl 0 rule set a --give-up-after inherit --pacing inherit
+	assert_eq "$(cd "$RULES"/a && cat give_up_ms pacing | xargs)" "2880 $i"
+	ctl 0 set --dscp inherit
+	# A file from before these settings leaves the host's alone, and gives its rules none.
+	ctl 0 restore - <<<$'version = 1\n[host]\nmax_cm_retries = 3\n[rules.a]\nport = 1'
+	tuning_is "$KNOBS" "auto 14 $i $i $i $i"
+	tuning_is "$RULES"/a "$i $i $i $i $i $i"
+}
+
+a_renamed_adapter_is_saved_as_it_is_called_now() {
+	fresh
+	rig_loop rxe
+	ctl 0 rule set a --device "$RDMA_DEV" --retries 1
+	ctl 0 rule set b --device "$NETDEV" --retries 1
+	rdma dev set "$RDMA_DEV" name renamed
+	defer rdma_del renamed
+	ctl 0 save "$TMP/renamed"
+	says "present name, renamed."
+	remove_rules
+	ctl 0 restore "$TMP/renamed"
+	assert_eq "$(cat "$RULES"/*/{device,adapter} | xargs)" "renamed $NETDEV renamed renamed"
+}
+
 rule_is() { assert_eq "$(cd "$RULES/$1" && cat port max_cm_retries enable pending | xargs)" "$2 0"; }
 
 only_what_is_asked_for_changes() {
@@ -214,6 +262,7 @@ devices_are_found() {
 }
 
 run_tests missing_things_are_named durations_become_codes a_saved_file_brings_everything_back \
+	tuning_is_set_saved_and_restored a_renamed_adapter_is_saved_as_it_is_called_now \
 	only_what_is_asked_for_changes a_draft_is_not_applied_in_passing \
 	"a_change_waits_for_a_restore restore b2" "a_change_waits_for_a_restore set --retries 7" \
 	"a_change_waits_for_a_restore rule set a49 --retries 7" "a_change_waits_for_a_restore save -" \

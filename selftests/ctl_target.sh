@@ -98,13 +98,15 @@ a_key_that_is_left_out_stays() {
 # The file is as cmxctl 0.1.0 saved it.
 an_old_file_restores_whole() {
 	local old=$SELFTESTS/cmxctl/saved-by-0.1.0.toml
+	local newer='.*"default"|module.*|pacing = "off"|record = false'
+	newer+='|(ack_timeout|retry_count|rnr_retry|min_rnr_timer|tos) = "inherit"'
 
 	scratch_host
 	ctl 0 restore "$old"
 	serves srpt_rs "srpt_service_guid=$GUID"
 	assert_eq "$(cat "$KNOBS"/{cm_timers,disconnect_timeout_ms} | xargs)" "5 3 30"
 	ctl 0 save -
-	assert_eq "$(grep -v -e '"default"$' -e '^module' <<<"$OUT")" "$(grep -v SPDX "$old")"
+	assert_eq "$(grep -vxE "$newer" <<<"$OUT")" "$(grep -v SPDX "$old")"
 
 	# It names no module, so it takes the one that is loaded.
 	reboot_host

@@ -3,7 +3,9 @@
 //! The command line. Each command declares its own options.
 
 use crate::{
-    commands::{devices, generate, load, plan, restore, rule, save, set, srpt, status},
+    commands::{
+        devices, events, generate, load, plan, record, restore, rule, save, set, srpt, status,
+    },
     error::Result,
     output::Output,
     sysfs::Sysfs,
@@ -14,8 +16,10 @@ use std::path::PathBuf;
 const AFTER_HELP: &str = "\
 Examples:
   cmxctl status
-  cmxctl set --timeout 500ms --retries 3
+  cmxctl set --pacing auto --give-up-after 3s
   cmxctl rule set far --destination 192.0.2.0/24 --timeout 16s
+  cmxctl record on
+  cmxctl events --failed
   cmxctl plan --hosts 64 --connections 10000 --packet-rate 1000
   cmxctl target switch srpt_rs
   cmxctl save
@@ -52,6 +56,9 @@ pub enum Command {
     Set(set::Set),
     #[command(subcommand)]
     Rule(rule::Rule),
+    #[command(subcommand)]
+    Record(record::Record),
+    Events(events::Events),
     Save(save::Save),
     Restore(restore::Restore),
     #[command(subcommand)]
@@ -69,6 +76,8 @@ impl Command {
             Self::Devices(command) => command.run(sysfs, output),
             Self::Set(command) => command.run(sysfs, output),
             Self::Rule(command) => command.run(sysfs, output),
+            Self::Record(command) => command.run(sysfs, output),
+            Self::Events(command) => command.run(sysfs, output),
             Self::Save(command) => command.run(sysfs, output),
             Self::Restore(command) => command.run(sysfs, output),
             Self::Target(command) => command.run(sysfs, output),

@@ -3,23 +3,44 @@
 //! Reads and changes the settings of `rdma_cmx`: the host-wide values and the rules.
 
 use crate::{
+    adapter,
     change::Change,
     error::{Kind, Result},
+    record::ring::Ring,
     settings::{
         field::{self, Field},
-        Cm, Values, MAX_RULES,
+        Cm, Value, Values, MAX_RULES,
     },
     sysfs::{self, Sysfs},
 };
-use std::path::Path;
+use logic::rules::ANY;
+use std::path::{Path, PathBuf};
 
 /// Reads `fields` from the files of the same names in `dir`.
 pub fn read(dir: &Path, fields: &[Field]) -> Result<Values> {
-    let one = |field: &Field| Ok((field.name, sysfs::read(&dir.join(field.name))?.into()));
+    let one = |field: &Field| match (sysfs::read(&dir.join(field.name)), field.neutral) {
+        (Err(error), Some(text)) if error.kind == Kind::Missing => Ok((field.name, text.into())),
+        (text, _) => Ok((field.name, text?.into())),
+    };
     fields.iter().map(one).collect()
 }
 
-fn is_pending(dir: &Path) -> Result<bool> {
+/// Returns the file that takes `value`, unless the module is too old to have it and behaves so.
+///
+/// An upgrade of the packages leaves the old module loaded.
+fn file_for(dir: &Path, field: &Field, value: &Value) -> Result<Option<PathBuf>> {
+    let file = dir.join(field.name);
+    match field.neutral.filter(|_| !file.exists()) {
+        None => Ok(Some(file)),
+        Some(neutral) if neutral == value.text => Ok(None),
+        Some(_) => value.blame(Err(Kind::Missing.because(format!(
+            "the rdma_cmx that is loaded is too old to have {}; reload it, or reboot",
+            field.name
+        )))),
+    }
+}
+
+pub fn is_pending(dir: &Path) -> Result<bool> {
     Ok(sysfs::read(&dir.join("pending"))? == "1")
 }
 
@@ -35,14 +56,70 @@ pub fn rule(sysfs: &Sysfs, name: &str) -> Result<Values> {
     read(&dir, field::RULE)
 }
 
-/// Reads what is in force.
-pub fn current(sysfs: &Sysfs) -> Result<Cm> {
-    let named = |name: String| rule(sysfs, &name).map(|rule| (name, rule));
-    let rules = sysfs::list(&sysfs.rules())?.into_iter().map(named);
-    Ok(Cm {
-        host: read(&sysfs.knobs(), field::HOST)?,
-        rules: rules.collect::<Result<_>>()?,
-    })
+/// Returns the present names of the adapters that a rule's `device` means.
+pub fn adapters(sysfs: &Sysfs, rule: &str, device: &str) -> Result<Vec<String>> {
+    let names = match sysfs::read(&sysfs.rules().join(rule).join("adapter")) {
+        // An older module goes by the adapter's name alone.
+        Err(error) if error.kind == Kind::Missing => {
+            let is_known = device == ANY || sysfs.class("infiniband").join(device).exists();
+            if is_known { device } else { "" }.into()
+        }
+        names => names?,
+    };
+    Ok(names.split_terminator(',').map(Into::into).collect())
+}
+
+/// Whether a rule's `device` is neither an adapter nor a netdev. A VLAN has no `adapters`.
+pub fn is_absent(sysfs: &Sysfs, device: &str, adapters: &[String]) -> bool {
+    adapters.is_empty() && !sysfs.class("net").join(device).exists()
+}
+
+/// Gives a rule the present name of its adapter, if that was renamed, and says what it did.
+fn follow_rename(sysfs: &Sysfs, name: &str, rule: &mut Values) -> Result<Option<String>> {
+    let device = rule[field::DEVICE].text.clone();
+    let all = adapters(sysfs, name, &device)?;
+    let mut renamed = all
+        .iter()
+        .filter(|one| !adapter::goes_by(sysfs, one, &device));
+    let Some(present) = renamed.next() else {
+        return Ok(None);
+    };
+    if all.len() > 1 {
+        return Ok(Some(format!(
+            "Rule {name:?} also covers {present}, which was called {device}. After a reboot it \
+             will not; give {present} a rule of its own."
+        )));
+    }
+    rule.insert(field::DEVICE, present.into());
+
+    let wider = match adapter::ports(sysfs, present).len() {
+        0 | 1 => "",
+        _ => " That is all of its ports; for one, give the rule that port's netdev.",
+    };
+    Ok(Some(format!(
+        "Rule {name:?} names {device}, which has been renamed, so it is saved with the adapter's \
+         present name, {present}.{wider}"
+    )))
+}
+
+/// Reads what is in force, as it must be written to hold after a reboot, with remarks on that.
+pub fn current(sysfs: &Sysfs) -> Result<(Cm, Vec<String>)> {
+    let host = read(&sysfs.knobs(), field::HOST)?;
+    let (mut cm, mut remarks) = (
+        Cm {
+            host,
+            ..Cm::default()
+        },
+        Vec::new(),
+    );
+    for name in sysfs::list(&sysfs.rules())? {
+        let mut values = rule(sysfs, &name)?;
+        if values[field::DEVICE].text != ANY {
+            remarks.extend(follow_rename(sysfs, &name, &mut values)?);
+        }
+        cm.rules.insert(name, values);
+    }
+    Ok((cm, remarks))
 }
 
 /// Sets the host-wide values that are given.
@@ -55,7 +132,20 @@ pub fn set_host(change: &mut Change<'_>, sysfs: &Sysfs, values: &Values) -> Resu
         pair.text = format!("{} {}", timeout.text, retries.text);
         change.write(dir.join("cm_timers"), &pair)?;
     }
-    (values.iter()).try_for_each(|(name, value)| change.write(dir.join(name), value))
+    for field in field::HOST {
+        let Some(value) = values.get(field.name) else {
+            continue;
+        };
+        let Some(file) = file_for(&dir, field, value)? else {
+            continue;
+        };
+        // The ring comes first, so that it misses no entry.
+        if field.name == field::RECORD && value.text == "1" {
+            value.blame(Ring::new(sysfs).prepare(change))?;
+        }
+        change.write(file, value)?;
+    }
+    Ok(())
 }
 
 /// Creates or edits a rule. `values` holds its `enable`, which comes last and applies the rest.
@@ -71,12 +161,14 @@ pub fn set_rule(change: &mut Change<'_>, sysfs: &Sysfs, name: &str, values: &Val
 }
 
 fn write_rule(dir: &Path, values: &Values) -> Result {
-    for Field { name, .. } in field::RULE {
-        let Some(value) = values.get(name) else {
+    for field in field::RULE {
+        let Some(value) = values.get(field.name) else {
             continue;
         };
-        let file = dir.join(name);
-        if sysfs::read(&file)? != value.text || *name == field::ENABLE && is_pending(dir)? {
+        let Some(file) = file_for(dir, field, value)? else {
+            continue;
+        };
+        if sysfs::read(&file)? != value.text || field.name == field::ENABLE && is_pending(dir)? {
             value.blame(sysfs::write(&file, &value.text))?;
         }
     }

@@ -3,12 +3,15 @@
 //! The subcommands.
 
 pub mod devices;
+pub mod events;
 pub mod generate;
 pub mod load;
 pub mod plan;
+pub mod record;
 pub mod restore;
 pub mod rule;
 pub mod save;
 pub mod set;
 pub mod srpt;
 pub mod status;
+mod tuning;

@@ -4,6 +4,7 @@
 
 #![forbid(unsafe_code)]
 
+mod adapter;
 mod change;
 mod cli;
 mod cm;
@@ -12,6 +13,7 @@ mod error;
 mod kmod;
 mod lock;
 mod output;
+mod record;
 mod settings;
 mod srpt;
 mod store;

@@ -2,13 +2,19 @@
 
 //! Tables for people and JSON for scripts.
 
-use crate::error::{Error, Result};
+use crate::{
+    error::{Error, Result},
+    settings::Values,
+};
 use serde_json::{json, Value};
 use std::{
     fmt, fs,
     io::{self, Write},
     path::Path,
 };
+
+/// A result, or a part of one, for scripts and for people.
+pub type Part = (Value, String);
 
 #[derive(Clone, Copy)]
 pub struct Output {
@@ -30,6 +36,14 @@ impl Output {
         let _ = writeln!(io::stderr(), "{text}");
     }
 
+    /// The same, as JSON if that was asked for.
+    pub fn remark(self, text: &str) {
+        match self.json {
+            true => self.note(json!({"note": text})),
+            false => self.note(format!("cmxctl: {}", printable(text))),
+        }
+    }
+
     pub fn error(self, error: &Error) {
         let line = if self.json {
             json!({"error": error.message, "status": error.kind as u8}).to_string()
@@ -42,12 +56,17 @@ impl Output {
 
 /// Writes to standard output. A reader that has seen enough, such as `head`, is no error.
 pub fn print(bytes: &[u8]) -> Result {
+    deliver(bytes).map(drop)
+}
+
+/// The same, and returns whether the reader is still there.
+pub fn deliver(bytes: &[u8]) -> Result<bool> {
     let mut stdout = io::stdout();
     match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(Error::io("write", Path::new("standard output"), &error))
         }
-        _ => Ok(()),
+        result => Ok(result.is_ok()),
     }
 }
 
@@ -80,6 +99,11 @@ pub fn scalar(text: &str) -> Value {
         Ok(number) if number.to_string() == text => number.into(),
         _ => text.into(),
     }
+}
+
+pub fn to_json(values: &Values) -> Value {
+    let pairs = values.iter().map(|(&name, v)| (name, scalar(&v.text)));
+    pairs.collect()
 }
 
 /// Returns a JSON value as a table shows it.

@@ -4,6 +4,9 @@
 
 pub mod field;
 pub mod file;
+pub mod give_up;
+pub mod policy;
+pub mod transport;
 mod values;
 
 pub use values::{given, Cm, Settings, Value, Values, MAX_RULES};

@@ -16,7 +16,7 @@ use std::{
 pub const DEFAULT_FILE: &str = "/etc/rdma-cmx/settings.toml";
 
 /// Far more than the most rules that the kernel holds can fill.
-const MAX_BYTES: u64 = 1 << 20;
+const MAX_BYTES: u64 = 4 << 20;
 
 /// Reads and checks a file, or standard input for `-`.
 pub fn read(path: &Path) -> Result<Parts> {

@@ -7,6 +7,7 @@ use crate::{
     output::scalar,
     settings::field::{IB_SRPT, SRPT_RS},
 };
+use nix::errno::Errno;
 use serde_json::{Map, Value};
 use std::{
     fs,
@@ -33,6 +34,14 @@ impl Sysfs {
 
     pub fn configfs(&self) -> PathBuf {
         self.root.join("kernel/config")
+    }
+
+    pub fn tracefs(&self) -> PathBuf {
+        self.root.join("kernel/tracing")
+    }
+
+    pub fn statistics(&self) -> PathBuf {
+        self.module("rdma_cmx").join("statistics")
     }
 
     pub fn knobs(&self) -> PathBuf {
@@ -87,14 +96,30 @@ pub fn read(path: &Path) -> Result<String> {
     Ok(String::from_utf8_lossy(&bytes).trim().to_owned())
 }
 
+/// Reads a file that not every driver fills.
+pub fn optional(path: &Path) -> Option<String> {
+    read(path).ok().filter(|text| !text.is_empty())
+}
+
+/// Reads a file that holds a count.
+pub fn number(path: &Path) -> Result<u64> {
+    let text = read(path)?;
+    let odd = |_| Kind::Refused.because(format!("{} holds {text:?}, not a count", path.display()));
+    text.parse().map_err(odd)
+}
+
 /// Writes one value, in one call, to a file that exists.
 pub fn write(path: &Path, value: &str) -> Result {
     let file = fs::File::options().write(true).truncate(true).open(path);
     let mut file = file.map_err(|error| Error::io("write", path, &error))?;
     file.write_all(format!("{value}\n").as_bytes())
         .map_err(|error| {
+            let hint = match error.raw_os_error().map(Errno::from_raw) {
+                Some(Errno::EOPNOTSUPP) => "; `dmesg` names what this kernel lacks",
+                _ => "",
+            };
             Kind::Refused.because(format!(
-                "the kernel refused {value} for {}: {error}",
+                "the kernel refused {value} for {}: {error}{hint}",
                 path.display()
             ))
         })

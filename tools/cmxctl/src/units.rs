@@ -75,6 +75,18 @@ pub fn human_ms(millis: u32) -> String {
     human(Duration::from_millis(millis.into()))
 }
 
+pub fn human_us(micros: u64) -> String {
+    human(Duration::from_micros(micros))
+}
+
+/// Prints a count with its noun.
+pub fn counted(count: impl Into<u64>, one: &str, many: &str) -> String {
+    match count.into() {
+        1 => format!("1 {one}"),
+        count => format!("{count} {many}"),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -2,13 +2,11 @@
 
 //! What `cmxctl` does without a kernel. The selftests cover the rest.
 
+mod common;
+
+use common::{cmxctl, expect, json, tree};
 use serde_json::Value;
-use std::{
-    fs,
-    io::Write,
-    path::PathBuf,
-    process::{Command, Stdio},
-};
+use std::fs;
 
 const SAMPLE: &str = include_str!("settings.toml");
 
@@ -42,44 +40,6 @@ enable = false
 rdma_cm_port = 5555
 service_guid = "0x0002c90300a1b2c0"
 "#;
-
-/// Returns the exit status, and standard output followed by standard error.
-fn cmxctl(arguments: &str, input: &[u8]) -> (i32, String) {
-    let mut child = Command::new(env!("CARGO_BIN_EXE_cmxctl"))
-        .args(arguments.split(' '))
-        .current_dir(env!("CARGO_TARGET_TMPDIR"))
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .spawn()
-        .unwrap();
-    child.stdin.take().unwrap().write_all(input).unwrap();
-    let output = child.wait_with_output().unwrap();
-    let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
-    (output.status.code().unwrap(), text)
-}
-
-#[track_caller]
-fn expect(arguments: &str, input: &[u8], status: i32, part: &str) {
-    let (actual, text) = cmxctl(arguments, input);
-    assert!(actual == status && text.contains(part), "{actual}: {text}");
-}
-
-fn json(arguments: &str) -> Value {
-    serde_json::from_str(&cmxctl(&format!("--json {arguments}"), b"").1).unwrap()
-}
-
-/// Makes a directory afresh, in which each `path=text` is a file.
-fn tree(name: &str, files: &[&str]) -> PathBuf {
-    let root = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join(name);
-    let _ = fs::remove_dir_all(&root);
-    for (path, text) in files.iter().map(|file| file.split_once('=').unwrap()) {
-        let path = root.join(path);
-        fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(path, format!("{text}\n")).unwrap();
-    }
-    root
-}
 
 #[test]
 fn a_file_reads_the_same_however_it_was_saved() {
@@ -189,6 +149,11 @@ fn no_duration_option_takes_a_bare_number() {
         ("set", "--timeout"),
         ("set", "--disconnect-timeout"),
         ("rule set a --port 1", "--timeout"),
+        ("set", "--give-up-after"),
+        ("set", "--ack-timeout"),
+        ("rule set a --port 1", "--give-up-after"),
+        ("events", "--since"),
+        ("status", "--watch"),
         (PLAN, "--timeout"),
         (PLAN, "--packet-lifetime"),
         (PLAN, "--round-trip"),

@@ -3,12 +3,14 @@
 //! `cmxctl devices`.
 
 use crate::{
+    adapter::{self, label},
     error::{Kind, Result},
     output::{cell, scalar, Output, Table},
-    sysfs::{self, Sysfs},
+    record::tally,
+    sysfs::{self, optional, Sysfs},
 };
 use serde_json::{json, Map, Value};
-use std::{fs, path::Path};
+use std::fs;
 
 /// Show each adapter's type, firmware, netdev, MTU and limits
 ///
@@ -53,33 +55,13 @@ fn ports(device: &Value) -> impl Iterator<Item = &Value> {
     device["ports"].as_array().into_iter().flatten()
 }
 
-/// Reads a file that not every driver fills.
-fn optional(path: &Path) -> Option<String> {
-    sysfs::read(path).ok().filter(|text| !text.is_empty())
-}
-
-/// Reads a file such as "4: ACTIVE".
-fn label(path: &Path) -> Option<String> {
-    Some(optional(path)?.rsplit(": ").next()?.to_owned())
-}
-
-fn netdev(sysfs: &Sysfs, device: &Path, port: &str) -> Option<String> {
-    // InfiniBand ports have no netdev in their GID table, but IPoIB shares their PCI device.
-    let ipoib = || {
-        let index = port.parse::<u32>().ok()?.checked_sub(1)?.to_string();
-        let mut names = sysfs::list(&device.join("device/net")).ok()?.into_iter();
-        let dev_port = |name: &String| optional(&sysfs.class("net").join(name).join("dev_port"));
-        names.find(|name| dev_port(name).as_ref() == Some(&index))
-    };
-    optional(&device.join("ports").join(port).join("gid_attrs/ndevs/0")).or_else(ipoib)
-}
-
 /// Reads what `rdma_cmx` shows of the adapter called `name`.
 fn limits(sysfs: &Sysfs, name: &str) -> Result<Map<String, Value>> {
     let dir = sysfs.module("rdma_cmx").join("devices");
     for index in sysfs::list(&dir)? {
         let mut limits = sysfs::attributes(&dir.join(index))?;
         if limits.remove("name") == Some(scalar(name)) {
+            limits.retain(|name, _| !tally::is_file(name));
             return Ok(limits);
         }
     }
@@ -96,18 +78,12 @@ pub fn describe(sysfs: &Sysfs, name: &str) -> Result<Value> {
     let mut ports = Vec::new();
     for number in sysfs::list(&dir.join("ports"))? {
         let port = dir.join("ports").join(&number);
-        let layer = optional(&port.join("link_layer"));
-        let transport = match (label(&dir.join("node_type")).as_deref(), layer.as_deref()) {
-            (Some("RNIC"), _) => Some("iWARP"),
-            (_, Some("Ethernet")) => Some("RoCE"),
-            (_, layer) => layer,
-        };
-        let netdev = netdev(sysfs, &dir, &number);
+        let netdev = adapter::netdev(sysfs, name, &number);
         let netdev_mtu = (netdev.as_ref())
             .and_then(|netdev| optional(&sysfs.class("net").join(netdev).join("mtu")));
         ports.push(json!({
             "port": scalar(&number),
-            "transport": transport,
+            "transport": adapter::transport(sysfs, name, &number),
             "state": label(&port.join("state")),
             "rate": optional(&port.join("rate")),
             "netdev": netdev,

@@ -2,7 +2,7 @@
 
 //! `cmxctl rule`.
 
-use super::status;
+use super::{status::settings as view, tuning::Tuning};
 use crate::{
     change, cm,
     error::{Kind, Result},
@@ -16,14 +16,15 @@ use logic::rules::ANY;
 /// The fields that choose which connections a rule matches.
 const CONDITIONS: [&str; 3] = [field::DEVICE, field::PORT, field::DESTINATION];
 
-/// Choose timers by device, service port or destination
+/// Choose settings by device, service port or destination
 ///
 /// Of the enabled rules that match, the longest destination prefix wins, then a rule that names a
 /// port, then one that names a device, then the first by name.
 #[derive(clap::Subcommand)]
 #[command(after_help = "\
 Examples:
-  cmxctl rule set nvme --port 4420 --timeout 250ms --retries 2
+  cmxctl rule set nvme --port 4420,4421 --give-up-after 3s --ack-timeout 70ms --retry-count 6
+  cmxctl rule set nfs --device eth2 --port 20049 --dscp 26
   cmxctl rule set nvme --retries inherit
   cmxctl rule set others --match-all --timeout 2s
   cmxctl rule disable nvme
@@ -32,6 +33,8 @@ pub enum Rule {
     /// List the rules and how often each has won
     List,
     /// Create a rule and put it in force, or change the given values of one that exists
+    ///
+    /// Every setting also takes "inherit", which follows the host-wide value.
     Set(Edit),
     /// Put a rule in force
     Enable(Name),
@@ -52,28 +55,20 @@ pub struct Name {
 pub struct Edit {
     #[command(flatten)]
     rule: Name,
-    /// Match a local RDMA device, or "any"
+    /// Match a local RDMA device or its netdev, or "any"
     #[arg(long, value_parser = field::device)]
     device: Option<String>,
-    /// Match a service port, or "any"
-    #[arg(long, value_parser = field::port)]
+    /// Match up to 8 service ports, or "any"
+    #[arg(long, value_name = "PORT,...", value_parser = field::port)]
     port: Option<String>,
-    /// Match an address or a prefix, or "any"
-    #[arg(long, value_name = "ADDRESS[/LENGTH]", value_parser = field::destination)]
+    /// Match up to 8 of the peer's addresses or prefixes, or "any"
+    #[arg(long, value_name = "ADDRESS[/LENGTH],...", value_parser = field::destination)]
     destination: Option<String>,
     /// Match every connection; a rule without a device, a port or a destination needs this
     #[arg(long)]
     match_all: bool,
-    /// Wait for a reply: a duration, or "inherit"
-    #[arg(long, value_name = "DURATION", value_parser = field::rule_timeout_option)]
-    timeout: Option<String>,
-    /// The same as the wire's code, 0..31
-    #[arg(long, value_name = "CODE", value_parser = field::timeout_code)]
-    #[arg(conflicts_with = "timeout")]
-    timeout_code: Option<String>,
-    /// Resends of an unanswered message, 0..15, or "inherit"
-    #[arg(long, value_name = "N", value_parser = field::rule_retries)]
-    retries: Option<String>,
+    #[command(flatten)]
+    tuning: Tuning<true>,
 }
 
 impl Name {
@@ -94,7 +89,8 @@ impl Name {
 
 /// A prefix of no bits is no more of a condition than "any" is.
 fn matches_all(rule: &Values) -> bool {
-    let open = |name, text: &str| text == ANY || name == field::DESTINATION && text.ends_with("/0");
+    let has_no_bits = |text: &str| text.split(',').any(|prefix| prefix.ends_with("/0"));
+    let open = |name, text: &str| text == ANY || name == field::DESTINATION && has_no_bits(text);
     (CONDITIONS.into_iter()).all(|name| rule.get(name).is_none_or(|value| open(name, &value.text)))
 }
 
@@ -102,13 +98,13 @@ impl Edit {
     fn run(self, sysfs: &Sysfs, output: Output) -> Result {
         let name = self.rule.name;
         let condition = |given: Option<String>| given.or(self.match_all.then(|| ANY.into()));
-        let given = settings::given([
+        let mut given = settings::given([
             (field::DEVICE, condition(self.device)),
             (field::PORT, condition(self.port)),
             (field::DESTINATION, condition(self.destination)),
-            (field::TIMEOUT, self.timeout.or(self.timeout_code)),
-            (field::RETRIES, self.retries),
         ]);
+        let choice = self.tuning.choice();
+        given.extend(self.tuning.values());
         let exists = sysfs.rules().join(&name).exists();
         let mut rule = match exists {
             true => cm::rule(sysfs, &name)?,
@@ -130,12 +126,12 @@ impl Edit {
             ))),
             _ => change::atomically(|change| cm::set_rule(change, sysfs, &name, &rule)),
         }?;
-        let (json, table) = status::rules(sysfs, std::slice::from_ref(&name))?;
+        let (json, table) = view::rules(sysfs, std::slice::from_ref(&name))?;
         let effect = match rule[field::ENABLE].text.as_str() {
-            "1" => status::on_the_wire(status::rule_timers(sysfs, &name)?),
+            "1" => view::rule_effect(sysfs, &name)?,
             _ => "The rule stays disabled until `cmxctl rule enable`.\n".into(),
         };
-        output.show(&json, format!("{table}\n{effect}"))
+        output.show(&json, format!("{choice}{table}\n{effect}"))
     }
 }
 
@@ -153,7 +149,7 @@ impl Rule {
             Self::Disable(rule) => rule.switch(sysfs, "0")?,
             Self::Remove(rule) => sysfs::remove_dir(&sysfs.rules().join(rule.existing(sysfs)?))?,
         }
-        let (json, text) = status::rules(sysfs, &sysfs::list(&sysfs.rules())?)?;
+        let (json, text) = view::rules(sysfs, &sysfs::list(&sysfs.rules())?)?;
         drop(lock);
         output.show(&json, text)
     }

@@ -56,11 +56,13 @@ impl Save {
             store::previous(path)
         };
         let kept = |error: Error| error.and("saving would lose that part; mend or remove the file");
+        let (cm, remarks) = match cm_loaded {
+            true => cm::current(sysfs)?,
+            false => (old.cm.map_err(kept)?, Vec::new()),
+        };
+        remarks.iter().for_each(|remark| output.remark(remark));
         let settings = Settings {
-            cm: match cm_loaded {
-                true => cm::current(sysfs)?,
-                false => old.cm.map_err(kept)?,
-            },
+            cm,
             target: target(sysfs, old.target.map_err(kept))?,
         };
         let text = file::format(&settings);

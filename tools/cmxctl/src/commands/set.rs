@@ -2,10 +2,10 @@
 
 //! `cmxctl set`.
 
-use super::status;
+use super::{status::settings::host, tuning::Tuning};
 use crate::{
     change, cm,
-    error::Result,
+    error::{Kind, Result},
     lock,
     output::Output,
     settings::{self, field},
@@ -14,27 +14,22 @@ use crate::{
 
 /// Change host-wide settings, all or none
 ///
-/// The timers apply to later connections of every RDMA CM user on InfiniBand and RoCE. Set them on
-/// the side that connects. The other settings apply to users of rdma_cmx's own API, such as the SRP
-/// target.
+/// The timers, pacing and the transport settings apply to later connections of every RDMA CM user on
+/// InfiniBand and RoCE; on iWARP only the class does. Set the timers on the side that connects, and
+/// the transport settings on both. "inherit" leaves a transport setting to each program again. The
+/// backlog and the disconnect settings apply to users of rdma_cmx's own API, such as the SRP target.
 #[derive(clap::Args)]
-#[group(required = true)]
 #[command(after_help = "\
 Examples:
+  cmxctl set --pacing auto --give-up-after 3s
+  cmxctl set --ack-timeout 70ms --retry-count 6 --dscp 26
+  cmxctl set --ack-timeout inherit
   cmxctl set --timeout 500ms --retries 3
   cmxctl set --timeout-code 20 --retries 15    # the kernel's own values
   cmxctl set --disconnect-rate 200 --disconnect-timeout 30s")]
 pub struct Set {
-    /// Wait for a reply: a duration, rounded up to what the wire holds
-    #[arg(long, value_name = "DURATION", value_parser = field::timeout_option)]
-    timeout: Option<String>,
-    /// The same as the wire's code, 0..31, which stands for 2^(CODE - 8) ms
-    #[arg(long, value_name = "CODE", value_parser = field::timeout_code)]
-    #[arg(conflicts_with = "timeout")]
-    timeout_code: Option<String>,
-    /// Resends of an unanswered message, 0..15
-    #[arg(long, value_name = "N", value_parser = field::retries)]
-    retries: Option<String>,
+    #[command(flatten)]
+    tuning: Tuning<false>,
     /// Connection requests that a listener may hold unanswered, 1..65535
     #[arg(long, value_name = "N", value_parser = field::backlog)]
     backlog: Option<String>,
@@ -48,18 +43,21 @@ pub struct Set {
 
 impl Set {
     pub fn run(self, sysfs: &Sysfs, output: Output) -> Result {
-        sysfs.require_settings()?;
-        let values = settings::given([
-            (field::TIMEOUT, self.timeout.or(self.timeout_code)),
-            (field::RETRIES, self.retries),
+        let choice = self.tuning.choice();
+        let mut values = self.tuning.values();
+        values.extend(settings::given([
             (field::BACKLOG, self.backlog),
             (field::DISCONNECT_RATE, self.disconnect_rate),
             (field::DISCONNECT_TIMEOUT, self.disconnect_timeout),
-        ]);
+        ]));
+        if values.is_empty() {
+            return Err(Kind::Invalid.because("a setting is required; see `cmxctl set --help`"));
+        }
+        sysfs.require_settings()?;
         let lock = lock::acquire()?;
         change::atomically(|change| cm::set_host(change, sysfs, &values))?;
-        let (json, text) = status::host(sysfs)?;
+        let (json, text) = host(sysfs)?;
         drop(lock);
-        output.show(&json, text)
+        output.show(&json, choice + &text)
     }
 }

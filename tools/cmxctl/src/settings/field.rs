@@ -2,23 +2,40 @@
 
 //! Each setting's name, and the check that turns a person's text into the kernel's.
 
+use super::transport;
 use crate::units;
 use logic::{
+    backoff::Pacing,
     parse,
-    rules::{DeviceName, Prefix, ANY, INHERIT},
+    rules::{self, DeviceName, ANY, INHERIT},
     timers::Retries,
+    transport::Knob,
 };
 use std::{fmt::Display, ops::RangeInclusive, time::Duration};
 
-type Checked = Result<String, String>;
+pub type Checked = Result<String, String>;
 
 pub struct Field {
     pub name: &'static str,
     pub check: fn(&str) -> Checked,
+    /// The value that changes nothing, if an older module has no such file.
+    pub neutral: Option<&'static str>,
 }
 
 const fn field(name: &'static str, check: fn(&str) -> Checked) -> Field {
-    Field { name, check }
+    Field {
+        name,
+        check,
+        neutral: None,
+    }
+}
+
+const fn newer(name: &'static str, neutral: &'static str, check: fn(&str) -> Checked) -> Field {
+    Field {
+        name,
+        check,
+        neutral: Some(neutral),
+    }
 }
 
 pub const TIMEOUT: &str = "cm_response_timeout";
@@ -26,6 +43,13 @@ pub const RETRIES: &str = "max_cm_retries";
 pub const BACKLOG: &str = "listen_backlog";
 pub const DISCONNECT_RATE: &str = "disconnect_rate";
 pub const DISCONNECT_TIMEOUT: &str = "disconnect_timeout_ms";
+pub const PACING: &str = "pacing";
+pub const ACK_TIMEOUT: &str = Knob::AckTimeout.name();
+pub const RETRY_COUNT: &str = Knob::RetryCount.name();
+pub const RNR_RETRY: &str = Knob::RnrRetry.name();
+pub const MIN_RNR_TIMER: &str = Knob::MinRnrTimer.name();
+pub const TOS: &str = Knob::Tos.name();
+pub const RECORD: &str = "record";
 pub const DEVICE: &str = "device";
 pub const PORT: &str = "port";
 pub const DESTINATION: &str = "destination";
@@ -50,9 +74,16 @@ pub const DEFAULT: &str = "default";
 pub const HOST: &[Field] = &[
     field(TIMEOUT, timeout),
     field(RETRIES, retries),
+    newer(PACING, "off", pacing),
+    newer(ACK_TIMEOUT, INHERIT, ack_timeout),
+    newer(RETRY_COUNT, INHERIT, retry_count),
+    newer(RNR_RETRY, INHERIT, rnr_retry),
+    newer(MIN_RNR_TIMER, INHERIT, min_rnr_timer),
+    newer(TOS, INHERIT, tos),
     field(BACKLOG, backlog),
     field(DISCONNECT_RATE, disconnect_rate),
     field(DISCONNECT_TIMEOUT, disconnect_timeout),
+    newer(RECORD, "0", switch),
 ];
 
 /// `enable` is last, because it puts the others in force.
@@ -60,20 +91,30 @@ pub const RULE: &[Field] = &[
     field(DEVICE, device),
     field(PORT, port),
     field(DESTINATION, destination),
-    field(TIMEOUT, rule_timeout),
-    field(RETRIES, rule_retries),
+    field(TIMEOUT, |text| or_word(text, INHERIT, timeout)),
+    field(RETRIES, |text| or_word(text, INHERIT, retries)),
+    newer(PACING, INHERIT, |text| or_word(text, INHERIT, pacing)),
+    newer(ACK_TIMEOUT, INHERIT, ack_timeout),
+    newer(RETRY_COUNT, INHERIT, retry_count),
+    newer(RNR_RETRY, INHERIT, rnr_retry),
+    newer(MIN_RNR_TIMER, INHERIT, min_rnr_timer),
+    newer(TOS, INHERIT, tos),
     field(ENABLE, switch),
 ];
 
 /// What a rule in the settings file holds where it is silent.
-pub const RULE_DEFAULTS: [(&str, &str); 6] = [
-    (DEVICE, ANY),
-    (PORT, ANY),
-    (DESTINATION, ANY),
-    (TIMEOUT, INHERIT),
-    (RETRIES, INHERIT),
-    (ENABLE, "1"),
-];
+pub fn rule_default(name: &str) -> &'static str {
+    match name {
+        DEVICE | PORT | DESTINATION => ANY,
+        ENABLE => "1",
+        _ => INHERIT,
+    }
+}
+
+/// Whether a rule's field takes several values, with commas between them.
+pub fn is_list(name: &str) -> bool {
+    matches!(name, PORT | DESTINATION)
+}
 
 pub const TARGET: &[Field] = &[
     field(MODULE, |text| spelled(module_name(text))),
@@ -96,7 +137,7 @@ fn number(text: &str, range: RangeInclusive<u64>) -> Checked {
     spelled(parse::number(text.as_bytes(), range))
 }
 
-fn or_word(text: &str, word: &str, check: impl Fn(&str) -> Checked) -> Checked {
+pub fn or_word(text: &str, word: &str, check: impl Fn(&str) -> Checked) -> Checked {
     if text.trim().eq_ignore_ascii_case(word) {
         return Ok(word.into());
     }
@@ -121,6 +162,63 @@ pub fn timeout_option(text: &str) -> Checked {
 
 pub fn retries(text: &str) -> Checked {
     spelled(Retries::parse(text.as_bytes()))
+}
+
+pub fn pacing(text: &str) -> Checked {
+    spelled(Pacing::parse(text.as_bytes()))
+}
+
+/// A transport setting as the wire holds it.
+pub fn code(knob: Knob, text: &str) -> Checked {
+    or_word(text, INHERIT, |text| spelled(knob.parse(text.as_bytes())))
+}
+
+fn code_or_duration(knob: Knob, text: &str) -> Checked {
+    or_word(text, INHERIT, |text| match units::is_bare(text) {
+        true => spelled(knob.parse(text.as_bytes()))
+            .map_err(|error| format!("{error} (a code), a duration such as 70ms")),
+        false => spelled(transport::code_for(knob, text)),
+    })
+}
+
+/// A transport setting as a duration, for an option whose twin `option-code` takes a code.
+pub fn duration_option(knob: Knob, option: &str, text: &str) -> Checked {
+    or_word(text, INHERIT, |text| {
+        spelled(transport::code_for(knob, text)).map_err(|error| {
+            match knob.parse(text.as_bytes()) {
+                Ok(code) => {
+                    let means = transport::meaning(knob, code);
+                    format!("{error}, or {option}-code {code}, which means {means}")
+                }
+                Err(_) => error,
+            }
+        })
+    })
+}
+
+fn ack_timeout(text: &str) -> Checked {
+    code_or_duration(Knob::AckTimeout, text)
+}
+
+pub fn retry_count(text: &str) -> Checked {
+    code(Knob::RetryCount, text)
+}
+
+pub fn rnr_retry(text: &str) -> Checked {
+    code(Knob::RnrRetry, text)
+}
+
+fn min_rnr_timer(text: &str) -> Checked {
+    code_or_duration(Knob::MinRnrTimer, text)
+}
+
+pub fn tos(text: &str) -> Checked {
+    code(Knob::Tos, text)
+}
+
+/// Turns a DSCP into the `tos` that carries it.
+pub fn dscp(text: &str) -> Checked {
+    or_word(text, INHERIT, |text| spelled(transport::tos_for(text)))
 }
 
 pub fn backlog(text: &str) -> Checked {
@@ -161,23 +259,13 @@ pub fn device(text: &str) -> Checked {
 }
 
 pub fn port(text: &str) -> Checked {
-    or_word(text, ANY, |text| number(text, 1..=65535))
+    or_word(text, ANY, |text| spelled(rules::ports(text.as_bytes())))
 }
 
 pub fn destination(text: &str) -> Checked {
-    or_word(text, ANY, |text| spelled(Prefix::parse(text.as_bytes())))
-}
-
-fn rule_timeout(text: &str) -> Checked {
-    or_word(text, INHERIT, timeout)
-}
-
-pub fn rule_timeout_option(text: &str) -> Checked {
-    or_word(text, INHERIT, timeout_option)
-}
-
-pub fn rule_retries(text: &str) -> Checked {
-    or_word(text, INHERIT, retries)
+    or_word(text, ANY, |text| {
+        spelled(rules::destinations(text.as_bytes()))
+    })
 }
 
 fn boolean(text: &str) -> Result<bool, String> {

@@ -4,13 +4,14 @@
 
 use super::{
     field::{self, Field},
+    transport,
     values::{Cm, Settings, Value, Values, MAX_RULES},
 };
 use crate::{
     error::{Error, Kind, Result},
     units,
 };
-use logic::timers::Timeout;
+use logic::{rules::INHERIT, timers::Timeout, transport::Knob};
 use std::collections::BTreeMap;
 use toml::{
     de::{DeString, DeTable, DeValue},
@@ -218,6 +219,13 @@ impl Source<'_> {
         }
     }
 
+    /// Spells an array as the kernel's lists are spelled.
+    fn list(&self, item: &Item<'_>) -> Option<String> {
+        let items = item.get_ref().as_array()?.iter();
+        let texts: Option<Vec<_>> = items.map(|item| self.scalar(item)).collect();
+        Some(texts?.join(","))
+    }
+
     fn values(&self, table: &str, item: &Item<'_>, fields: &[Field]) -> Result<Values> {
         let mut values = Values::new();
         for (name, (key, item)) in self.entries(self.table(table, item)?)? {
@@ -227,7 +235,8 @@ impl Source<'_> {
                 let message = format!("unknown key {name:?} in [{table}]; expected one of {known}");
                 return Err(self.fault(key, message));
             };
-            let given = self.scalar(item);
+            let list = || self.list(item).filter(|_| field::is_list(&name));
+            let given = self.scalar(item).or_else(list);
             let given = given.ok_or_else(|| self.fault(key, format!("{name} takes one value")))?;
             self.check_decoded(key, &given)?;
             let text = (field.check)(&given)
@@ -240,9 +249,9 @@ impl Source<'_> {
 
     fn rule(&self, name: &str, item: &Item<'_>) -> Result<Values> {
         let mut values = self.values(&format!("rules.{}", key(name)), item, field::RULE)?;
-        for (name, text) in field::RULE_DEFAULTS {
+        for &Field { name, .. } in field::RULE {
             values.entry(name).or_insert_with(|| Value {
-                text: text.into(),
+                text: field::rule_default(name).into(),
                 origin: Some(self.place(item.span().start)),
             });
         }
@@ -264,21 +273,35 @@ fn key(name: &str) -> String {
     }
 }
 
-fn section(title: &str, fields: &[Field], values: &Values) -> String {
+fn literal(name: &str, text: &str) -> String {
+    let coded = [Knob::AckTimeout, Knob::MinRnrTimer, Knob::Tos];
+    if let (Some(&knob), Ok(code)) = (coded.iter().find(|k| k.name() == name), text.parse()) {
+        return format!("{code} # {}", transport::meaning(knob, code));
+    }
+    match (name, Timeout::parse(text.as_bytes())) {
+        (field::ENABLE | field::RECORD, _) => (text == "1").to_string(),
+        (field::TIMEOUT, Ok(code)) => format!("{code} # {}", units::human_ms(code.millis())),
+        (field::DEVICE | field::NO_FALLBACK, _) => quote(text),
+        _ if field::is_list(name) && text.contains(',') => {
+            let items: Vec<_> = text.split(',').map(|item| literal(name, item)).collect();
+            format!("[{}]", items.join(", "))
+        }
+        _ if text == "Y" || text == "N" => (text == "Y").to_string(),
+        _ if text.parse::<u32>().is_ok() => text.into(),
+        _ => quote(text),
+    }
+}
+
+fn section<'a>(
+    title: &str,
+    fields: impl IntoIterator<Item = &'a Field>,
+    values: &Values,
+) -> String {
     let mut section = format!("\n[{title}]\n");
     for &Field { name, .. } in fields {
-        let Some(Value { text, .. }) = values.get(name) else {
-            continue;
-        };
-        let value = match (name, Timeout::parse(text.as_bytes())) {
-            (field::ENABLE, _) => (text == "1").to_string(),
-            (field::TIMEOUT, Ok(code)) => format!("{code} # {}", units::human_ms(code.millis())),
-            (field::DEVICE | field::NO_FALLBACK, _) => quote(text),
-            _ if text == "Y" || text == "N" => (text == "Y").to_string(),
-            _ if text.parse::<u32>().is_ok() => text.clone(),
-            _ => quote(text),
-        };
-        section += &format!("{name} = {value}\n");
+        if let Some(Value { text, .. }) = values.get(name) {
+            section += &format!("{name} = {}\n", literal(name, text));
+        }
     }
     section
 }
@@ -288,7 +311,10 @@ pub fn format(settings: &Settings) -> String {
     let mut text = format!("# Settings of rdma_cmx, for `cmxctl restore`.\nversion = {VERSION}\n");
     text += &section("host", field::HOST, &settings.cm.host);
     for (name, rule) in &settings.cm.rules {
-        text += &section(&format!("rules.{}", key(name)), field::RULE, rule);
+        // Most rules set few of the newer fields, and a key that is left out inherits.
+        let inherits = |name| rule.get(name).is_some_and(|value| value.text == INHERIT);
+        let fields = (field::RULE.iter()).filter(|f| f.neutral.is_none() || !inherits(f.name));
+        text += &section(&format!("rules.{}", key(name)), fields, rule);
     }
     if !settings.target.is_empty() {
         text += &section("target", field::TARGET, &settings.target);

@@ -1,0 +1,74 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Picks the timers with which a connect to a silent peer fails after a given time.
+
+use crate::units::human_ms;
+use logic::timers::{Retries, Timeout, Timers};
+use std::{cmp::Reverse, time::Duration};
+
+/// The kernel treats every code up to this one as 1 ms.
+const SHORTEST_CODE: u8 = 8;
+
+fn all() -> impl Iterator<Item = Timers> {
+    let with_code = |code| (0..=Retries::MAX).filter_map(move |count| Timers::new(code, count));
+    (SHORTEST_CODE..=Timeout::MAX).flat_map(with_code)
+}
+
+/// Of the timers that come close, takes those with the most tries, as one try is lost with one
+/// packet. It goes past `wanted` only if no pair with several tries ends just before it.
+pub fn timers_for(wanted: Duration) -> Result<Timers, String> {
+    let wanted = wanted.as_secs_f64() * 1e3;
+    let ratio = |millis: u32| f64::from(millis) / wanted;
+    let times = || all().map(Timers::give_up_ms);
+    let (soonest, latest) = (times().min().unwrap_or(0), times().max().unwrap_or(0));
+    let rank = |timers: &Timers| {
+        let ratio = ratio(timers.give_up_ms());
+        let is_in_time = timers.tries() > 1 && (0.9..=1.0).contains(&ratio);
+        let tries = (0.85..=1.15).contains(&ratio).then(|| timers.tries());
+        let error_ms = (f64::from(timers.give_up_ms()) - wanted).abs() as u64;
+        (!is_in_time, Reverse(tries), error_ms)
+    };
+    let is_in_reach = ratio(soonest) <= 1.05 && ratio(latest) >= 0.95;
+    let best = all().min_by_key(rank).filter(|_| is_in_reach);
+    best.ok_or_else(|| {
+        format!(
+            "out of reach: a connect can give up after {}, which is one try on RoCE, and up to {}",
+            human_ms(soonest),
+            human_ms(latest)
+        )
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn pick(millis: u64) -> Option<Timers> {
+        timers_for(Duration::from_millis(millis)).ok()
+    }
+
+    #[test]
+    fn several_short_tries_are_preferred() {
+        assert_eq!(pick(3000), Timers::new(14, 4));
+        assert_eq!(pick(1000), Timers::new(8, 1));
+        assert_eq!(pick(500), Timers::new(8, 0));
+        assert_eq!(pick(74_000), Some(Timers::KERNEL));
+    }
+
+    #[test]
+    fn the_result_is_close_over_the_whole_range() {
+        let mut wanted = 2000;
+        while wanted < 134_000_000 {
+            let timers = pick(wanted).unwrap();
+            let ratio = f64::from(timers.give_up_ms()) / wanted as f64;
+            assert!((0.85..=1.15).contains(&ratio), "{wanted}: {timers}");
+            assert!(timers.tries() >= 2, "{wanted}: {timers}");
+            wanted += wanted / 37;
+        }
+    }
+
+    #[test]
+    fn what_the_wire_cannot_do_is_refused() {
+        assert_eq!([0, 400, 200_000_000, u64::MAX].map(pick), [None; 4]);
+    }
+}
