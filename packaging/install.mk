@@ -12,7 +12,7 @@ depmod = $(if $(INSTALL_MOD_PATH),,depmod $(release))
 
 to := $(DESTDIR)$(PREFIX)
 unit_dir := $(to)/lib/systemd/system
-units := rdma-cmx.service rdma-cmx-adapter@.service
+units := rdma-cmx.service rdma-cmx-adapter@.service rdma-cmx-metrics.service rdma-cmx-metrics.timer
 modprobe_rule := $(to)/lib/modprobe.d/srpt_settings.conf
 udev_rule := $(to)/lib/udev/rules.d/90-rdma-cmx.rules
 completion_bash := $(to)/share/bash-completion/completions/cmxctl
@@ -50,7 +50,7 @@ modules_uninstall:
 cmxctl_install: $(cmxctl)
 	$(call writable,$(to))
 	install -D $(cmxctl) $(to)/bin/cmxctl
-	install -D -m 644 -t $(to)/share/rdma-cmx packaging/srpt_rs.conf
+	install -D -m 644 -t $(to)/share/rdma-cmx packaging/srpt_rs.conf packaging/alerts.yml
 	install -D -m 644 packaging/$(notdir $(modprobe_rule)) $(modprobe_rule)
 	install -D -m 644 packaging/$(notdir $(udev_rule)) $(udev_rule)
 	mkdir -p $(to)/share/man/man1 $(unit_dir) $(dir $(completions))
@@ -66,5 +66,6 @@ cmxctl_uninstall:
 	$(call writable,$(to))
 	rm -f $(to)/bin/cmxctl $(addprefix $(unit_dir)/,$(units)) $(modprobe_rule) $(udev_rule) \
 		$(completions) $(to)/share/man/man1/cmxctl.1 $(to)/share/man/man1/cmxctl-*.1 \
-		$(DESTDIR)/etc/systemd/system/sysinit.target.wants/rdma-cmx.service
+		$(DESTDIR)/etc/systemd/system/sysinit.target.wants/rdma-cmx.service \
+		$(DESTDIR)/etc/systemd/system/timers.target.wants/rdma-cmx-metrics.timer
 	rm -rf $(to)/share/rdma-cmx

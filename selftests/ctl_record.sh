@@ -1,9 +1,11 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 #
-# cmxctl sets up the record's ring, reads it, and brings it back with the settings.
+# cmxctl sets up the record's ring, reads it, and brings it back with the settings. Its metrics
+# and its doctor read the files that the modules really have.
 . "$(dirname "$0")/lib/core.sh"
 . "$(dirname "$0")/lib/net.sh"
+. "$(dirname "$0")/lib/srp.sh"
 . "$(dirname "$0")/lib/load.sh"
 
 TRACEFS=/sys/kernel/tracing
@@ -70,4 +72,39 @@ a_restore_after_a_reload_records_again() {
 	not grep lost "$TMP/notes"
 }
 
-run_tests entries_outlast_reading_and_off a_restore_after_a_reload_records_again
+# finds STATUS TEXT: on a host that has saved nothing.
+finds() {
+	ctl "$1" doctor --root "$TMP"
+	says "$2"
+}
+
+a_refused_login_is_explained_counted_and_diagnosed() {
+	local kprobes=/sys/kernel/debug/kprobes/enabled
+
+	fresh
+	CMX_TARGET=srpt_rs srp_rig rxe
+	ctl 0 record on
+	srp_login
+	finds 0 "Found 0 problems"
+	put "$TPG/enable" 0
+	finds 8 "is disabled"
+	srp_logout
+	srp_refused
+	ctl 0 events --failed
+	says "The peer's SRP target refused the login"
+	says "enabled portal group"
+	ctl 0 metrics
+	says $'\nrdma_cmx_srpt_errors_total 0\n'
+	assert_match "$OUT" 'srpt_refusals_total.cause="disabled". [1-9]'
+	assert_match "$OUT" "failures_total.device=.$RDMA_DEV.,side=.connect.,cause=.refused.. [1-9]"
+	assert_match "$OUT" 'command_duration_seconds_count[^}]*"other". [1-9]'
+
+	defer put "$kprobes" 1
+	put "$kprobes" 0
+	put "$RING/events/enable" 0
+	finds 8 "Kprobes are switched off"
+	says "its trace event is not"
+}
+
+run_tests entries_outlast_reading_and_off a_restore_after_a_reload_records_again \
+	a_refused_login_is_explained_counted_and_diagnosed

@@ -16,18 +16,20 @@ say() { printf '   %s\n' "$*"; }
 # show COMMAND: prints a shell command, then runs it.
 show() {
 	say "\$ $1"
-	eval "$1" | sed 's/^/   /'
+	eval "$1" | fold -s -w 93 | sed 's/^/   /'
 }
 
 silent_peer() {
 	local start tenths
 
-	chapter "1. A connect to a peer that never answers"
+	chapter "1. A connect to a peer that never answers, and why it failed"
 	rig_silent rxe
 	load_module rdma_cmx
-	show "cd $KNOBS; cat give_up_ms"
-	show "cd $KNOBS; echo 18 >cm_response_timeout; echo 1 >max_cm_retries; cat give_up_ms"
+	show "cat $KNOBS/give_up_ms"
+	show "cmxctl set --give-up-after 3s | head -n 1"
 	defer put "$KNOBS/cm_timers" '20 15'
+	show "cmxctl record on"
+	defer rmdir /sys/kernel/tracing/instances/rdma_cmx
 
 	say "\$ rping -c -a $PEER_ADDR4"
 	start=${EPOCHREALTIME/[.,]/}
@@ -35,6 +37,8 @@ silent_peer() {
 	tenths=$(((${EPOCHREALTIME/[.,]/} - start) / 100000))
 	grep -q RDMA_CM_EVENT_UNREACHABLE "$TMP/rping"
 	say "Unmodified rping gave up after $((tenths / 10)).$((tenths % 10)) s."
+	show "cmxctl events --failed"
+	[[ $(cmxctl events --failed) == *'(no-answer)'* ]]
 }
 
 small_adapter() {

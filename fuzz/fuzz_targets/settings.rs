@@ -18,11 +18,13 @@ mod cmxctl {
 
 use cmxctl::{error, settings, units};
 use libfuzzer_sys::fuzz_target;
-use settings::file;
+use settings::{file, give_up, transport};
 
 fuzz_target!(|bytes: &[u8]| {
     if let Ok(text) = std::str::from_utf8(bytes) {
         let _ = units::duration(text).map(units::human);
+        let _ = units::duration(text).and_then(give_up::timers_for);
+        let _ = transport::tos_for(text);
         let _ = units::timeout(text);
     }
     if let Ok(read) = file::parse("input", bytes).whole() {

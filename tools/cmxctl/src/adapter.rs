@@ -5,8 +5,6 @@
 use crate::sysfs::{self, optional, Sysfs};
 use std::path::Path;
 
-pub const IWARP: &str = "iWARP";
-
 /// Reads a file such as "4: ACTIVE".
 pub fn label(path: &Path) -> Option<String> {
     Some(optional(path)?.rsplit(": ").next()?.to_owned())
@@ -23,7 +21,7 @@ pub fn is_iwarp(sysfs: &Sysfs, adapter: &str) -> bool {
 /// Returns InfiniBand, RoCE or iWARP.
 pub fn transport(sysfs: &Sysfs, adapter: &str, port: &str) -> Option<String> {
     if is_iwarp(sysfs, adapter) {
-        return Some(IWARP.into());
+        return Some("iWARP".into());
     }
     let dir = sysfs.class("infiniband").join(adapter).join("ports");
     optional(&dir.join(port).join("link_layer")).map(|layer| layer.replace("Ethernet", "RoCE"))

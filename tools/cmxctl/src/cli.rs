@@ -4,7 +4,8 @@
 
 use crate::{
     commands::{
-        devices, events, generate, load, plan, record, restore, rule, save, set, srpt, status,
+        devices, doctor, events, generate, load, metrics, plan, record, restore, rule, save, set,
+        srpt, status,
     },
     error::Result,
     output::Output,
@@ -20,6 +21,7 @@ Examples:
   cmxctl rule set far --destination 192.0.2.0/24 --timeout 16s
   cmxctl record on
   cmxctl events --failed
+  cmxctl doctor
   cmxctl plan --hosts 64 --connections 10000 --packet-rate 1000
   cmxctl target switch srpt_rs
   cmxctl save
@@ -32,7 +34,8 @@ Exit status:
   4  permission denied
   5  an experiment ran to its end, but some connections failed or gave up
   6  restore applied the CM settings, but not the target
-  7  restore applied the target, but not the CM settings";
+  7  restore applied the target, but not the CM settings
+  8  doctor found a problem";
 
 /// Inspect, tune and load-test RDMA connection management
 #[derive(Parser)]
@@ -53,12 +56,14 @@ pub struct Cli {
 pub enum Command {
     Status(status::Status),
     Devices(devices::Devices),
-    Set(set::Set),
+    Set(Box<set::Set>),
     #[command(subcommand)]
     Rule(rule::Rule),
     #[command(subcommand)]
     Record(record::Record),
     Events(events::Events),
+    Metrics(metrics::Metrics),
+    Doctor(doctor::Doctor),
     Save(save::Save),
     Restore(restore::Restore),
     #[command(subcommand)]
@@ -78,6 +83,8 @@ impl Command {
             Self::Rule(command) => command.run(sysfs, output),
             Self::Record(command) => command.run(sysfs, output),
             Self::Events(command) => command.run(sysfs, output),
+            Self::Metrics(command) => command.run(sysfs, output),
+            Self::Doctor(command) => command.run(sysfs, output),
             Self::Save(command) => command.run(sysfs, output),
             Self::Restore(command) => command.run(sysfs, output),
             Self::Target(command) => command.run(sysfs, output),

@@ -3,9 +3,11 @@
 //! The subcommands.
 
 pub mod devices;
+pub mod doctor;
 pub mod events;
 pub mod generate;
 pub mod load;
+pub mod metrics;
 pub mod plan;
 pub mod record;
 pub mod restore;

@@ -16,6 +16,7 @@ pub enum Kind {
     Losses = 5,
     OnlyCm = 6,
     OnlyTarget = 7,
+    Unhealthy = 8,
 }
 
 #[derive(Clone, Debug)]

@@ -40,6 +40,10 @@ impl Sysfs {
         self.root.join("kernel/tracing")
     }
 
+    pub fn debugfs(&self) -> PathBuf {
+        self.root.join("kernel/debug")
+    }
+
     pub fn statistics(&self) -> PathBuf {
         self.module("rdma_cmx").join("statistics")
     }
@@ -154,6 +158,38 @@ pub fn attributes(dir: &Path) -> Result<Map<String, Value>> {
         }
     }
     Ok(values)
+}
+
+/// Undoes our modules' `\xNN`, but for bytes that are not UTF-8.
+pub fn unescape(word: &str) -> String {
+    let mut parts = word.split("\\x");
+    let mut bytes = Vec::from(parts.next().unwrap_or_default());
+    for part in parts {
+        let escape = part.split_at_checked(2);
+        match escape.and_then(|(hex, rest)| Some((u8::from_str_radix(hex, 16).ok()?, rest))) {
+            Some((byte, rest)) => bytes.extend([byte].into_iter().chain(rest.bytes())),
+            None => bytes.extend("\\x".bytes().chain(part.bytes())),
+        }
+    }
+    let mut text = String::new();
+    for chunk in bytes.utf8_chunks() {
+        text += chunk.valid();
+        text.extend(chunk.invalid().escape_ascii().map(char::from));
+    }
+    text
+}
+
+/// Reads each directory in `dir`, but for those that vanish meanwhile.
+pub fn each<T>(dir: &Path, read: impl Fn(&Path, &str) -> Result<T>) -> Result<Vec<T>> {
+    let mut all = Vec::new();
+    for name in list(dir)? {
+        let dir = dir.join(&name);
+        match read(&dir, &name) {
+            Err(error) if error.kind != Kind::Permission && !dir.exists() => {}
+            result => all.push(result?),
+        }
+    }
+    Ok(all)
 }
 
 pub fn make_dir(path: &Path) -> Result {

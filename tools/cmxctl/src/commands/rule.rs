@@ -35,7 +35,7 @@ pub enum Rule {
     /// Create a rule and put it in force, or change the given values of one that exists
     ///
     /// Every setting also takes "inherit", which follows the host-wide value.
-    Set(Edit),
+    Set(Box<Edit>),
     /// Put a rule in force
     Enable(Name),
     /// Take a rule out of force, and keep its values

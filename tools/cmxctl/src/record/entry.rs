@@ -2,6 +2,7 @@
 
 //! One entry, as the trace event `rdma_cmx_connection` prints it.
 
+use crate::sysfs::unescape;
 use jiff::Timestamp;
 use logic::record::{Outcome, Protocol, Side, Steps};
 use std::{collections::BTreeMap, net::IpAddr};
@@ -38,25 +39,6 @@ pub struct Entry {
 pub fn seq(line: &str) -> Option<u64> {
     let rest = line.strip_prefix(PREFIX)?.strip_prefix("seq=")?;
     rest.split(' ').next()?.parse().ok()
-}
-
-/// Undoes the kernel's `\xNN`, but for bytes that are not UTF-8.
-fn unescape(word: &str) -> String {
-    let mut parts = word.split("\\x");
-    let mut bytes = Vec::from(parts.next().unwrap_or_default());
-    for part in parts {
-        let escape = part.split_at_checked(2);
-        match escape.and_then(|(hex, rest)| Some((u8::from_str_radix(hex, 16).ok()?, rest))) {
-            Some((byte, rest)) => bytes.extend([byte].into_iter().chain(rest.bytes())),
-            None => bytes.extend("\\x".bytes().chain(part.bytes())),
-        }
-    }
-    let mut text = String::new();
-    for chunk in bytes.utf8_chunks() {
-        text += chunk.valid();
-        text.extend(chunk.invalid().escape_ascii().map(char::from));
-    }
-    text
 }
 
 impl Entry {

@@ -258,14 +258,16 @@ pub fn device(text: &str) -> Checked {
     })
 }
 
+fn list(result: Result<impl Display, impl Display>) -> Checked {
+    spelled(result).map_err(|error| format!("{error} (with commas between several)"))
+}
+
 pub fn port(text: &str) -> Checked {
-    or_word(text, ANY, |text| spelled(rules::ports(text.as_bytes())))
+    or_word(text, ANY, |text| list(rules::ports(text.as_bytes())))
 }
 
 pub fn destination(text: &str) -> Checked {
-    or_word(text, ANY, |text| {
-        spelled(rules::destinations(text.as_bytes()))
-    })
+    or_word(text, ANY, |text| list(rules::destinations(text.as_bytes())))
 }
 
 fn boolean(text: &str) -> Result<bool, String> {

@@ -1,0 +1,58 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What a check looks at, and what it reports.
+
+use crate::{settings::file::Parts, store, sysfs::Sysfs};
+use std::path::PathBuf;
+
+pub struct Host<'a> {
+    pub sysfs: &'a Sysfs,
+    pub root: PathBuf,
+    /// The settings file, and what it holds.
+    pub file: PathBuf,
+    pub saved: Parts,
+}
+
+impl<'a> Host<'a> {
+    pub fn new(sysfs: &'a Sysfs, root: PathBuf) -> Self {
+        let file = root.join(store::DEFAULT_FILE.trim_start_matches('/'));
+        let saved = store::previous(&file);
+        Self {
+            sysfs,
+            root,
+            file,
+            saved,
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Severity {
+    /// Something does not work now.
+    Problem,
+    /// Something may not be meant, or will not survive a reboot.
+    Warning,
+}
+
+pub struct Finding {
+    pub severity: Severity,
+    pub message: String,
+    pub remedy: String,
+}
+
+impl Severity {
+    pub fn that(self, message: impl Into<String>, remedy: impl Into<String>) -> Finding {
+        Finding {
+            severity: self,
+            message: message.into(),
+            remedy: remedy.into(),
+        }
+    }
+
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Problem => "problem",
+            Self::Warning => "warning",
+        }
+    }
+}

@@ -1,0 +1,58 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Checks of the rules that are enabled.
+
+use super::finding::{
+    Finding, Host,
+    Severity::{Problem, Warning},
+};
+use crate::{
+    adapter, cm,
+    error::Result,
+    settings::field,
+    sysfs::{self, Sysfs},
+};
+use logic::rules::{ANY, INHERIT};
+use std::path::Path;
+
+pub fn rules(host: &Host<'_>) -> Result<Vec<Finding>> {
+    let found = sysfs::each(&host.sysfs.rules(), |dir, name| rule(host.sysfs, dir, name))?;
+    Ok(found.into_iter().flatten().collect())
+}
+
+fn rule(sysfs: &Sysfs, dir: &Path, name: &str) -> Result<Option<Finding>> {
+    let values = cm::read(dir, field::RULE)?;
+    let text = |name| values[name].text.as_str();
+    if text(field::ENABLE) != "1" {
+        return Ok(None);
+    }
+    let device = text(field::DEVICE);
+    let adapters = cm::adapters(sysfs, name, device)?;
+    let is_iwarp = |name: &String| adapter::is_iwarp(sysfs, name);
+    let only_iwarp = device != ANY && !adapters.is_empty() && adapters.iter().all(is_iwarp);
+
+    Ok(Some(if cm::is_pending(dir)? {
+        Warning.that(
+            format!("Rule {name:?} has edits that are not in force, and cannot be saved."),
+            "Apply them with `cmxctl rule enable`.",
+        )
+    } else if cm::is_absent(sysfs, device, &adapters) {
+        Problem.that(
+            format!("Rule {name:?} matches nothing, as no adapter or netdev is called {device}."),
+            "Give it a --device that `cmxctl devices` lists, or bring that one up.",
+        )
+    } else if only_iwarp && text(field::TOS) == INHERIT {
+        Warning.that(
+            format!("Rule {name:?} does nothing, as {device} is iWARP, where only tos applies."),
+            "Tune TCP instead, and remove the rule.",
+        )
+    } else if sysfs::number(&dir.join("hits"))? == 0 {
+        Warning.that(
+            format!("Rule {name:?} has never matched a connection."),
+            "It applies only to new ones, and its timers only where this host connects. Compare \
+             it with `cmxctl events`, which names the rule that won.",
+        )
+    } else {
+        return Ok(None);
+    }))
+}

@@ -1,0 +1,121 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The metrics of `rdma_cmx`.
+
+use super::samples::{
+    File, Name, Samples,
+    Value::{self, Counter, Gauge, Millis},
+};
+use crate::{
+    cm,
+    error::Result,
+    record::tally::{self, Tally},
+    settings::field,
+    sysfs::{self, Sysfs},
+};
+use logic::record::Cause;
+
+const LOADED: Name = ("loaded", "Whether the rdma_cmx module is loaded.");
+const PACING: Name = ("pacing_enabled", "Whether the host-wide pacing is auto.");
+const RULE_HITS: Name = ("rule_hits", "Connections that a rule has won.");
+const ATTEMPTS: Name = (
+    "attempts",
+    "Connection attempts that have succeeded or failed.",
+);
+const FAILURES: Name = ("failures", "Connection attempts that failed.");
+const CLOSES: Name = ("closes", "Connections that ended.");
+const RESENDS: Name = ("resends", "CM messages that were sent again.");
+const CONNECT_TIME: Name = (
+    "connect_duration_seconds",
+    "Time that successful attempts waited for the network and the peer.",
+);
+
+#[rustfmt::skip]
+const KNOBS: &[File] = &[
+    (field::RECORD, Gauge, ("record_enabled", "Whether connections are recorded and counted.")),
+    ("give_up_ms", Millis, ("give_up_seconds", "Time until a connect to a silent peer fails.")),
+];
+
+#[rustfmt::skip]
+const STATISTICS: &[File] = &[
+    ("requests_tuned", Counter, ("requests_tuned", "Requests sent with timers other than the kernel's.")),
+    ("queue_pairs_tuned", Counter, ("queue_pairs_tuned", "Queue pairs given a transport setting.")),
+    ("messages_paced", Counter, ("messages_paced", "Connects and disconnects that pacing has timed.")),
+    ("messages_held", Counter, ("messages_held", "Resends put off while the peer answered earlier requests.")),
+    ("record_entries", Counter, ("record_entries", "Entries made for the record.")),
+    ("record_missed", Counter, ("record_missed", "Attempts that could not be followed, and are in no count.")),
+    ("backlog_depth", Gauge, ("backlog_requests", "Requests that listeners of our API hold.")),
+    ("backlog_overflows", Counter, ("backlog_overflows", "Requests and resends that met a full backlog.")),
+    ("disconnects_waiting", Gauge, ("disconnects_waiting", "Closed connections of our API that are not yet freed.")),
+    ("disconnects_timed_out", Counter, ("disconnects_timed_out", "Disconnects of our API that got no answer.")),
+    ("queue_pairs_shrunk", Counter, ("queue_pairs_shrunk", "Queue pairs granted at less than the size asked for.")),
+    ("read_depths_lowered", Counter, ("read_depths_lowered", "Negotiations that lowered an RDMA READ depth.")),
+];
+
+/// The kernel leaves these out while they are 0, but `increase()` needs to see that 0.
+const ENDS: [Cause; 4] = [
+    Cause::ClosedHere,
+    Cause::ClosedByPeer,
+    Cause::NoAnswer,
+    Cause::Reset,
+];
+
+pub fn collect(sysfs: &Sysfs, samples: &mut Samples) -> Result {
+    // Failing here would leave a collector with the last file that was written.
+    let is_loaded = sysfs.module("rdma_cmx").exists();
+    samples.add(LOADED, &[], Gauge(is_loaded.into()));
+    if !is_loaded {
+        return Ok(());
+    }
+    sysfs.require_settings()?;
+    let host = cm::read(&sysfs.knobs(), field::HOST)?;
+    samples.add(
+        PACING,
+        &[],
+        Gauge((host[field::PACING].text == "auto").into()),
+    );
+    samples.add_files(&sysfs.knobs(), KNOBS)?;
+    samples.add_files(&sysfs.statistics(), STATISTICS)?;
+
+    let rules = sysfs::each(&sysfs.rules(), |dir, name| {
+        Ok((name.to_owned(), sysfs::number(&dir.join("hits"))?))
+    });
+    for (name, hits) in rules? {
+        samples.add(RULE_HITS, &[("rule", &name)], Counter(hits));
+    }
+    for (device, side, tally) in tally::all(sysfs)? {
+        add_tally(
+            samples,
+            [("device", &device), ("side", &side.to_string())],
+            tally,
+        );
+    }
+    Ok(())
+}
+
+fn add_tally(samples: &mut Samples, labels: [(&'static str, &str); 2], mut tally: Tally) {
+    let attempts = tally.connected + tally.failed.values().sum::<u64>();
+    samples.add(ATTEMPTS, &labels, Counter(attempts));
+    samples.add(RESENDS, &labels, Counter(tally.resends));
+    for cause in ENDS {
+        tally.closed.entry(cause.to_string()).or_default();
+    }
+    for (name, counts) in [(FAILURES, &tally.failed), (CLOSES, &tally.closed)] {
+        for (cause, &count) in counts {
+            samples.add(
+                name,
+                &[labels[0], labels[1], ("cause", cause)],
+                Counter(count),
+            );
+        }
+    }
+
+    let totals = tally.within_us.iter().map(|(&bound, &n)| (Some(bound), n));
+    let (mut buckets, mut below) = (Vec::new(), 0);
+    for (bound, total) in totals.chain([(None, tally.connected)]) {
+        buckets.push((bound, total.saturating_sub(below)));
+        below = total;
+    }
+    let sum_us = tally.waited_us;
+    samples.add(CONNECT_TIME, &labels, Value::Histogram { sum_us, buckets });
+}
