@@ -52,7 +52,7 @@ fn an_entry_has_its_fields_and_absent_ones_are_null() {
     });
     assert_eq!(first, expected);
     let line = "\n2023-11-14 22:13:20.018 rping[153] to 192.0.2.2 port 7001 on r0: \
-                connected after 5.19 ms and 3 tries.\n";
+                connected after 5.19 ms, at try 3.\n";
     expect("--sysfs fields events", b"", 0, line);
 }
 
@@ -81,6 +81,7 @@ fn every_failure_is_a_sentence_with_a_remedy() {
         ("cause=abandoned tries=2", "2 tries, before the peer"),
         ("cause=local-error status=-22", "Invalid argument"),
         ("cause=local-error status=-2147483648", "host failed."),
+        ("address_us=2000000", "2 s of it for the address"),
         ("cause=novel", "(novel). This cmxctl is too old"),
     ] {
         record(&root, 1, &[entry(1, &format!("outcome=failed {changes}"))]);

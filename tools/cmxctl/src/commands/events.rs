@@ -127,6 +127,21 @@ fn report_loss(output: Output, batch: &Batch) {
     }
 }
 
+/// The timers govern only the handshake, so a step before it that took long is worth naming.
+fn slow_step(entry: &Entry) -> Option<(u64, &'static str)> {
+    let steps = entry.steps;
+    let earlier = [
+        (steps.address_us, "for the address"),
+        (steps.route_us, "for the route"),
+        (steps.program_us, "in the program"),
+    ];
+    let reached = earlier
+        .into_iter()
+        .filter_map(|(us, name)| Some((us?, name)));
+    let is_long = |us| us >= (entry.total_us / 10).max(100_000);
+    (reached.max()).filter(|&(us, _)| steps.handshake_us.is_some() && is_long(us))
+}
+
 fn line(entry: &Entry, zone: &TimeZone) -> String {
     let time = zone.to_datetime(entry.time).strftime("%F %T%.3f");
     let mut line = format!("{time} {}", entry.program.as_deref().unwrap_or("-"));
@@ -148,12 +163,15 @@ fn line(entry: &Entry, zone: &TimeZone) -> String {
     if entry.total_us > 0 {
         line += &format!(" after {}", human_us(entry.total_us));
     }
+    if let Some((micros, step)) = slow_step(entry) {
+        line += &format!(", {} of it {step}", human_us(micros));
+    }
     match (explain(entry), &entry.cause, entry.tries) {
         (Some(why), Some(cause), _) => {
             line += &format!(" ({cause}). {}", why.sentence);
             line.extend(why.remedy.map(|remedy| format!(" {remedy}")));
         }
-        (.., Some(tries @ 2..)) => line += &format!(" and {tries} tries."),
+        (.., Some(tries @ 2..)) => line += &format!(", at try {tries}."),
         _ => line.push('.'),
     }
     line
