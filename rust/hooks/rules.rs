@@ -2,11 +2,10 @@
 
 //! The table of the rules that are in force.
 
-use crate::{
-    cell::RcuCell,
-    id::{until_nul, Id},
-};
-use core::{cell::OnceCell, cmp::Reverse};
+mod memo;
+
+use crate::{cell::RcuCell, id::Id};
+use core::{cell::OnceCell, cmp::Reverse, ops::Range, ptr};
 use kernel::{
     prelude::*,
     str::CString,
@@ -16,9 +15,10 @@ use kernel::{
     },
 };
 use logic::{
-    rules::{self, Key, Request, Rule},
+    rules::{self, DeviceName, Key, Request, Rule},
     transport::Transport,
 };
+use memo::Memo;
 use support::{counter::Counter, global::Global, text::Word};
 
 /// How many rules can exist, enabled or not.
@@ -108,8 +108,27 @@ impl InForce {
     }
 }
 
-/// Sorted by key.
-type Table = KVVec<(Key, Arc<InForce>)>;
+type Entry = (Key, Arc<InForce>);
+
+struct Table {
+    /// Sorted by key.
+    entries: KVVec<Entry>,
+    memo: Memo,
+}
+
+impl Table {
+    /// The entries that have the best key for `request`, whether they are live or not.
+    #[cold]
+    fn search(&self, request: &Request) -> Range<usize> {
+        let Some(found) = rules::select(&self.entries, request, |_| Some(())) else {
+            return 0..0;
+        };
+        let offset = ptr::from_ref(found).addr() - self.entries.as_ptr().addr();
+        let best = self.entries[offset / size_of::<Entry>()].0;
+        let start = self.entries.partition_point(|(key, _)| *key < best);
+        start..self.entries.partition_point(|(key, _)| *key <= best)
+    }
+}
 
 static TABLE: RcuCell<Table> = RcuCell::new();
 
@@ -117,18 +136,18 @@ static TABLE: RcuCell<Table> = RcuCell::new();
 static WRITER: Global<()> = Global::new(|| ());
 
 /// Calls `visit` with the entries of the table. It may sleep.
-fn with_entries<R>(_writer: &mut (), visit: impl FnOnce(&[(Key, Arc<InForce>)]) -> R) -> R {
+fn with_entries<R>(_writer: &mut (), visit: impl FnOnce(&[Entry]) -> R) -> R {
     // SAFETY: Only a holder of `WRITER` replaces the table.
-    visit(unsafe { TABLE.get_unguarded() }.map_or(&[], |table| table))
+    visit(unsafe { TABLE.get_unguarded() }.map_or(&[], |table| &table.entries))
 }
 
 /// Puts `new` in force in place of any earlier version, in one step. A failure changes nothing.
 pub(crate) fn publish(new: &Arc<InForce>) -> Result {
     let mut writer = WRITER.lock();
     let stays = |one: &InForce| one.is_live() && !Arc::ptr_eq(&one.identity, &new.identity);
-    let mut table = with_entries(&mut writer, |entries| -> Result<Table> {
+    let mut table = with_entries(&mut writer, |entries| -> Result<KVVec<Entry>> {
         let room = entries.len() + Key::all_of(&new.rule).count();
-        let mut table = Table::with_capacity(room, GFP_KERNEL)?;
+        let mut table = KVVec::with_capacity(room, GFP_KERNEL)?;
         for entry in entries.iter().filter(|(_, one)| stays(one)) {
             table.push(entry.clone(), GFP_KERNEL)?;
         }
@@ -138,6 +157,10 @@ pub(crate) fn publish(new: &Arc<InForce>) -> Result {
         let at = table.partition_point(|(other, _)| *other < key);
         table.insert_within_capacity(at, (key, new.clone()))?;
     }
+    let table = Table {
+        entries: table,
+        memo: Memo::new()?,
+    };
     TABLE.replace(Some(KBox::new(table, GFP_KERNEL)?));
     Ok(())
 }
@@ -179,23 +202,58 @@ pub(crate) fn select<'a>(
     request: &Request,
     guard: &'a rcu::Guard,
 ) -> Option<&'a InForce> {
-    let names = OnceCell::new();
-    let is_on = |name: &[u8], pinned: Option<Adapter>| {
-        let Some(device) = id.device() else {
-            return false;
+    let table = TABLE.get(guard)?;
+    let best = table.memo.get_or(request, || table.search(request));
+    if best.is_empty() {
+        return None;
+    }
+    let place = OnceCell::new();
+    let rank = |one: &'a Arc<InForce>| {
+        let is_on = |name| {
+            let place = place.get_or_init(|| Place::of(id)).as_ref();
+            place.is_some_and(|place| place.is(name, one.adapter()))
         };
-        let (device_name, netdev_name) = names.get_or_init(|| (device.name(), id.netdev_name()));
+        let device = one.rule.device.as_ref();
+        let matches = device.is_none_or(is_on) && one.is_live();
+        matches.then(|| (device.is_some(), Reverse(one.identity.name.to_bytes())))
+    };
+    let candidates = table.entries[best].iter().map(|(_, one)| one);
+    let ranked = candidates.filter_map(|one| Some((rank(one)?, one)));
+    let winner = ranked.max_by(|(one, _), (other, _)| one.cmp(other));
+    match winner {
+        Some((_, winner)) => Some(winner),
+        // They are withdrawn or for other devices, so a wider rule may win.
+        None => Some(rules::select(&table.entries, request, rank)?),
+    }
+}
+
+/// What a rule's device is compared with.
+struct Place {
+    index: u32,
+    port: u32,
+    device: [u8; 64],
+    netdev: [u8; 16],
+}
+
+impl Place {
+    fn of(id: Id<'_>) -> Option<Self> {
+        let device = id.device()?;
+        Some(Self {
+            index: device.index(),
+            port: id.port_number(),
+            device: device.name(),
+            netdev: id.netdev_name(),
+        })
+    }
+
+    #[inline]
+    fn is(&self, name: &DeviceName, pinned: Option<Adapter>) -> bool {
         let is_pinned = pinned.is_some_and(|Adapter { index, port }| {
             // A wildcard listener is on every port, and says 0.
-            index == device.index() && port.is_none_or(|port| [0, port].contains(&id.port_number()))
+            index == self.index && port.is_none_or(|port| [0, port].contains(&self.port))
         });
-        is_pinned || name == until_nul(device_name) || name == until_nul(netdev_name)
-    };
-    let winner = rules::select(TABLE.get(guard)?, request, |one| {
-        let device = one.rule.device.as_ref();
-        let matches =
-            one.is_live() && device.is_none_or(|own| is_on(own.as_bytes(), one.adapter()));
-        matches.then(|| (device.is_some(), Reverse(one.identity.name.to_bytes())))
-    })?;
-    Some(winner)
+        let name = name.as_bytes();
+        let is_in = |text: &[u8]| text.get(name.len()) == Some(&0) && text.starts_with(name);
+        is_pinned || is_in(&self.device) || is_in(&self.netdev)
+    }
 }
