@@ -5,6 +5,7 @@
 use crate::symbol::Code;
 use core::{
     marker::PhantomData,
+    mem::{offset_of, transmute},
     net::{IpAddr, Ipv6Addr},
 };
 use logic::{
@@ -106,8 +107,13 @@ impl Device<'_> {
     }
 
     pub(crate) fn name(self) -> [u8; 64] {
-        // SAFETY: The device is alive. The name is copied because a rename may rewrite it.
-        unsafe { (&raw const (*self.0).name).read_volatile() }
+        const { assert!(offset_of!(sys::ib_device, name) % align_of::<u64>() == 0) };
+        // SAFETY: The device is alive. The name is copied because a rename may rewrite it, and in
+        // words, for which it is aligned, because a volatile read of bytes takes them one by one.
+        unsafe {
+            let name: *const [u8; 64] = &raw const (*self.0).name;
+            transmute::<[u64; 8], [u8; 64]>(name.cast::<[u64; 8]>().read_volatile())
+        }
     }
 }
 

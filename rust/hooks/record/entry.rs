@@ -10,7 +10,19 @@ use crate::{
 };
 use kernel::{prelude::*, sync::Arc};
 use logic::record::{Cause, Refusal, Report, Side};
-use support::text::Word;
+use support::text::{Text, Word};
+
+/// The string in `padded` as one word, with a terminator. Only one that needs escapes is copied.
+#[inline]
+fn as_word<'a, const N: usize>(padded: &'a [u8], room: &'a mut Option<Text<N>>) -> &'a [u8] {
+    match (padded.iter()).find(|&&byte| !byte.is_ascii_graphic() || byte == b'\\') {
+        Some(0) => padded,
+        _ => {
+            let word = room.insert(Word(until_nul(padded)).to_text());
+            word.as_c_str().to_bytes_with_nul()
+        }
+    }
+}
 
 /// What is kept of an id, since an entry may be due when the id can no longer be read.
 #[derive(Default)]
@@ -53,9 +65,10 @@ impl Subject {
 
     #[inline(never)]
     pub(super) fn trace(&self, report: &Report, refusal: Option<Refusal>) {
-        let device = self.device.as_ref().map(|(_, name)| until_nul(name));
-        let device = Word(device.unwrap_or_default()).to_text::<257>();
-        let program = Word(self.program.name()).to_text::<129>();
+        let (mut device_room, mut program_room) = (None::<Text<257>>, None::<Text<129>>);
+        let device = self.device.as_ref().map_or(&[0][..], |(_, name)| name);
+        let device = as_word(device, &mut device_room);
+        let program = as_word(self.program.padded_name(), &mut program_room);
         let step = |us: Option<u64>| us.map_or(-1, |us| us as i64);
         let word = |word: Option<&CStr>| word.unwrap_or_default().as_char_ptr();
         let record = sys::cmx_record {
@@ -68,8 +81,8 @@ impl Subject {
             side: report.side.word().as_char_ptr(),
             outcome: report.outcome.word().as_char_ptr(),
             cause: word(report.cause.map(Cause::word)),
-            device: device.as_c_str().as_char_ptr(),
-            program: program.as_c_str().as_char_ptr(),
+            device: device.as_ptr(),
+            program: program.as_ptr(),
             rule: word(self.rule.as_ref().map(|rule| &*rule.word)),
             protocol: word(refusal.map(|refusal| refusal.protocol.word())),
             peer: self.peer.address().octets(),

@@ -148,7 +148,7 @@ impl Books {
     /// Names the program of `id`. It `is_calling` if the hook runs in a call that it made.
     pub(super) fn name_program(&mut self, id: Id<'_>, is_calling: bool) {
         if let Some(Followed { subject, .. }) = self.followed.get_mut(&id.key()) {
-            if subject.program.name().is_empty() || (is_calling && subject.program.pid == 0) {
+            if !subject.program.is_named() || (is_calling && subject.program.pid == 0) {
                 subject.program = self.handlers.program(id.handler(), is_calling, self.now_us);
             }
         }
@@ -163,11 +163,9 @@ impl Books {
         let report = attempt.step(event, self.now_us);
         let device = subject.device_index();
         if let Some(report) = &report {
-            let refusal = Refusal::decode(private_data, subject.program.name(), subject.port);
-            subject.trace(
-                report,
-                refusal.filter(|_| report.cause == Some(Cause::Refused)),
-            );
+            let refusal = (report.cause == Some(Cause::Refused))
+                .then(|| Refusal::decode(private_data, subject.program.name(), subject.port));
+            subject.trace(report, refusal.flatten());
         }
         if attempt.is_over() {
             entry.remove_node();

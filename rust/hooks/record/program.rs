@@ -20,6 +20,15 @@ impl Program {
         until_nul(&self.name)
     }
 
+    /// The name and the zeroes after it.
+    pub(super) fn padded_name(&self) -> &[u8] {
+        &self.name
+    }
+
+    pub(super) fn is_named(&self) -> bool {
+        self.name[0] != 0
+    }
+
     fn current() -> Self {
         let mut name = [0; 32];
         // SAFETY: The length is that of the buffer.
@@ -43,8 +52,9 @@ pub(super) struct Handlers([Known; 8]);
 impl Handlers {
     /// The program whose ids have `handler`. A process is known only if it `is_calling` now.
     pub(super) fn program(&mut self, handler: usize, is_calling: bool, now_us: u64) -> Program {
-        let places = self.0.iter_mut();
-        let Some(known) = places.min_by_key(|one| (one.handler != handler, one.until_us)) else {
+        let oldest = || (0..self.0.len()).min_by_key(|&at| self.0[at].until_us);
+        let place = self.0.iter().position(|one| one.handler == handler);
+        let Some(known) = place.or_else(oldest).and_then(|at| self.0.get_mut(at)) else {
             return Program::default();
         };
         if known.handler != handler || known.until_us < now_us {
