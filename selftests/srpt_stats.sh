@@ -42,7 +42,9 @@ only_a_failure_is_an_error() {
 	assert_range "$declined" 1 20 "declined in the scan"
 	assert_match "$(scsi "$SG" c5 0 0 0 0 0)" 'Invalid command operation code'
 	assert_match "$(scsi -r 512 "$SG" 28 0 0 1 0 0 0 0 1 0)" 'out of range'
-	stat_is declined $((declined + 2))
+	lun_add 1 "$SLOW"
+	assert_match "$(scsi "$SG" 0 0 0 0 0 0)" 'Unit Attention'
+	stat_is declined $((declined + 3))
 	echo "0 0 77" >"/sys/class/scsi_host/host$SRP_HOST/scan"
 	stat_is errors 0
 
