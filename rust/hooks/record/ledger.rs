@@ -160,9 +160,9 @@ impl Books {
             return;
         };
         let Followed { attempt, subject } = entry.get_mut();
-        let report = attempt.step(event, self.now_us);
+        let reports = attempt.step(event, self.now_us);
         let device = subject.device_index();
-        if let Some(report) = &report {
+        for report in reports.iter().flatten() {
             let refusal = (report.cause == Some(Cause::Refused))
                 .then(|| Refusal::decode(private_data, subject.program.name(), subject.port));
             subject.trace(report, refusal.flatten());
@@ -171,7 +171,7 @@ impl Books {
             entry.remove_node();
             self.count -= 1;
         }
-        if let Some(report) = &report {
+        for report in reports.iter().flatten() {
             self.count(device, report);
         }
     }

@@ -165,8 +165,17 @@ impl Attempt {
         }
     }
 
-    /// Takes note of `event`.
-    pub fn step(&mut self, event: Event, now_us: u64) -> Option<Report> {
+    /// Takes note of `event`, and returns the entries that it makes.
+    pub fn step(&mut self, event: Event, now_us: u64) -> [Option<Report>; 2] {
+        // A quick disconnect can overtake the confirmation, and shows as well that the peer had
+        // our acceptance.
+        let confirms =
+            (self.side, self.wire, event) == (Side::Accept, Wire::Ib, Event::Disconnected(0));
+        let implied = confirms.then(|| self.apply(Event::Established, now_us));
+        [implied.flatten(), self.apply(event, now_us)]
+    }
+
+    fn apply(&mut self, event: Event, now_us: u64) -> Option<Report> {
         use Phase::*;
 
         let is_up = matches!(self.phase, Connected | Closing);

@@ -17,7 +17,8 @@ const CONNECT: [Event; 3] = [
 fn reports(mut attempt: Attempt, events: &[&[Event]]) -> Vec<Report> {
     let events = events.concat().into_iter().zip(1..);
     events
-        .filter_map(|(event, n)| attempt.step(event, ((1 << n) - 1) * 1000))
+        .flat_map(|(event, n)| attempt.step(event, ((1 << n) - 1) * 1000))
+        .flatten()
         .collect()
 }
 
@@ -136,6 +137,10 @@ fn each_ending_of_a_request_has_its_cause() {
             "failed:local-error",
         ),
         (&[accept, Failed(Unreachable, -110)], "failed:no-answer"),
+        (
+            &[accept, Disconnected(0)],
+            "connected closed:closed-by-peer",
+        ),
         (&[Handshake(Side::Connect)], "failed:refused"),
     ] {
         let attempt = Attempt::ready(Side::Accept, false, 0);
