@@ -45,8 +45,8 @@ impl Fprobe {
     ///
     /// # Safety
     ///
-    /// `function` must be a function that this module imports. The handlers must be sound for every
-    /// call of it, and must not sleep.
+    /// `function` must be in a module that this one imports from. The handlers must be sound for
+    /// every call of it, and must not sleep.
     pub(crate) unsafe fn arm(
         function: *const (),
         entry: Entry,

@@ -12,7 +12,8 @@ use crate::{
     id::{Device, End, Id},
     probe::{arguments, Fprobe, Observer},
 };
-use kernel::prelude::*;
+use core::ptr::null_mut;
+use kernel::{error::from_err_ptr, prelude::*};
 use logic::{
     record::{Attempt, Event, Failure, Report, Side},
     rules::Request,
@@ -28,7 +29,7 @@ static TRACEPOINTS: sys::cmx_observer = sys::cmx_observer {
 /// The record is on while this exists.
 pub(crate) struct Watch {
     _tracepoints: Observer,
-    _calls: [Fprobe; 5],
+    _calls: [Fprobe; 6],
 }
 
 impl Watch {
@@ -52,11 +53,23 @@ impl Watch {
                     Fprobe::arm(sys::rdma_accept as _, accept, Some(handshake_returned))?,
                     Fprobe::arm(sys::rdma_reject as _, reject, None)?,
                     Fprobe::arm(sys::rdma_disconnect as _, disconnect, None)?,
+                    Fprobe::arm(iwarp_upcall()?, iwarp_event, None)?,
                 ],
             }
         };
         ledger::switch(true);
         Ok(this)
+    }
+}
+
+/// The function to which iWARP drivers report. It is not exported, but each id points to it.
+fn iwarp_upcall() -> Result<*const ()> {
+    // SAFETY: An idle id uses neither its device nor its handler, and this one is ours alone.
+    unsafe {
+        let id = from_err_ptr(sys::iw_create_cm_id(null_mut(), None, null_mut()))?;
+        let upcall = (*id).event_handler;
+        sys::iw_destroy_cm_id(id);
+        Ok(upcall.ok_or(ENOENT)? as *const ())
     }
 }
 
@@ -203,6 +216,23 @@ unsafe extern "C" fn disconnect(raw: *const c_ulong) -> bool {
     // SAFETY: By the caller's promise.
     let (id, _) = unsafe { called(raw) };
     note(|books| books.step(id.key(), Event::Disconnect, &[]));
+    false
+}
+
+/// The RDMA CM is told that an iWARP connection has closed, but not by whom.
+///
+/// # Safety
+///
+/// Only at the entry of the [`iwarp_upcall`].
+unsafe extern "C" fn iwarp_event(raw: *const c_ulong) -> bool {
+    // SAFETY: This is an entry handler.
+    let [id, event, ..] = unsafe { arguments(raw) };
+    // SAFETY: The driver lends its event to the call.
+    if unsafe { (*(event as *const sys::iw_cm_event)).event } == sys::IW_CM_EVENT_DISCONNECT {
+        // SAFETY: The driver holds the iWARP id. Its context may be gone, and is only a key.
+        let key = unsafe { (*(id as *const sys::iw_cm_id)).context }.addr();
+        note(|books| books.step(key, Event::PeerCloses, &[]));
+    }
     false
 }
 

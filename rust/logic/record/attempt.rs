@@ -21,6 +21,8 @@ pub enum Event {
     Failed(Failure, i32),
     /// The program calls `rdma_disconnect`.
     Disconnect,
+    /// An iWARP driver has seen the peer close its half of the connection.
+    PeerCloses,
     /// The connection has ended, with this status.
     Disconnected(i32),
     /// The device is going.
@@ -108,6 +110,8 @@ pub struct Attempt {
     tries: u32,
     /// A datagram id only looks its peer up, so it has no connection to end.
     is_datagram: bool,
+    /// [`Event::PeerCloses`] came before the program's own disconnect.
+    peer_closed_first: bool,
     phase: Phase,
     began_us: u64,
     phase_began_us: u64,
@@ -130,6 +134,7 @@ impl Attempt {
             wire: Wire::Ib,
             tries: 0,
             is_datagram,
+            peer_closed_first: false,
             phase: Phase::Program,
             began_us: now_us,
             phase_began_us: now_us,
@@ -193,15 +198,22 @@ impl Attempt {
             }
             (Handshake, Event::Established) => (None, 0),
             (Connected, Event::Disconnect) => return self.enter(Closing, now_us),
+            (_, Event::PeerCloses) => {
+                self.peer_closed_first |= self.phase != Closing;
+                return None;
+            }
 
             (_, Event::DeviceRemoved) => (Some(Cause::DeviceRemoved), 0),
             (_, Event::Disconnected(status)) if is_up => {
-                let cause = Cause::of_disconnect(status, self.phase == Closing);
+                let cause = Cause::of_disconnect(status, self.closed_here(status));
                 (Some(cause), status)
             }
             // The peer's program can still refuse our acceptance after it has arrived.
             (_, Event::Failed(Failure::Rejected, status)) if is_up => {
                 (Some(Cause::ClosedByPeer), status)
+            }
+            (_, Event::Destroyed) if is_up && self.peer_closed_first => {
+                (Some(Cause::ClosedByPeer), 0)
             }
             (_, Event::Destroyed) if is_up => (Some(Cause::ClosedHere), 0),
             _ if is_up => return None,
@@ -220,6 +232,13 @@ impl Attempt {
             _ => return None,
         };
         Some(self.report(is_up, cause, status, now_us))
+    }
+
+    /// Whether a connection that has ended with `status` was closed from this side.
+    fn closed_here(&self, status: i32) -> bool {
+        // On iWARP librdmacm closes through the queue pair, before it tells the CM.
+        let is_orderly_iwarp = self.wire != Wire::Ib && status == 0;
+        !self.peer_closed_first && (self.phase == Phase::Closing || is_orderly_iwarp)
     }
 
     fn enter(&mut self, phase: Phase, now_us: u64) -> Option<Report> {

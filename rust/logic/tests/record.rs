@@ -109,6 +109,31 @@ fn each_ending_of_a_connect_has_its_cause() {
             "connected closed:no-answer",
         ),
         (
+            Wire::Siw,
+            &[Established, Disconnected(0)],
+            "connected closed:closed-here",
+        ),
+        (
+            Wire::Siw,
+            &[Established, Disconnect, PeerCloses, Disconnected(0)],
+            "connected closed:closed-here",
+        ),
+        (
+            Wire::Siw,
+            &[PeerCloses, Established, Disconnect, Disconnected(0)],
+            "connected closed:closed-by-peer",
+        ),
+        (
+            Wire::Siw,
+            &[Established, PeerCloses],
+            "connected closed:closed-by-peer",
+        ),
+        (
+            Wire::Iwarp,
+            &[Established, Disconnected(-104)],
+            "connected closed:reset",
+        ),
+        (
             Wire::Ib,
             &[Established, Failed(Unreachable, -113)],
             "connected closed:closed-here",
@@ -202,6 +227,7 @@ fn event() -> impl Strategy<Value = Event> {
         Established,
         Failed(Failure::Rejected, 28),
         Disconnect,
+        PeerCloses,
         Disconnected(0),
         DeviceRemoved,
     ])
