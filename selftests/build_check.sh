@@ -19,8 +19,8 @@ setup() {
 	mkdir -p "$TMP"/kernel/{include/{config,generated},rust}
 	touch "$TMP"/kernel/{Module.symvers,rust/libkernel.rmeta}
 	{
-		printf 'CONFIG_%s=y\n' MODULES RUST INFINIBAND_ADDR_TRANS KPROBES
-		printf 'CONFIG_%s=m\n' CONFIGFS_FS TARGET_CORE
+		printf 'CONFIG_%s=y\n' MODULES RUST INFINIBAND_ADDR_TRANS KPROBES FPROBE EVENT_TRACING
+		printf 'CONFIG_%s=m\n' CONFIGFS_FS TARGET_CORE INFINIBAND
 		printf 'CONFIG_%s\n' 'RUSTC_VERSION_TEXT=rustc --version' \
 			'BINDGEN_VERSION_TEXT=bindgen --version'
 	} >"$TMP/config"
@@ -44,6 +44,11 @@ what_is_required_stops_the_build() {
 what_is_optional_is_only_mentioned() {
 	check 0 'no LIO, so srpt_rs is left out' /TARGET_CORE/d
 	check 0 'no kprobes' /KPROBES/d
+	check 0 'no fprobes, so transport settings, pacing and the record.*CONFIG_FPROBE' /FPROBE/d
+	check 0 'is a real-time kernel, so transport settings' '1i CONFIG_PREEMPT_RT=y'
+	check 0 'built in with LTO, so transport settings' 's/INFINIBAND=m/INFINIBAND=y/; 1i CONFIG_LTO=y'
+	check 0 '^$' '1i CONFIG_LTO=y'
+	check 0 'no trace events, so the record' /EVENT_TRACING/d
 }
 
 missing_metadata_needs_the_source_and_the_same_bindgen() {
