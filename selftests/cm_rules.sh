@@ -39,10 +39,10 @@ three_programs_get_three_retry_counts() {
 	assert_file "$STATISTICS/requests_tuned" 4
 }
 
-# next_request_has "TIMEOUT RETRIES": for port 1 of the peer's IPv4 address.
+# next_request_has "TIMEOUT RETRIES" [PORT [ADDRESS]]: by default 1, of PEER_ADDR4.
 next_request_has() {
 	: >"$WIRE"
-	peer_start "$TMP/client" connect "$PEER_ADDR4" 1
+	peer_start "$TMP/client" connect "${3:-$PEER_ADDR4}" "${2:-1}"
 	assert_wire "timeout retries" "$1" type=REQ
 	stop $!
 }
@@ -61,6 +61,64 @@ the_most_specific_rule_wins() {
 	rule_add c_subnet "destination=$ADDR4/24" max_cm_retries=5 enable=1
 	next_request_has "25 4"
 	assert_eq "$(cat "$RULES"/{other_device,device,port,{a,b}_subnet}/hits | xargs)" "0 1 1 1 0" hits
+}
+
+a_rule_can_list_ports_and_prefixes() {
+	load_module rdma_cmx cm_response_timeout=25
+	sniff
+	rule_add list port=1,3 "destination=192.0.2.0/24,$PEER_ADDR6,$ADDR4/16" max_cm_retries=1 enable=1
+	next_request_has "25 1" 1
+	next_request_has "25 15" 2
+	# Of its prefixes, only the one that matches counts for its rank.
+	rule_add between "destination=$ADDR4/24,$ADDR6/64" max_cm_retries=2 enable=1
+	next_request_has "25 2" 3
+	next_request_has "25 1" 3 "$PEER_ADDR6"
+	assert_file "$RULES/list/hits" 2
+}
+
+a_rule_can_name_a_netdev() {
+	load_module rdma_cmx cm_response_timeout=25
+	sniff
+	rule_add elsewhere device=lo port=1 max_cm_retries=9 enable=1
+	rule_add netdev "device=$NETDEV" max_cm_retries=1 enable=1
+	assert_file "$RULES/elsewhere/adapter" ""
+	assert_file "$RULES/netdev/adapter" "$RDMA_DEV"
+	next_request_has "25 1"
+}
+
+rename_adapter() { rdma dev set "$1" name "$2"; }
+
+a_rule_follows_its_renamed_adapter() {
+	load_module rdma_cmx cm_response_timeout=25
+	sniff
+	rule_add r "device=$RDMA_DEV" max_cm_retries=1 enable=1
+	rename_adapter "$RDMA_DEV" cmx_renamed
+	defer rename_adapter cmx_renamed "$RDMA_DEV"
+	assert_file "$RULES/r/adapter" cmx_renamed
+	next_request_has "25 1"
+	rule_edit r max_cm_retries=2 enable=1
+	next_request_has "25 2"
+	rule_edit r device=absent0 enable=1
+	next_request_has "25 15"
+}
+
+# As at boot: the rule is restored, the adapter appears, and udev renames it at once.
+a_rule_can_precede_its_adapter() {
+	load_module rdma_cmx cm_response_timeout=25
+	rule_add r device=cmx_early max_cm_retries=1 enable=1
+	rig_silent rxe
+	sniff
+	for _ in 1 2; do
+		rdma_del "$RDMA_DEV"
+		assert_file "$RULES/r/adapter" ""
+		rdma_add cmx_early rxe "$NETDEV"
+		rename_adapter cmx_early "$RDMA_DEV"
+		assert_file "$RULES/r/adapter" "$RDMA_DEV"
+		next_request_has "25 1"
+	done
+	rdma_del "$RDMA_DEV"
+	rdma_add "$RDMA_DEV" rxe "$NETDEV"
+	next_request_has "25 15"
 }
 
 edits_wait_for_enable() {
@@ -107,4 +165,5 @@ no_request_sees_half_an_edit() {
 }
 
 run_tests three_programs_get_three_retry_counts the_most_specific_rule_wins \
-	edits_wait_for_enable no_request_sees_half_an_edit
+	a_rule_can_list_ports_and_prefixes a_rule_can_name_a_netdev a_rule_follows_its_renamed_adapter \
+	a_rule_can_precede_its_adapter edits_wait_for_enable no_request_sees_half_an_edit

@@ -8,6 +8,8 @@ for name in mkdir rmdir sleep; do
 	[[ ! -e /usr/lib/bash/$name ]] || enable -f "/usr/lib/bash/$name" "$name"
 done
 
+TRACING=/sys/kernel/tracing
+
 # assert_file FILE TEXT
 assert_file() {
 	local text
@@ -62,6 +64,12 @@ probe_armed() {
 	[[ $(<"$list") == *ib_send_cm_* ]]
 }
 
+# hooked: the kernel's functions that have a hook, sorted, on one line.
+hooked() {
+	[[ -e $TRACING/enabled_functions ]] || mount -t tracefs none "$TRACING"
+	awk '/^[a-z_]/ { print $1 }' "$TRACING/enabled_functions" | LC_ALL=C sort | paste -sd ' '
+}
+
 # has_lines FILE COUNT TEXT: at least COUNT lines are TEXT.
 has_lines() {
 	local found
@@ -79,16 +87,19 @@ sniff() {
 	wait_for 60 test -s "$WIRE"
 }
 
-# wire "FIELD..." NAME=VALUE...: these fields of each message that has those values.
-wire() {
-	awk -v fields="$1" -v wanted="${*:2}" '
+# fields_of FILE "FIELD..." NAME=VALUE...: these fields of each line that has those values.
+fields_of() {
+	awk -v fields="$2" -v wanted="${*:3}" '
 		BEGIN { n = split(fields, field); split(wanted, want) }
 		{
 			for (i in want) if (!index(" " $0 " ", " " want[i] " ")) next
 			for (i = 1; i <= NF; i++) { split($i, pair, "="); value[pair[1]] = pair[2] }
 			for (i = 1; i <= n; i++) printf "%s%s", value[field[i]], i < n ? " " : "\n"
-		}' "$WIRE"
+		}' "$1"
 }
+
+# wire "FIELD..." NAME=VALUE...: fields_of the messages.
+wire() { fields_of "$WIRE" "$@"; }
 
 wire_count() {
 	local found
