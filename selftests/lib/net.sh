@@ -79,6 +79,31 @@ rig_pair() {
 	wait_for 30 rdma_active "$PEER_RDMA_DEV"
 }
 
+gid_exists() {
+	local gid
+	# shellcheck disable=SC2086 # The four numbers.
+	printf -v gid 'ffff:%02x%02x:%02x%02x' ${2//./ }
+	grep -qs "$gid\$" "/sys/class/infiniband/$1/ports/1/gids"/?
+}
+
+# address_add ADDRESS [in_peer]: one more IPv4 address for an end of an rxe rig.
+address_add() {
+	local netdev=$NETDEV device=$RDMA_DEV
+	(($# == 1)) || netdev=$PEER_NETDEV device=$PEER_RDMA_DEV
+	"${@:2}" ip address add "$1/24" dev "$netdev"
+	defer "${@:2}" ip address delete "$1/24" dev "$netdev"
+	wait_for 30 gid_exists "$device" "$1"
+}
+
+# Makes the ends of a veth rig know each other for good, so that a bad link loses no ARP.
+neighbours_fix() {
+	local far
+	far=$(in_peer ip -brief link show "$PEER_NETDEV" | awk '{ print $3 }')
+	ip neighbour replace "$PEER_ADDR4" lladdr "$far" dev "$NETDEV"
+	in_peer ip neighbour replace "$ADDR4" lladdr "$(<"/sys/class/net/$NETDEV/address")" \
+		dev "$PEER_NETDEV"
+}
+
 # Unlike `ip netns exec`, this keeps sysfs and so configfs.
 in_peer() { nsenter --net="/run/netns/$PEER_NS" "$@"; }
 
@@ -138,3 +163,9 @@ capture_stop() { stop "$CAPTURE"; }
 
 # capture_count FILE [FILTER...]
 capture_count() { tcpdump -Z root -n --count -r "$@" 2>/dev/null | cut -d ' ' -f 1; }
+
+# capture_classes FILE ADDRESS: the types of service that its connected queue pairs used.
+capture_classes() {
+	tcpdump -Z root -nv -r "$1" "src $2 and udp[8] < 0x20" 2>/dev/null |
+		sed -n 's/.*(tos \(0x[0-9a-f]*\).*/\1/p' | sort -u
+}

@@ -5,24 +5,46 @@
  */
 #include <err.h>
 #include <netdb.h>
+#include <poll.h>
 #include <rdma/rdma_cma.h>
+#include <signal.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/signalfd.h>
 #include <unistd.h>
 
 static const char usage[] =
-	"usage: cm_peer [-n COUNT] [-s SERVES] [-i ISSUES] listen|connect|churn ADDRESS PORT\n"
-	"  listen   accept every request\n"
-	"  connect  prepare COUNT connections, then request them all at once\n"
-	"  churn    send a request, abandon it, and start again\n"
-	"SERVES and ISSUES are the RDMA READs at a time that it offers and asks for.";
+	"usage: cm_peer [OPTION...] MODE ADDRESS PORT\n"
+	"  listen     accept every request\n"
+	"  refuse     refuse every request\n"
+	"  decline    the same, with the CM's reason for an unsupported option\n"
+	"  connect    prepare the connections, request them all at once, close them at SIGUSR1\n"
+	"  visit      the same, but close each as soon as it is up\n"
+	"  churn      send a request, abandon it, and start again\n"
+	"  -n COUNT   connections to make\n"
+	"  -b COUNT   the listener's backlog\n"
+	"  -s COUNT   RDMA READs at a time that it offers to serve\n"
+	"  -i COUNT   those that it asks to issue\n"
+	"  -a CODE    its own ACK timeout\n"
+	"  -t TOS     its own type of service\n"
+	"  -d HEX     the private data\n"
+	"  -q NUMBER  claim this queue pair in the request, and make none";
 
 #define RESOLVE_MS 60000
 
 static struct rdma_event_channel *channel;
 static struct rdma_conn_param offer = { .retry_count = 7, .rnr_retry_count = 7 };
 static struct addrinfo *address;
+static int ack_timeout = -1, tos = -1, backlog;
+static bool visits;
+static int (*refuse)(struct rdma_cm_id *id, const void *data, uint8_t len);
+
+/* The connections that it has made. The context of each is its place here. */
+static struct rdma_cm_id **ids;
+static long id_count = 1;
+static int close_signal = -1;
 
 static void check(int failed, const char *what)
 {
@@ -71,10 +93,45 @@ static void create_qp(struct rdma_cm_id *id)
 		expose_memory(id->pd);
 }
 
+static void set_private_data(const char *hex)
+{
+	static uint8_t data[UINT8_MAX];
+	size_t len = 0;
+
+	while (len < sizeof(data) && sscanf(hex + 2 * len, "%2hhx", &data[len]) == 1)
+		len++;
+	offer.private_data = data;
+	offer.private_data_len = len;
+}
+
+static void set_option(struct rdma_cm_id *id, int name, int value)
+{
+	uint8_t byte = value;
+
+	check(value >= 0 && rdma_set_option(id, RDMA_OPTION_ID, name, &byte, sizeof(byte)),
+	      "setting an option");
+}
+
+/* Returns when an event is there, having closed the connections if that was asked for. */
+static void await_event(void)
+{
+	struct pollfd fds[] = { { channel->fd, POLLIN, 0 }, { close_signal, POLLIN, 0 } };
+
+	if (close_signal < 0)
+		return;
+	check(poll(fds, 2, -1) < 0, "polling");
+	if (!fds[1].revents)
+		return;
+	close_signal = -1;
+	for (long i = 0; i < id_count; i++)
+		check(ids[i] && rdma_disconnect(ids[i]), "disconnecting");
+}
+
 static struct rdma_cm_event next_event(void)
 {
 	struct rdma_cm_event *event, copy;
 
+	await_event();
 	check(rdma_get_cm_event(channel, &event), "waiting for an event");
 	copy = *event;
 	rdma_ack_cm_event(event);
@@ -86,19 +143,37 @@ static struct rdma_cm_id *prepare(void)
 {
 	struct rdma_cm_id *id;
 
-	check(rdma_create_id(channel, &id, NULL, RDMA_PS_TCP) ||
-	      rdma_resolve_addr(id, NULL, address->ai_addr, RESOLVE_MS) ||
+	check(rdma_create_id(channel, &id, NULL, RDMA_PS_TCP), "creating an id");
+	set_option(id, RDMA_OPTION_ID_TOS, tos);
+	set_option(id, RDMA_OPTION_ID_ACK_TIMEOUT, ack_timeout);
+	check(rdma_resolve_addr(id, NULL, address->ai_addr, RESOLVE_MS) ||
 	      next_event().event != RDMA_CM_EVENT_ADDR_RESOLVED ||
 	      rdma_resolve_route(id, RESOLVE_MS) ||
 	      next_event().event != RDMA_CM_EVENT_ROUTE_RESOLVED, "resolving");
-	create_qp(id);
+	if (!offer.qp_num)
+		create_qp(id);
 	return id;
 }
 
 static void destroy(struct rdma_cm_id *id)
 {
-	rdma_destroy_qp(id);
+	if (id->context)
+		*(struct rdma_cm_id **)id->context = NULL;
+	if (id->qp)
+		rdma_destroy_qp(id);
 	rdma_destroy_id(id);
+}
+
+static void answer(struct rdma_cm_id *id)
+{
+	if (refuse) {
+		check(refuse(id, offer.private_data, offer.private_data_len), "refusing");
+		destroy(id);
+		return;
+	}
+	set_option(id, RDMA_OPTION_ID_ACK_TIMEOUT, ack_timeout);
+	create_qp(id);
+	check(rdma_accept(id, &offer), "accepting");
 }
 
 /* Handles events until @count connections have ended, or for ever if it is negative. */
@@ -110,10 +185,13 @@ static void serve(long count)
 		puts(rdma_event_str(event.event) + strlen("RDMA_CM_EVENT_"));
 		switch (event.event) {
 		case RDMA_CM_EVENT_CONNECT_REQUEST:
-			create_qp(event.id);
-			check(rdma_accept(event.id, &offer), "accepting");
+			answer(event.id);
+			break;
+		case RDMA_CM_EVENT_CONNECT_RESPONSE:
+			check(rdma_establish(event.id), "confirming");
 			break;
 		case RDMA_CM_EVENT_ESTABLISHED:
+			check(visits && rdma_disconnect(event.id), "disconnecting");
 			break;
 		case RDMA_CM_EVENT_DISCONNECTED:
 			rdma_disconnect(event.id);
@@ -129,24 +207,32 @@ static void run_listen(void)
 {
 	struct rdma_cm_id *id;
 
-	check(rdma_create_id(channel, &id, NULL, RDMA_PS_TCP) ||
-	      rdma_bind_addr(id, address->ai_addr) || rdma_listen(id, 0), "listening");
+	check(rdma_create_id(channel, &id, NULL, RDMA_PS_TCP), "creating an id");
+	set_option(id, RDMA_OPTION_ID_TOS, tos);
+	check(rdma_bind_addr(id, address->ai_addr) || rdma_listen(id, backlog), "listening");
 	puts("ready");
 	serve(-1);
 }
 
-static void run_connect(long count)
+static void run_connect(void)
 {
-	struct rdma_cm_id **ids = calloc(count, sizeof(*ids));
+	sigset_t signals;
 
+	ids = calloc(id_count, sizeof(*ids));
 	check(!ids, "allocating");
-	for (long i = 0; i < count; i++)
+	for (long i = 0; i < id_count; i++) {
 		ids[i] = prepare();
-	for (long i = 0; i < count; i++)
+		ids[i]->context = &ids[i];
+	}
+	for (long i = 0; i < id_count; i++)
 		check(rdma_connect(ids[i], &offer), "connecting");
-	free(ids);
+
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGUSR1);
+	close_signal = signalfd(-1, &signals, 0);
+	check(close_signal < 0 || sigprocmask(SIG_BLOCK, &signals, NULL), "taking a signal");
 	puts("ready");
-	serve(count);
+	serve(id_count);
 }
 
 static void run_churn(void)
@@ -162,16 +248,25 @@ static void run_churn(void)
 int main(int argc, char **argv)
 {
 	struct addrinfo numeric = { .ai_flags = AI_NUMERICHOST | AI_NUMERICSERV };
-	long count = 1;
 	int option;
 
-	while ((option = getopt(argc, argv, "n:s:i:")) != -1) {
+	while ((option = getopt(argc, argv, "n:b:s:i:a:t:d:q:")) != -1) {
 		if (option == 'n')
-			count = atol(optarg);
+			id_count = atol(optarg);
+		else if (option == 'b')
+			backlog = atoi(optarg);
 		else if (option == 's')
 			offer.responder_resources = atoi(optarg);
 		else if (option == 'i')
 			offer.initiator_depth = atoi(optarg);
+		else if (option == 'a')
+			ack_timeout = atoi(optarg);
+		else if (option == 't')
+			tos = atoi(optarg);
+		else if (option == 'd')
+			set_private_data(optarg);
+		else if (option == 'q')
+			offer.qp_num = atoi(optarg);
 		else
 			errx(2, "%s", usage);
 	}
@@ -182,10 +277,16 @@ int main(int argc, char **argv)
 	check(!channel, "opening the RDMA CM");
 	setlinebuf(stdout);
 
-	if (!strcmp(argv[0], "listen"))
+	visits = !strcmp(argv[0], "visit");
+	if (!strcmp(argv[0], "refuse"))
+		refuse = rdma_reject;
+	else if (!strcmp(argv[0], "decline"))
+		refuse = rdma_reject_ece;
+
+	if (refuse || !strcmp(argv[0], "listen"))
 		run_listen();
-	else if (!strcmp(argv[0], "connect"))
-		run_connect(count);
+	else if (visits || !strcmp(argv[0], "connect"))
+		run_connect();
 	else if (!strcmp(argv[0], "churn"))
 		run_churn();
 	else

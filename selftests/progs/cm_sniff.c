@@ -36,7 +36,7 @@ static const char *const cm_names[] = {
 
 struct packet {
 	long long ms;
-	char source[INET6_ADDRSTRLEN];
+	char source[INET6_ADDRSTRLEN], target[INET6_ADDRSTRLEN];
 };
 
 static unsigned int be16(const uint8_t *p)
@@ -46,7 +46,7 @@ static unsigned int be16(const uint8_t *p)
 
 static void begin_line(const struct packet *packet, const char *type)
 {
-	printf("type=%s ms=%lld from=%s", type, packet->ms, packet->source);
+	printf("type=%s ms=%lld from=%s to=%s", type, packet->ms, packet->source, packet->target);
 }
 
 static void print_udp(const struct packet *packet, const uint8_t *udp, long len)
@@ -104,10 +104,12 @@ static void print_ip(struct packet *packet, int protocol, const uint8_t *ip, lon
 
 	if (protocol == ETH_P_IP) {
 		inet_ntop(AF_INET, ip + 12, packet->source, sizeof(packet->source));
+		inet_ntop(AF_INET, ip + 16, packet->target, sizeof(packet->target));
 		header = (ip[0] & 15) * 4;
 		next = ip[9];
 	} else if (protocol == ETH_P_IPV6) {
 		inet_ntop(AF_INET6, ip + 8, packet->source, sizeof(packet->source));
+		inet_ntop(AF_INET6, ip + 24, packet->target, sizeof(packet->target));
 		header = 40;
 		next = ip[6];
 	} else {
