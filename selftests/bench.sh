@@ -46,5 +46,19 @@ a_target_in_use_is_left_alone() {
 	module_loaded ib_srpt
 }
 
+# Each state checks by itself that its rule has matched and its events have come.
+connects_are_measured_and_left_clean() {
+	local suite
+
+	for suite in hooks record; do
+		python3 -m tools.bench guest "$suite" --output "$TMP" --rounds 1 --seconds 0.5
+	done
+	python3 -m tools.bench report --output "$TMP" >"$TMP/report"
+	assert_match "$(<"$TMP/report")" 'connect +stock +armed.*connect +idle +recording'
+	assert_eq "$(grep -cE 'whole host, instructions +[1-9].* [1-9].* [0-9.]+$' "$TMP/report")" 2 rows
+	not module_loaded rdma_cmx
+	not test -e /sys/kernel/tracing/instances/rdma_cmx_bench
+}
+
 run_tests attribution two_hosts_are_measured_and_left_clean \
-	a_target_in_use_is_left_alone
+	a_target_in_use_is_left_alone connects_are_measured_and_left_clean

@@ -26,6 +26,8 @@ class Preset:
     rounds: int
     seconds: float
     period: int = 0
+    states: tuple[str, ...] = ()
+    """What it compares in place of two targets."""
 
 
 # The periods are prime, so that sampling cannot fall in step with the work. Shorter ones
@@ -36,9 +38,11 @@ GUESTS = {
     "sessions": Preset("rxe", True, ["growth", "sharing"], 2, 0.3),
     "disks": Preset("rxe", True, measure.DISK_MEASURES, 3, 0.2),
     "siw": Preset("siw", True, IO, 3, 0.2),
+    "hooks": Preset("rxe", True, ["connect"], 3, 0.5, states=("stock", "armed")),
+    "record": Preset("rxe", True, ["connect"], 3, 0.5, states=("idle", "recording")),
     "wall": Preset("rxe", False, IO, 5, 0.5),
 }
-HOSTS = Preset("", False, ["*"], 5, 5, 250007)
+HOSTS = Preset("", False, measure.TARGET_MEASURES, 5, 5, 250007)
 
 
 def plan(name: str, preset: Preset, args: argparse.Namespace) -> measure.Plan:
@@ -46,7 +50,7 @@ def plan(name: str, preset: Preset, args: argparse.Namespace) -> measure.Plan:
     return measure.Plan(
         name=name,
         clock="instructions" if preset.icount else "wall",
-        targets=args.targets,
+        targets=list(preset.states or args.targets),
         measures=[name for name in measure.select(preset.measures) if name in asked],
         rounds=args.rounds or preset.rounds,
         seconds=args.seconds or preset.seconds,
@@ -167,7 +171,7 @@ def parser() -> argparse.ArgumentParser:
         help=" ".join(measure.MEASURES),
     )
     add("--rounds", type=count, metavar="N")
-    add("--seconds", type=duration, metavar="S", help="length of each fio job")
+    add("--seconds", type=duration, metavar="S", help="length of each job")
     add(
         "--event", default="cpu-clock", help="what perf samples; try cycles on hardware"
     )

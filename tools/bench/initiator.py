@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Drives the stock ib_srp initiator, with its default settings."""
+"""Drives the stock ib_srp initiator, by default with its own settings."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -34,7 +34,9 @@ class Initiator:
         return [f"0x{n + 1:016x}{self._guid}" for n in range(count)]
 
     @contextmanager
-    def sessions(self, portal: Portal, count: int, luns: int = 1) -> Iterator[Sessions]:
+    def sessions(
+        self, portal: Portal, count: int, luns: int = 1, queue_size: int = 0
+    ) -> Iterator[Sessions]:
         """Logs in `count` times, one after another, and out again at the end."""
         # The disks get written to, so they must all be the benchmark's own.
         if self._hosts(portal):
@@ -42,6 +44,8 @@ class Initiator:
                 f"the initiator already has logins to {portal.guid}; delete them"
             )
         options = f"id_ext={portal.guid},ioc_guid={portal.guid},dest={portal.address}"
+        if queue_size:
+            options += f",queue_size={queue_size}"
         logins = "\n".join(
             f"echo {quote(f'{options},initiator_ext={n + 1:016x}')} >{self._add_target}"
             for n in range(count)

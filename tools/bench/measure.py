@@ -11,7 +11,7 @@ from dataclasses import asdict, dataclass, field, replace
 from fnmatch import fnmatch
 from pathlib import Path
 
-from . import fio, perf, target
+from . import connect, fio, perf, target
 from .initiator import Initiator, Sessions
 from .link import Link
 from .shell import LOCAL, wait_for
@@ -26,7 +26,7 @@ DISK_MEASURES = [work.name for work in (*fio.CACHED, fio.SLOW)] + [
     "two-luns",
     "beside-slow",
 ]
-MEASURES = [
+TARGET_MEASURES = [
     *(work.name for work in fio.WORKLOADS),
     *DISK_MEASURES,
     "login",
@@ -34,6 +34,7 @@ MEASURES = [
     "sharing",
     "growth",
 ]
+MEASURES = [*TARGET_MEASURES, "connect"]
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class Plan:
     clock: str
     """`instructions` if a nanosecond is one instruction, else `wall`."""
     targets: list[str]
+    """Baseline and candidate: two modules, or for `connect` two states of rdma_cmx."""
     measures: list[str]
     rounds: int
     seconds: float
@@ -102,9 +104,11 @@ class Runner:
                     self._login(portal)
         if set(DISK_MEASURES) & set(wanted):
             luns = len(target.DISKS)
+            # The initiator divides its queue among the LUNs that it has used lately.
+            queue_size = luns * BUSY.depth
             with (
                 self._serve(1, luns) as portal,
-                self.initiator.sessions(portal, 1, luns) as sessions,
+                self.initiator.sessions(portal, 1, luns, queue_size) as sessions,
             ):
                 self._disks({n: sessions.disks[i] for n, i in target.LUNS.items()})
         if "memory" in wanted or "growth" in wanted:
@@ -113,6 +117,12 @@ class Runner:
             self._idle(MANY)
         if "sharing" in wanted:
             self._sharing()
+        if "connect" in wanted:
+            state = self.plan.targets[self.turn.side]
+            with connect.configured(state, self.link):
+                self._note(
+                    "connect", **connect.run(state, self.link, self.plan.seconds)
+                )
 
     def _serve(
         self, count: int, luns: int = 1
@@ -186,11 +196,22 @@ class Runner:
         if fio.SLOW.name in wanted:
             [outcome] = fio.run(shell, [slow], 3 * seconds)
             most = fio.SLOW.depth / target.SLOW_SECONDS
-            self._note(fio.SLOW.name, iops=outcome.iops, disk_share=outcome.iops / most)
+            self._note(
+                fio.SLOW.name,
+                iops=outcome.iops,
+                disk_share=outcome.iops / most,
+                p50_us=outcome.p50_us,
+                p99_us=outcome.p99_us,
+            )
         if "beside-slow" in wanted:
             [alone] = fio.run(shell, [(QUIET, disks[""])], seconds)
-            beside, _ = fio.run(shell, [(QUIET, disks[""]), slow], 3 * seconds)
-            self._note("beside-slow", iops=beside.iops, kept=beside.iops / alone.iops)
+            beside, other = fio.run(shell, [(QUIET, disks[""]), slow], 3 * seconds)
+            self._note(
+                "beside-slow",
+                iops=beside.iops,
+                kept=beside.iops / alone.iops,
+                slow_iops=other.iops,
+            )
 
     def _login(self, portal: target.Portal) -> None:
         def cycle() -> Sessions:

@@ -26,6 +26,7 @@ LABELS = {
     "with_backstore_ns": "  with the backstore",
     "disk_share": "share of the disk's own",
     "kept": "share of its IOPS alone",
+    "slow_iops": "the slow LUN's IOPS meanwhile",
     "samples": "samples",
     "cut_stacks": "  not fully unwound",
     "per_s": "logins per second",
@@ -70,7 +71,8 @@ def _suite(name: str, suite: Suite, top: int) -> Iterator[str]:
     targets = suite.plan["targets"]
     cpu = "instructions" if suite.environment["clock"] == "instructions" else "CPU ns"
     yield f"== {name}: {setting(suite)}"
-    yield f"Initiator in {suite.environment['initiator']}."
+    if suite.plan["measures"] != ["connect"]:
+        yield f"Initiator in {suite.environment['initiator']}."
     yield f"Medians of {suite.plan['rounds']} rounds, ± half their range."
     heading = None
     for key, metric in suite.metrics.items():

@@ -19,6 +19,14 @@ class Job:
     script: str
     process: "subprocess.Popen[str]"
 
+    def line(self) -> str:
+        """Waits for the script's next line."""
+        assert self.process.stdout
+        if line := self.process.stdout.readline():
+            return line.strip()
+        self.output()
+        raise BenchError(f"this ended early: {self.script}")
+
     def output(self) -> str:
         """Waits for the script, which must succeed."""
         out, err = self.process.communicate()

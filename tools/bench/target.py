@@ -51,19 +51,19 @@ DISKS = (
 LUNS = {disk.name: lun for lun, disk in enumerate(DISKS)}
 
 
-def _mkdir(undo: ExitStack, path: Path) -> Path:
+def mkdir(undo: ExitStack, path: Path) -> Path:
     path.mkdir()
     undo.callback(path.rmdir)
     return path
 
 
 def _link(undo: ExitStack, directory: Path, to: Path) -> None:
-    link = _mkdir(undo, directory) / "bench"
+    link = mkdir(undo, directory) / "bench"
     link.symlink_to(to)
     undo.callback(link.unlink)
 
 
-def _load(undo: ExitStack, module: str) -> None:
+def load(undo: ExitStack, module: str) -> None:
     """Prefers this checkout's build of a module to an installed one."""
     built = BUILD_DIR / f"{module}.ko"
     if built.exists():
@@ -71,7 +71,7 @@ def _load(undo: ExitStack, module: str) -> None:
             if not needed or Path("/sys/module", needed).exists():
                 continue
             if needed == "rdma_cmx":
-                _load(undo, needed)
+                load(undo, needed)
             else:
                 LOCAL.run(f"modprobe {needed}")
         LOCAL.run(f"insmod {quote(str(built))}")
@@ -85,7 +85,7 @@ def loaded_targets() -> list[str]:
 
 
 def _add_disk(undo: ExitStack, disk: Disk) -> None:
-    directory = _mkdir(undo, CONFIGFS / "nullb" / disk.device)
+    directory = mkdir(undo, CONFIGFS / "nullb" / disk.device)
     for name, value in (*disk.settings, ("power", 1)):
         (directory / name).write_text(str(value))
     path = f"/dev/{disk.device}"
@@ -93,7 +93,7 @@ def _add_disk(undo: ExitStack, disk: Disk) -> None:
         "iblock": f"udev_path={path}",
         "fileio": f"fd_dev_name={path},fd_buffered_io=1",
     }
-    (_mkdir(undo, disk.backstore) / "control").write_text(control[disk.backend])
+    (mkdir(undo, disk.backstore) / "control").write_text(control[disk.backend])
     (disk.backstore / "enable").write_text("1")
 
 
@@ -109,7 +109,7 @@ def backstores() -> Iterator[None]:
     )
     with ExitStack() as undo:
         for parent in {disk.backstore.parent for disk in DISKS}:
-            _mkdir(undo, parent)
+            mkdir(undo, parent)
         for disk in DISKS:
             _add_disk(undo, disk)
         yield
@@ -138,16 +138,16 @@ def serve(
 ) -> Iterator[Portal]:
     """Serves the first `luns` disks with `module`'s default settings."""
     with ExitStack() as undo:
-        _load(undo, module)
-        _mkdir(undo, FABRIC)
+        load(undo, module)
+        mkdir(undo, FABRIC)
         if loaded_targets() != [module]:
             raise BenchError(f"{module} is not the only target that is loaded")
 
         listener = FABRIC / "discovery_auth/rdma_cm_port"
         listener.write_text(str(SERVICE_PORT))
         undo.callback(listener.write_text, "0")
-        group = _mkdir(undo, _mkdir(undo, FABRIC / f"0x{link.gid}") / "tpgt_1")
-        acls = [_mkdir(undo, group / "acls" / name) for name in initiators]
+        group = mkdir(undo, mkdir(undo, FABRIC / f"0x{link.gid}") / "tpgt_1")
+        acls = [mkdir(undo, group / "acls" / name) for name in initiators]
         for number, disk in enumerate(DISKS[:luns]):
             lun = group / f"lun/lun_{number}"
             _link(undo, lun, disk.backstore)

@@ -1,0 +1,122 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Connects to itself through librdmacm and closes again, one connection at a time,
+ * for the benchmark. It does no more than it must, so that nothing hides what the
+ * kernel adds. It prints "ready" after a warm-up, and at last the count since then.
+ */
+#include <err.h>
+#include <netdb.h>
+#include <rdma/rdma_cma.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+
+#define RESOLVE_MS 60000
+#define WARM_UP 20
+
+static struct rdma_event_channel *channel;
+static struct addrinfo *address;
+
+static void check(int failed, const char *what)
+{
+	if (failed)
+		err(1, "%s", what);
+}
+
+/* Returns the id that the next event is for. */
+static struct rdma_cm_id *expect(enum rdma_cm_event_type type)
+{
+	struct rdma_cm_event *event;
+	struct rdma_cm_id *id;
+
+	check(rdma_get_cm_event(channel, &event), "waiting for an event");
+	if (event->event != type)
+		errx(1, "got %s (%d) in place of %s", rdma_event_str(event->event), event->status,
+		     rdma_event_str(type));
+	id = event->id;
+	rdma_ack_cm_event(event);
+	return id;
+}
+
+static void create_qp(struct rdma_cm_id *id)
+{
+	static struct ibv_cq *cq;
+	struct ibv_qp_init_attr attr = {
+		.cap = { .max_send_wr = 1, .max_recv_wr = 1, .max_send_sge = 1, .max_recv_sge = 1 },
+		.qp_type = IBV_QPT_RC,
+	};
+
+	if (!cq)
+		cq = ibv_create_cq(id->verbs, 4, NULL, NULL, 0);
+	attr.send_cq = cq;
+	attr.recv_cq = cq;
+	check(!cq || rdma_create_qp(id, NULL, &attr), "creating a queue pair");
+}
+
+static void destroy(struct rdma_cm_id *id)
+{
+	rdma_destroy_qp(id);
+	check(rdma_destroy_id(id), "destroying an id");
+}
+
+static void connect_and_close(void)
+{
+	struct rdma_conn_param offer = { .retry_count = 7, .rnr_retry_count = 7 };
+	struct rdma_cm_id *client, *server;
+
+	check(rdma_create_id(channel, &client, NULL, RDMA_PS_TCP) ||
+	      rdma_resolve_addr(client, NULL, address->ai_addr, RESOLVE_MS), "resolving");
+	expect(RDMA_CM_EVENT_ADDR_RESOLVED);
+	check(rdma_resolve_route(client, RESOLVE_MS), "routing");
+	expect(RDMA_CM_EVENT_ROUTE_RESOLVED);
+	create_qp(client);
+	check(rdma_connect(client, &offer), "connecting");
+
+	server = expect(RDMA_CM_EVENT_CONNECT_REQUEST);
+	create_qp(server);
+	check(rdma_accept(server, &offer), "accepting");
+	expect(RDMA_CM_EVENT_ESTABLISHED);
+	expect(RDMA_CM_EVENT_ESTABLISHED);
+
+	check(rdma_disconnect(client), "disconnecting");
+	expect(RDMA_CM_EVENT_DISCONNECTED);
+	check(rdma_disconnect(server), "answering the disconnect");
+	expect(RDMA_CM_EVENT_DISCONNECTED);
+	destroy(server);
+	destroy(client);
+}
+
+static double now(void)
+{
+	struct timespec time;
+
+	clock_gettime(CLOCK_MONOTONIC, &time);
+	return time.tv_sec + time.tv_nsec / 1e9;
+}
+
+int main(int argc, char **argv)
+{
+	struct addrinfo numeric = { .ai_flags = AI_NUMERICHOST | AI_NUMERICSERV };
+	struct rdma_cm_id *listener;
+	long count = 0;
+	double end;
+
+	if (argc != 4 || getaddrinfo(argv[1], argv[2], &numeric, &address))
+		errx(2, "usage: connect_loop ADDRESS PORT SECONDS");
+	channel = rdma_create_event_channel();
+	check(!channel, "opening the RDMA CM");
+	check(rdma_create_id(channel, &listener, NULL, RDMA_PS_TCP) ||
+	      rdma_bind_addr(listener, address->ai_addr) || rdma_listen(listener, 0), "listening");
+	setlinebuf(stdout);
+
+	for (int i = 0; i < WARM_UP; i++)
+		connect_and_close();
+	puts("ready");
+	end = now() + atof(argv[3]);
+	do {
+		connect_and_close();
+		count++;
+	} while (now() < end);
+	printf("%ld\n", count);
+	return 0;
+}
