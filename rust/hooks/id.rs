@@ -52,10 +52,8 @@ impl End {
                 // SAFETY: That is the type of this family.
                 let raw = unsafe { address.cast::<sys::sockaddr_in6>().read_unaligned() };
                 // SAFETY: The members of the union are all plain integers.
-                of_ip(
-                    unsafe { raw.sin6_addr.in6_u.u6_addr8 }.into(),
-                    raw.sin6_port,
-                )
+                let ip = unsafe { raw.sin6_addr.in6_u.u6_addr8 };
+                of_ip(ip.into(), raw.sin6_port)
             }
             sys::AF_IB => {
                 // SAFETY: That is the type of this family.

@@ -27,9 +27,21 @@ impl Probes {
         // SAFETY: Each handler asks only for the arguments of its function, and does not sleep.
         unsafe {
             Ok(Self {
-                _attributes: Fprobe::arm(sys::rdma_init_qp_attr as _, is_connecting, Some(tune))?,
-                _iwarp_connect: Fprobe::arm(sys::iw_cm_connect as _, tune_iwarp::<false>, None)?,
-                _iwarp_listen: Fprobe::arm(sys::iw_cm_listen as _, tune_iwarp::<true>, None)?,
+                _attributes: Fprobe::arm(
+                    sys::rdma_init_qp_attr as *const (),
+                    is_connecting,
+                    Some(tune),
+                )?,
+                _iwarp_connect: Fprobe::arm(
+                    sys::iw_cm_connect as *const (),
+                    tune_iwarp::<false>,
+                    None,
+                )?,
+                _iwarp_listen: Fprobe::arm(
+                    sys::iw_cm_listen as *const (),
+                    tune_iwarp::<true>,
+                    None,
+                )?,
             })
         }
     }
@@ -54,7 +66,7 @@ unsafe extern "C" fn tune(raw: *const c_ulong, result: c_int) {
     // SAFETY: This is an exit handler.
     let [id, attr, mask, _] = unsafe { arguments(raw) };
     // SAFETY: The caller has not resumed, so the arguments still hold. Success has set the mask.
-    let (id, mask) = unsafe { (Id::new(id as _), *(mask as *const u32)) };
+    let (id, mask) = unsafe { (Id::new(id as *const sys::rdma_cm_id), *(mask as *const u32)) };
     if mask & (sys::IB_QP_AV | sys::IB_QP_TIMEOUT) == 0 {
         return;
     }

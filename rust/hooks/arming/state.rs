@@ -148,12 +148,8 @@ impl State {
         arm(&mut self.messages, needs.messages, messages::Taps::arm, why)?;
         let why = ("keep the record", "CONFIG_EVENT_TRACING");
         // SAFETY: The only watch is the one in this state, and that is not there.
-        arm(
-            &mut self.record,
-            needs.record,
-            || unsafe { record::Watch::arm() },
-            why,
-        )
+        let watch = || unsafe { record::Watch::arm() };
+        arm(&mut self.record, needs.record, watch, why)
     }
 
     fn disarm_idle(&mut self) {

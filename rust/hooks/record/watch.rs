@@ -44,15 +44,23 @@ impl Watch {
             Self {
                 _tracepoints: Observer::attach(&TRACEPOINTS)?,
                 _calls: [
-                    Fprobe::arm(sys::rdma_resolve_addr as _, resolve, Some(resolve_returned))?,
                     Fprobe::arm(
-                        sys::rdma_connect_locked as _,
+                        sys::rdma_resolve_addr as *const (),
+                        resolve,
+                        Some(resolve_returned),
+                    )?,
+                    Fprobe::arm(
+                        sys::rdma_connect_locked as *const (),
                         connect,
                         Some(handshake_returned),
                     )?,
-                    Fprobe::arm(sys::rdma_accept as _, accept, Some(handshake_returned))?,
-                    Fprobe::arm(sys::rdma_reject as _, reject, None)?,
-                    Fprobe::arm(sys::rdma_disconnect as _, disconnect, None)?,
+                    Fprobe::arm(
+                        sys::rdma_accept as *const (),
+                        accept,
+                        Some(handshake_returned),
+                    )?,
+                    Fprobe::arm(sys::rdma_reject as *const (), reject, None)?,
+                    Fprobe::arm(sys::rdma_disconnect as *const (), disconnect, None)?,
                     Fprobe::arm(iwarp_upcall()?, iwarp_event, None)?,
                 ],
             }
@@ -84,7 +92,12 @@ impl Drop for Watch {
 /// `raw` must be the arguments of a call that has just begun, of which the first is an id.
 unsafe fn called<'a>(raw: *const c_ulong) -> (Id<'a>, [usize; 4]) {
     // SAFETY: The caller of the hooked function keeps its id alive.
-    unsafe { (Id::new(arguments(raw)[0] as _), arguments(raw)) }
+    unsafe {
+        (
+            Id::new(arguments(raw)[0] as *const sys::rdma_cm_id),
+            arguments(raw),
+        )
+    }
 }
 
 /// # Safety
@@ -105,7 +118,7 @@ unsafe extern "C" fn resolve(raw: *const c_ulong) -> bool {
     // SAFETY: By the caller's promise.
     let (id, [_, _, destination, _]) = unsafe { called(raw) };
     // SAFETY: The third argument is the peer's address, which the function reads as we do.
-    let destination = unsafe { End::read(destination as _, id.port_space()) };
+    let destination = unsafe { End::read(destination as *const sys::sockaddr, id.port_space()) };
     note(|books| {
         let attempt = Attempt::resolving(id.is_datagram(), books.now_us);
         let Some(one) = books.follow(id, attempt) else {
@@ -201,7 +214,7 @@ unsafe extern "C" fn reject(raw: *const c_ulong) -> bool {
     // SAFETY: By the caller's promise.
     let (id, [_, data, len, _]) = unsafe { called(raw) };
     // SAFETY: Those are the private data and their length.
-    let private_data = unsafe { bytes(data as _, len as u8) };
+    let private_data = unsafe { bytes(data as *const c_void, len as u8) };
     note(|books| {
         books.name_program(id, true);
         books.step(id.key(), Event::Reject, private_data);
