@@ -2,9 +2,10 @@
 
 //! `pacing auto`: when to send an unanswered CM request again.
 //!
-//! It is TCP's retransmission timer (RFC 6298) with two additions. A request is not taken for lost
-//! while the peer is still answering earlier ones, and disconnects to a silent peer do not keep the
-//! port's window for long.
+//! It is TCP's retransmission timer (RFC 6298), with a peer's requests in the place of a stream's
+//! segments. A request is lost when the peer answers a later one. When the answers stop, only a few
+//! requests go again, as probes, and disconnects to a peer that stays silent leave the port's
+//! window quickly.
 //!
 //! The kernel does the resending. It fixes the number of tries when a request is posted, so a
 //! [`Message`] chooses that up front, and then steers each wait through a [`Timer`].

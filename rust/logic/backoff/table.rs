@@ -63,7 +63,7 @@ impl<B: core::ops::DerefMut<Target = [Bucket]>> PeerTable<B> {
     fn hash(&self, key: &PeerKey) -> usize {
         const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
         let gid = u128::from_be_bytes(key.gid);
-        let port = u64::from(key.device) << 32 | u64::from(key.port);
+        let port = (u64::from(key.device) << 32) | u64::from(key.port);
         let mix = |hash: u64, word: u64| (hash ^ word).wrapping_mul(GOLDEN_RATIO).rotate_left(29);
         let words = [gid as u64, (gid >> 64) as u64, port];
         words.into_iter().fold(self.seed, mix) as usize
