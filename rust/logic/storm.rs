@@ -9,25 +9,38 @@
 //! - A request whose timer expires gives up its place and joins the tail of that queue.
 //! - A reply to any copy of a request ends it, even while the next copy is still queued.
 //! - The path is one first-in, first-out queue that all hosts share. Replies are not delayed.
+//! - With `pacing auto`, the waits are those of [`crate::backoff`], the code that the kernel runs.
 //!
-//! All hosts start together and behave alike, so one host is replayed with its share of the path.
+//! All hosts start together, and each one's first window enters the path as one burst. That is the
+//! hard case, since a host then hears nothing while the bursts of the others pass. At most 16 hosts
+//! are replayed, each for an equal part of the rest.
+
+extern crate alloc;
 
 mod advice;
+mod host;
+mod path;
+mod port;
 mod replay;
 
 pub use advice::{advise, Advice};
-pub use replay::Slot;
+pub use replay::{is_replayable, predict};
 
+use crate::backoff::{Kind, Limits, Pacing, WINDOW};
 use core::{num::NonZeroU32, time::Duration};
 
 /// Requests that one port lets wait for a reply: a quarter of `ib_core`'s `recv_queue_size`.
-pub const KERNEL_WINDOW: NonZeroU32 = NonZeroU32::new(128).unwrap();
+pub const KERNEL_WINDOW: NonZeroU32 = NonZeroU32::new(WINDOW as u32).unwrap();
 
 /// The hosts, and the path that their requests share.
 #[derive(Clone, Copy, Debug)]
 pub struct Storm {
     /// Hosts that start closing at the same moment.
     pub hosts: NonZeroU32,
+    /// Connections on each host.
+    pub connections: u32,
+    /// What they ask for. A connect is modelled up to its reply.
+    pub kind: Kind,
     /// Requests that the path forwards each second, for all hosts together.
     pub packet_rate: NonZeroU32,
     /// Requests that the path holds before it drops; `None` if it never drops.
@@ -41,10 +54,10 @@ pub struct Storm {
 /// How each host sends its requests.
 #[derive(Clone, Copy, Debug)]
 pub struct Sender {
-    /// The wait for a reply to one try.
-    pub wait: Duration,
-    /// Tries after the first.
-    pub retries: u8,
+    /// What the timers say.
+    pub limits: Limits,
+    /// Who times the resends.
+    pub pacing: Pacing,
     /// `None` hands every request to the kernel at once, as stock consumers do.
     pub pacer: Option<Pacer>,
 }
@@ -75,13 +88,8 @@ pub struct Outcome {
     pub dropped: u64,
     /// Connections that ended without a reply.
     pub gave_up: u64,
+    /// Those of them of which the peer got no request either.
+    pub unheard: u64,
     /// The most tries that any one connection made.
-    pub most_tries: u16,
-}
-
-/// Predicts a storm in which each host closes `connections.len()` connections.
-///
-/// `connections` is scratch space, since this crate cannot allocate. Its contents do not matter.
-pub fn predict(storm: &Storm, sender: &Sender, connections: &mut [Slot]) -> Outcome {
-    replay::run(storm, sender, connections)
+    pub most_tries: u32,
 }

@@ -2,12 +2,15 @@
 
 //! Settings that get a storm through.
 
-use super::{predict, Sender, Slot, Storm};
-use crate::timers::{Retries, Timeout, Timers};
+use super::{predict, Sender, Storm};
+use crate::{
+    backoff::{Limits, Pacing},
+    timers::{Retries, Timeout, Timers},
+};
 use core::time::Duration;
 
 /// Retries beyond those that the model needs, for losses that it does not know about.
-const SPARE_RETRIES: u16 = 3;
+const SPARE_RETRIES: u32 = 3;
 
 /// How many timeouts to try. The last is 32 times as long as the first.
 const CANDIDATES: usize = 6;
@@ -27,15 +30,15 @@ pub struct Advice {
     pub disconnect_timeout_ms: u32,
 }
 
-/// Recommends settings for a storm in which each host closes `connections.len()` connections.
+/// Recommends fixed settings for a storm.
 ///
 /// The timeout is the lowest that exceeds the longest queueing delay by a quarter and loses the
 /// fewest connections. It counts no packet lifetime, so it also holds when the accepting side
 /// closes. Where no setting meets a storm, [`predict`] shows what is lost.
-pub fn advise(storm: &Storm, connections: &mut [Slot]) -> Advice {
+pub fn advise(storm: &Storm) -> Advice {
     let hosts = u64::from(storm.hosts.get());
     let rate = u64::from(storm.packet_rate.get());
-    let each = connections.len() as u64;
+    let each = u64::from(storm.connections);
     let path_ms = |packets: u64| packets.saturating_mul(1000).div_ceil(rate);
 
     let outstanding = hosts * each.min(storm.window.get().into());
@@ -53,11 +56,14 @@ pub fn advise(storm: &Storm, connections: &mut [Slot]) -> Advice {
     let (mut timers, mut fewest, mut used) = (Timers::KERNEL, u64::MAX, 0);
     for timeout in candidates.take(CANDIDATES) {
         let patient = Sender {
-            wait: wait(timeout),
-            retries: Retries::MAX,
+            limits: Limits {
+                wait_ms: timeout.millis(),
+                tries: u32::from(Retries::MAX) + 1,
+            },
+            pacing: Pacing::Off,
             pacer: None,
         };
-        let outcome = predict(storm, &patient, connections);
+        let outcome = predict(storm, &patient);
         if outcome.gave_up < fewest {
             (timers.timeout, fewest, used) = (timeout, outcome.gave_up, outcome.most_tries);
         }

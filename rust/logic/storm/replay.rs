@@ -1,245 +1,72 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The event loop of the storm model. Times are nanoseconds since the storm began.
-//!
-//! Every try waits equally long and the path keeps order, so each kind of event occurs in the
-//! order in which it was scheduled. Plain queues therefore stand in for a priority queue.
+//! The event loop of the storm model.
 
-use super::{Outcome, Sender, Storm};
-use core::time::Duration;
+use super::{
+    alloc::{collections::BinaryHeap, vec::Vec},
+    host::{Host, Tally},
+    path::Path,
+    Outcome, Sender, Storm,
+};
+use crate::backoff::{Pacing, REVIEW_MS};
+use core::{cmp::Reverse, time::Duration};
 
-const SECOND: u64 = 1_000_000_000;
+/// More hosts than this hardly change how long one of them hears nothing.
+const MAX_HOSTS: u64 = 16;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-enum State {
-    /// The pacer has not released it.
-    #[default]
-    Held,
-    /// The kernel has it, behind a full window.
-    Queued,
-    /// It has a place in the window, and its timer runs.
-    Sent,
-    Ended,
+/// What a prediction may take, of requests in memory and of their reviews. Both bound its time.
+const MAX_REQUESTS: u64 = 250_000;
+const MAX_REVIEWS: u128 = 400_000_000;
+
+/// How many hosts `pacing auto` can be replayed for, were the storm to drain at the best rate.
+fn reviewable_hosts(storm: &Storm) -> u128 {
+    let each = u128::from(storm.connections);
+    let window = u128::from(storm.window.get());
+    let path_ms = each * u128::from(storm.hosts.get()) * 1000 / u128::from(storm.packet_rate.get());
+    let drain_ms = path_ms.max(each.div_ceil(window) * storm.round_trip.as_millis().min(60_000));
+    MAX_REVIEWS / (drain_ms / u128::from(REVIEW_MS) * each.min(window)).max(1)
 }
 
-/// The model's scratch space for one connection.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Slot {
-    state: State,
-    tries: u16,
-    expires: u64,
-    reply: Option<u64>,
-    next: [Option<usize>; 2],
+/// Whether [`predict`] takes seconds for this storm. With `pacing auto` its work grows with the
+/// storm's duration, so one of several days does not.
+pub fn is_replayable(storm: &Storm, sender: &Sender) -> bool {
+    sender.pacing == Pacing::Off || reviewable_hosts(storm) > 0
 }
 
-/// A queue threaded through `Slot::next[LINK]`. Ended connections leave it lazily.
-#[derive(Default)]
-struct Fifo<const LINK: usize> {
-    head: Option<usize>,
-    tail: usize,
-}
-
-impl<const LINK: usize> Fifo<LINK> {
-    fn push(&mut self, slots: &mut [Slot], index: usize) {
-        slots[index].next[LINK] = None;
-        match self.head {
-            Some(_) => slots[self.tail].next[LINK] = Some(index),
-            None => self.head = Some(index),
-        }
-        self.tail = index;
+/// Predicts a storm.
+pub fn predict(storm: &Storm, sender: &Sender) -> Outcome {
+    let mut most = MAX_HOSTS.min(MAX_REQUESTS / u64::from(storm.connections.max(1)));
+    if sender.pacing == Pacing::Auto {
+        most = reviewable_hosts(storm).min(most.into()) as u64;
     }
+    let replayed = storm.hosts.get().min(most.max(1) as u32);
 
-    fn front(&mut self, slots: &[Slot]) -> Option<usize> {
-        while slots[self.head?].state == State::Ended {
-            self.pop(slots);
-        }
-        self.head
-    }
-
-    fn pop(&mut self, slots: &[Slot]) {
-        self.head = self.head.and_then(|head| slots[head].next[LINK]);
-    }
-}
-
-/// Events at the same instant are taken in this order.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Event {
-    Reply(usize),
-    Abandon(usize),
-    Expiry(usize),
-    Release(usize),
-}
-
-struct Host<'a> {
-    storm: &'a Storm,
-    sender: &'a Sender,
-    slots: &'a mut [Slot],
-    // A connection is in at most one of these two, so they share a link.
-    backlog: Fifo<0>,
-    timers: Fifo<0>,
-    replies: Fifo<1>,
-    /// The first connection that has not ended, and the first that is still held.
-    oldest: usize,
-    held: usize,
-    in_kernel: u32,
-    in_window: u32,
-    now: u64,
-    path_clear: u64,
-    outcome: Outcome,
-}
-
-fn nanos(duration: Duration) -> u64 {
-    u64::try_from(duration.as_nanos()).unwrap_or(u64::MAX)
-}
-
-impl Host<'_> {
-    fn path_time(&self, packets: u32) -> u64 {
-        u64::from(packets) * SECOND / u64::from(self.storm.packet_rate.get())
-    }
-
-    fn turn(&self, index: usize) -> u64 {
-        let rate = self.sender.pacer.map_or(0, |pacer| pacer.rate);
-        let scaled = (index as u64).saturating_mul(SECOND);
-        scaled.checked_div(rate.into()).unwrap_or(0)
-    }
-
-    fn next_event(&mut self) -> Option<(u64, Event)> {
-        while self.slots.get(self.oldest)?.state == State::Ended {
-            self.oldest += 1;
-        }
-        self.held = self.held.max(self.oldest);
-
-        let pacer = self.sender.pacer;
-        let reply = self.replies.front(self.slots);
-        let expiry = self.timers.front(self.slots);
-        let room = pacer.is_none_or(|pacer| self.in_kernel < pacer.window.get());
-        [
-            reply.and_then(|index| Some((self.slots[index].reply?, Event::Reply(index)))),
-            expiry.map(|index| (self.slots[index].expires, Event::Expiry(index))),
-            pacer.map(|pacer| {
-                let deadline = self.turn(self.oldest).saturating_add(nanos(pacer.patience));
-                (deadline, Event::Abandon(self.oldest))
-            }),
-            (room && self.held < self.slots.len())
-                .then(|| (self.turn(self.held), Event::Release(self.held))),
-        ]
-        .into_iter()
-        .flatten()
-        .min()
-    }
-
-    fn handle(&mut self, event: Event) {
-        match event {
-            Event::Reply(index) => self.end(index),
-            Event::Abandon(index) => {
-                // Destroying an established id sends one request, outside the window.
-                if self.slots[index].state == State::Held {
-                    self.transmit();
-                }
-                self.give_up(index);
-            }
-            Event::Expiry(index) if self.slots[index].tries > self.sender.retries.into() => {
-                self.give_up(index);
-            }
-            Event::Expiry(index) => {
-                self.timers.pop(self.slots);
-                self.in_window -= 1;
-                self.enqueue(index);
-            }
-            Event::Release(index) => {
-                self.held += 1;
-                self.in_kernel += 1;
-                self.enqueue(index);
-            }
-        }
-    }
-
-    fn enqueue(&mut self, index: usize) {
-        self.slots[index].state = State::Queued;
-        self.backlog.push(self.slots, index);
-    }
-
-    fn give_up(&mut self, index: usize) {
-        self.outcome.gave_up += 1;
-        self.end(index);
-    }
-
-    fn end(&mut self, index: usize) {
-        let state = core::mem::replace(&mut self.slots[index].state, State::Ended);
-        self.in_window -= u32::from(state == State::Sent);
-        self.in_kernel -= u32::from(state != State::Held);
-    }
-
-    fn fill_window(&mut self) {
-        while self.in_window < self.storm.window.get() {
-            let Some(index) = self.backlog.front(self.slots) else {
-                return;
-            };
-            self.backlog.pop(self.slots);
-            self.timers.push(self.slots, index);
-            self.in_window += 1;
-
-            let reply = self.transmit();
-            let slot = &mut self.slots[index];
-            self.outcome.retransmissions += u64::from(slot.tries > 0);
-            slot.state = State::Sent;
-            slot.tries += 1;
-            self.outcome.most_tries = self.outcome.most_tries.max(slot.tries);
-            slot.expires = self.now.saturating_add(nanos(self.sender.wait));
-            // Later copies only load the path: the first to get through is answered first.
-            if slot.reply.is_none() && reply.is_some() {
-                slot.reply = reply;
-                self.replies.push(self.slots, index);
-            }
-        }
-    }
-
-    /// Sends one request from every host. Returns when the reply comes, unless it is dropped.
-    fn transmit(&mut self) -> Option<u64> {
-        self.outcome.requests += 1;
-        let delay = self.path_clear.saturating_sub(self.now);
-        let capacity = self.storm.queue.map(|queue| self.path_time(queue.get()));
-        if capacity.is_some_and(|capacity| delay > 0 && delay >= capacity) {
-            self.outcome.dropped += 1;
-            return None;
-        }
-        let service = self.path_time(self.storm.hosts.get());
-        self.path_clear = self.path_clear.max(self.now).saturating_add(service);
-        Some(self.path_clear.saturating_add(nanos(self.storm.round_trip)))
-    }
-}
-
-pub(super) fn run(storm: &Storm, sender: &Sender, slots: &mut [Slot]) -> Outcome {
-    slots.fill(Slot::default());
-    let mut host = Host {
-        storm,
-        sender,
-        slots,
-        backlog: Fifo::default(),
-        timers: Fifo::default(),
-        replies: Fifo::default(),
-        oldest: 0,
-        held: 0,
-        in_kernel: 0,
-        in_window: 0,
-        now: 0,
-        path_clear: 0,
-        outcome: Outcome::default(),
+    let (mut path, mut tally, mut now) = (Path::new(storm, replayed), Tally::default(), 0);
+    let mut hosts: Vec<_> = (0..replayed)
+        .map(|seed| Host::new(storm, sender, seed))
+        .collect();
+    // At one instant a host does all that it has to before the next, which makes the bursts.
+    let next = |host: &mut Host<'_>, index: usize| {
+        (host.next_event()).map(|(time, event)| Reverse((time, index, event)))
     };
-    while let Some((time, event)) = host.next_event() {
-        host.now = host.now.max(time);
-        host.handle(event);
-        host.fill_window();
+    let mut events: BinaryHeap<_> = (hosts.iter_mut().zip(0..))
+        .filter_map(|(host, index)| next(host, index))
+        .collect();
+    while let Some(Reverse((time, index, event))) = events.pop() {
+        now = time;
+        hosts[index].handle(event, now, &mut path, &mut tally);
+        events.extend(next(&mut hosts[index], index));
     }
 
-    let all = |count: u64| count.saturating_mul(storm.hosts.get().into());
+    let all = |count: u64| count.saturating_mul(storm.hosts.get().into()) / u64::from(replayed);
     Outcome {
-        drain: Duration::from_nanos(host.now),
-        path_clear: Duration::from_nanos(host.path_clear),
-        requests: all(host.outcome.requests),
-        retransmissions: all(host.outcome.retransmissions),
-        dropped: all(host.outcome.dropped),
-        gave_up: all(host.outcome.gave_up),
-        most_tries: host.outcome.most_tries,
+        drain: Duration::from_nanos(now),
+        path_clear: Duration::from_nanos(path.clear),
+        requests: all(path.requests),
+        retransmissions: all(tally.retransmissions),
+        dropped: all(path.dropped),
+        gave_up: all(tally.gave_up),
+        unheard: all(tally.unheard),
+        most_tries: tally.most_tries,
     }
 }

@@ -206,13 +206,30 @@ fn an_infiniband_adapter_is_found_by_its_ipoib_netdev() {
 #[test]
 fn the_large_storm_gets_a_plan_that_is_labelled_as_a_model() {
     let arguments = "plan --hosts 64 --connections 10000 --packet-rate 1000";
-    expect(arguments, b"", 0, "Model, not a measurement");
+    expect(PLAN, b"", 0, "Model, not a measurement");
     let plan = json(arguments);
     assert!(plan["given"]["retransmissions"].as_u64().unwrap() > 100_000);
     assert_eq!(plan["recommended"]["cm_response_timeout"], 22);
     assert_eq!(plan["recommended"]["requests"], 640_000);
     assert_eq!(plan["recommended"]["drain_s"], 640.0);
     assert_eq!(plan["recommended_paced"]["gave_up"], 0);
+    assert!(plan["auto"]["requests"].as_u64().unwrap() < 650_000);
+    assert_eq!(plan["auto_command"], "cmxctl set --pacing auto");
+}
+
+#[test]
+fn a_plan_leads_with_pacing_auto_only_where_that_wins() {
+    for (storm, advice) in [
+        ("4 --packet-rate 200", "host:\n  cmxctl set --pacing auto\n"),
+        // The last host hears nothing for a minute, and takes its peer for gone.
+        ("4 --packet-rate 5", "Fixed timers beat pacing auto"),
+        ("1000000 --packet-rate 1", "too long to predict pacing auto"),
+    ] {
+        let arguments = format!("plan --connections 100 --hosts {storm}");
+        expect(&arguments, b"", 0, advice);
+        let leads = json(&arguments)["auto_command"].is_string();
+        assert_eq!(leads, advice.contains("cmxctl set"));
+    }
 }
 
 #[test]

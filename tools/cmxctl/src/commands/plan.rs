@@ -9,16 +9,20 @@ use crate::{
     units::{self, human},
 };
 use logic::{
-    storm::{self, Outcome, Pacer, Sender, Slot, Storm},
+    backoff::{Kind, Limits, Pacing},
+    storm::{self, Outcome, Pacer, Sender, Storm},
     timers::{Retries, Timeout, Timers},
 };
 use serde_json::{json, Value};
 use std::{num::NonZeroU32, time::Duration};
 
+const AUTO_COMMAND: &str = "cmxctl set --pacing auto";
+
 /// Predict a disconnect storm, and recommend settings
 ///
 /// This is a model, not a measurement. All hosts close all their connections at once, and their
-/// requests share one path. It needs no module and no privilege.
+/// requests share one path. `pacing auto` is predicted with the timers given, by the code that the
+/// kernel runs. It needs no module and no privilege.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -91,6 +95,7 @@ fn pacer(rate: u32, patience_ms: u32) -> Pacer {
 
 struct Case {
     timers: Timers,
+    pacing: Pacing,
     pacer: Option<Pacer>,
     outcome: Outcome,
 }
@@ -101,6 +106,7 @@ impl Case {
         json!({
             field::TIMEOUT: self.timers.timeout.get(),
             field::RETRIES: self.timers.retries.get(),
+            field::PACING: self.pacing.to_string(),
             field::DISCONNECT_RATE: self.pacer.map(|pacer| pacer.rate),
             field::DISCONNECT_TIMEOUT: self.pacer.map(|pacer| pacer.patience.as_millis() as u64),
             "drain_s": outcome.drain.as_secs_f64(),
@@ -109,7 +115,17 @@ impl Case {
             "retransmissions": outcome.retransmissions,
             "dropped": outcome.dropped,
             "gave_up": outcome.gave_up,
+            "unheard": outcome.unheard,
         })
+    }
+
+    /// Whether it is about as good as `fixed`, which has to be tuned to this very storm.
+    fn matches(&self, fixed: &Self) -> bool {
+        let (ours, theirs) = (&self.outcome, &fixed.outcome);
+        let slack = (theirs.drain / 10).max(Duration::from_secs(1));
+        // Requests that are dropped cost nothing more, so the path's time stands for the load.
+        let end = |outcome: &Outcome| outcome.drain.max(outcome.path_clear);
+        ours.gave_up <= theirs.gave_up && end(ours) <= end(theirs).saturating_add(slack)
     }
 
     fn row(&self, title: &str, connections: u64) -> [String; 9] {
@@ -133,33 +149,41 @@ impl Plan {
     pub fn run(self, output: Output) -> Result {
         let storm = Storm {
             hosts: self.hosts,
+            connections: self.connections,
+            kind: Kind::Disconnect,
             packet_rate: self.packet_rate,
             queue: self.queue,
             round_trip: self.round_trip,
             window: self.window,
         };
-        let mut slots = vec![Slot::default(); self.connections as usize];
-        let advice = storm::advise(&storm, &mut slots);
+        let advice = storm::advise(&storm);
         let lifetime = self.packet_lifetime.unwrap_or(self.packet_lifetime_code);
-        let mut case = |timers: Timers, pacer| {
-            let sender = Sender {
-                wait: Duration::from_millis(timers.wait_on_path_ms(lifetime).into()),
-                retries: timers.retries.get(),
-                pacer,
-            };
-            let outcome = storm::predict(&storm, &sender, &mut slots);
-            Case {
-                timers,
-                pacer,
-                outcome,
-            }
+        let sender = |timers: Timers, pacing, pacer| Sender {
+            limits: Limits {
+                wait_ms: timers.wait_on_path_ms(lifetime),
+                tries: u32::from(timers.retries.get()) + 1,
+            },
+            pacing,
+            pacer,
         };
-        let (timeout, retries) = (self.timeout.unwrap_or(self.timeout_code), self.retries);
+        let case = |timers, pacing, pacer| Case {
+            timers,
+            pacing,
+            pacer,
+            outcome: storm::predict(&storm, &sender(timers, pacing, pacer)),
+        };
+        let timers = Timers {
+            timeout: self.timeout.unwrap_or(self.timeout_code),
+            retries: self.retries,
+        };
         let given_pacer = (self.disconnect_rate).map(|rate| pacer(rate, self.disconnect_timeout));
-        let given = case(Timers { timeout, retries }, given_pacer);
-        let unpaced = case(advice.timers, None);
+        let given = case(timers, Pacing::Off, given_pacer);
+        let auto = storm::is_replayable(&storm, &sender(timers, Pacing::Auto, None))
+            .then(|| case(timers, Pacing::Auto, None));
+        let unpaced = case(advice.timers, Pacing::Off, None);
         let advised_pacer = pacer(advice.disconnect_rate, advice.disconnect_timeout_ms);
-        let paced = case(advice.timers, Some(advised_pacer));
+        let paced = case(advice.timers, Pacing::Off, Some(advised_pacer));
+        let auto_wins = auto.as_ref().is_some_and(|auto| auto.matches(&unpaced));
 
         let total = u64::from(self.hosts.get()) * u64::from(self.connections);
         let mut table = Table::new(&[
@@ -174,8 +198,11 @@ impl Plan {
             "GAVE UP",
         ]);
         table.row(given.row("given", total));
-        table.row(unpaced.row("recommended", total));
-        table.row(paced.row("recommended, paced", total));
+        if let Some(auto) = &auto {
+            table.row(auto.row("pacing auto", total));
+        }
+        table.row(unpaced.row("fixed", total));
+        table.row(paced.row("fixed, paced", total));
         let command = format!(
             "cmxctl set --timeout-code {} --retries {} --disconnect-rate {} \
              --disconnect-timeout {}ms",
@@ -186,11 +213,20 @@ impl Plan {
         );
         let mut text = format!(
             "Model, not a measurement: {total} connections on {} hosts, through {} packets a \
-             second.\n\n{table}\nOn each host, before it connects:\n  {command}\n\
-             The timers reach every RDMA CM user; the pace reaches only users of rdma_cmx's API.\n",
+             second.\n\n{table}\n",
             self.hosts, self.packet_rate
         );
-        if paced.outcome.gave_up > 0 {
+        text += &match auto {
+            _ if auto_wins => format!("On each host:\n  {AUTO_COMMAND}\nOr, with pacing off,"),
+            Some(_) => "Fixed timers beat pacing auto here. With pacing off,".into(),
+            None => "The storm lasts too long to predict pacing auto. With pacing off,".into(),
+        };
+        text += &format!(
+            " on each host before it connects:\n  {command}\n\
+             The timers reach every RDMA CM user; the pace reaches only users of rdma_cmx's API.\n"
+        );
+        let loses = |case: &Case| case.outcome.gave_up > 0;
+        if loses(&paced) && auto.as_ref().is_none_or(loses) {
             text += "Connections give up even so: the path needs a higher rate or more queue.\n";
         } else if unpaced.outcome.dropped > 0 {
             text +=
@@ -200,6 +236,8 @@ impl Plan {
             "source": "model",
             "connections": total,
             "given": given.json(),
+            "auto": auto.as_ref().map(Case::json),
+            "auto_command": auto_wins.then_some(AUTO_COMMAND),
             "recommended": unpaced.json(),
             "recommended_paced": paced.json(),
             "command": command,
