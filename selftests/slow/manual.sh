@@ -6,28 +6,7 @@
 . "$(dirname "$0")/../lib/core.sh"
 . "$(dirname "$0")/../lib/net.sh"
 . "$(dirname "$0")/../lib/srp.sh"
-
-CHECKOUT=$(realpath "$(dirname "$0")/../..")
-
-# example PAGE TEXT: prints the first indented block of PAGE that has TEXT.
-example() {
-	awk -v text="$2" '
-		/^ / || !NF { block = block $0 "\n"; next }
-		index(block, text) { exit }
-		{ block = "" }
-		END { if (index(block, text)) printf "%s", block; else exit 1 }
-	' "$CHECKOUT/Documentation/$1.rst" || fail "$1.rst has no example with: $2"
-}
-
-# follow PAGE TEXT [PROMPT]: runs that block, or its lines that start with PROMPT.
-follow() {
-	local script
-
-	script=$(example "$1" "$2")
-	[[ ! ${3-} ]] || script=$(sed -n "s/^ *$3 //p" <<<"$script")
-	[[ $script ]] || fail "no line starts with '$3'"
-	bash -ec "sudo() { \"\$@\"; }; $script"
-}
+. "$(dirname "$0")/../lib/manual.sh"
 
 # The host that the manual speaks of.
 setup() {
