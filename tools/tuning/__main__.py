@@ -4,9 +4,10 @@
 import sys
 from pathlib import Path
 
-from . import storm, streams
+from . import pacing, storm, streams
 
 EXPERIMENTS = {
+    "pacing": pacing.report,
     "storm": storm.report,
     "batch": streams.batch_report,
     "read_depth": streams.read_depth_report,

@@ -2,7 +2,7 @@
 # shellcheck shell=bash
 #
 # The experiments are written like selftests, which undo their own set-up. Each
-# leaves cmxctl's JSON under build/tuning/.
+# leaves its JSON under build/tuning/.
 
 . "${BASH_SOURCE[0]%/*}/../../selftests/lib/core.sh"
 . "${BASH_SOURCE[0]%/*}/../../selftests/lib/net.sh"

@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from .render import Report, chart, table
+from .render import Report, table
 
 TOLERANCE = 0.25
 PACKET_BYTES = 322
@@ -60,40 +60,19 @@ def report(results: Path) -> Report:
     named = {run.name: run for run in runs}
     measured = table(
         ["Run", "Hosts × connections", "Packets/s", "Queue", "Timeout, retries"]
-        + ["Pace", "Requests each", "Duplicates", "Gave up", "Drain"],
+        + ["Pace", "Gave up", "Drain", "Model", "Requests each", "Model"],
         [
             run.settings()
-            + [f"{run.each:.2f}", run.server["duplicates"], run.gave_up]
-            + [f"{run.drain:.1f} s"]
+            + [run.gave_up, f"{run.drain:.1f} s", f"{run.drain_error:+.1%}"]
+            + [f"{run.each:.2f}", f"{run.requests_error:+.1%}"]
             for run in runs
         ],
-        "Requests are counted at the slow link, and duplicates by the server's CM.",
+        "Requests are counted at the slow link.",
     )
     worst_drain = max(abs(run.drain_error) for run in runs)
     worst_requests = max(abs(run.requests_error) for run in runs)
-    predicted = table(
-        ["Run", "Drain, model", "Error", "Requests, model", "Error", "Gave up, model"],
-        [
-            [run.letter, f"{run.model['drain_s']:.1f} s", f"{run.drain_error:+.1%}"]
-            + [run.model["requests"], f"{run.requests_error:+.1%}"]
-            + [run.model["gave_up"]]
-            for run in runs
-        ],
-        "An error is the model's figure relative to the measured one.",
-    )
-    picture = chart(
-        "Disconnect requests sent for each connection",
-        ["model", "measured"],
-        {
-            f"{run.letter}: {run.name.replace('-', ' ')}": [
-                run.model["requests"] / run.connections,
-                run.each,
-            ]
-            for run in runs
-        },
-    )
     return Report(
-        {"storm.inc": measured, "model.inc": predicted, "storm.svg": picture},
+        {"storm.inc": measured},
         {
             "every connection was opened and closed": all(r.complete for r in runs),
             "the link and the server count alike": all(r.counts_agree for r in runs),
