@@ -20,6 +20,9 @@ KDIR ?= /lib/modules/$(shell uname -r)/build
 BUILD_DIR ?= $(abspath ../build/modules)
 out := $(BUILD_DIR)/selftests
 
+ifdef CROSS_COMPILE
+CC := $(CROSS_COMPILE)gcc $(if $(SYSROOT),--sysroot=$(SYSROOT))
+endif
 CFLAGS += -O2 -g -Wall -Wextra -Werror -D_GNU_SOURCE= -pthread
 LDLIBS += -lrdmacm -libverbs
 

@@ -29,26 +29,33 @@ kvm_works() {
 
 guest_machine() {
 	# QEMU's default CPU has no carry-less multiply, which rxe's checksums need.
+	local cpu=Westmere accel=${CMX_ACCEL-}
+
+	MACHINE=(qemu-system-x86_64) CONSOLE=ttyS0
+	if [[ $FLAVOUR == arm64 ]]; then
+		MACHINE=(qemu-system-aarch64 -machine virt) CONSOLE=ttyAMA0 cpu=cortex-a72 accel=tcg
+	fi
 	if [[ $ICOUNT ]]; then
-		MACHINE=(-accel tcg -cpu Westmere -smp 1 -icount 'shift=0,sleep=off')
-	elif [[ ${CMX_ACCEL-} == kvm ]] || { [[ ! ${CMX_ACCEL-} ]] && kvm_works; }; then
-		MACHINE=(-accel kvm -cpu host -smp "$CPUS")
+		MACHINE+=(-accel tcg -cpu "$cpu" -smp 1 -icount 'shift=0,sleep=off')
+	elif [[ $accel == kvm ]] || { [[ ! $accel ]] && kvm_works; }; then
+		MACHINE+=(-accel kvm -cpu host -smp "$CPUS")
 	else
 		# Emulated CPUs that wait for a host core spin on each other, so they share a thread.
 		local threads=multi
 		(($(nproc) >= 2 * CPUS)) || threads=single
-		MACHINE=(-accel "tcg,thread=${CMX_THREADS:-$threads}" -cpu Westmere -smp "$CPUS")
+		MACHINE+=(-accel "tcg,thread=${CMX_THREADS:-$threads}" -cpu "$cpu" -smp "$CPUS")
 	fi
 }
 
 guest_start() {
 	local name share=security_model=none,multidevs=remap cmdline=(
-		console=ttyS0 loglevel=5 log_buf_len=8M printk.devkmsg=on
+		loglevel=5 log_buf_len=8M printk.devkmsg=on
 		oops=panic panic=-1 panic_console_replay
 		# A busy host must not look like a stuck guest or a broken timer.
 		watchdog_thresh=30 rcupdate.rcu_cpu_stall_timeout=60 no_timer_check tsc=reliable
 		root=root rootfstype=9p ro 'rootflags=trans=virtio,cache=loose,msize=512000'
-		init=/src/tools/vm.d/init
+		# Only the disk and the strict adapter do DMA.
+		swiotlb=force,track_hiwater init=/src/tools/vm.d/init
 	)
 
 	guest_machine
@@ -57,15 +64,18 @@ guest_start() {
 	GUEST_LOST=''
 	mkfifo "$GUEST/keys"
 	exec {GUEST_KEYS}<>"$GUEST/keys"
-	for name in LANG PYTHONDONTWRITEBYTECODE KDIR BUILD_DIR TESTS "${!CMX_@}"; do
+	for name in LANG PYTHONDONTWRITEBYTECODE KDIR BUILD_DIR CARGO_BUILD_TARGET TESTS "${!CMX_@}"; do
 		[[ -v $name ]] && printf 'export %s=%q\n' "$name" "${!name}"
 	done >"$GUEST/environment"
 
 	coproc QEMU {
-		exec setpriv --pdeathsig KILL qemu-system-x86_64 "${MACHINE[@]}" -m "$MEMORY" \
+		exec setpriv --pdeathsig KILL "${MACHINE[@]}" -m "$MEMORY" \
 			-nodefaults -display none -nic none -no-reboot \
-			-kernel "$KDIR/arch/x86/boot/bzImage" -append "${cmdline[*]} GUEST=$GUEST" \
-			-virtfs "local,path=/,mount_tag=root,readonly=on,$share" \
+			-kernel "$KDIR/$KERNEL_IMAGE" \
+			-append "console=$CONSOLE ${cmdline[*]} GUEST=$GUEST" \
+			-blockdev null-co,node-name=disk,size=1073741824,read-zeroes=on \
+			-device virtio-blk-pci,drive=disk,iommu_platform=on,disable-legacy=on \
+			-virtfs "local,path=$GUEST_ROOT,mount_tag=root,readonly=on,$share" \
 			-virtfs "local,path=/src,mount_tag=src,$share" \
 			-chardev "file,id=log,path=$GUEST/console.log,input-path=$GUEST/keys" \
 			-serial chardev:log -chardev stdio,id=io,signal=off \

@@ -11,15 +11,21 @@ kernel_select() {
 	export KDIR=/kernel/$FLAVOUR BUILD_DIR=/src/build/$FLAVOUR
 	CONFIGS=(tools/vm.d/test.config)
 	KERNEL_PACKAGES=("linux-source-$SERIES")
+	KERNEL_IMAGE=arch/x86/boot/bzImage GUEST_ROOT=/
+	[[ $FLAVOUR == test ]] || CONFIGS+=("tools/vm.d/$FLAVOUR.config")
+	[[ $FLAVOUR != arm64 ]] || arm64_select
 	if [[ $FLAVOUR == debug ]]; then
-		CONFIGS+=(tools/vm.d/debug.config)
 		KERNEL_PACKAGES+=(clang lld llvm)
 		export LLVM=1 CMX_PATIENCE=${CMX_PATIENCE:-10}
 	fi
 	: "${TIMEOUT:=$((600 * ${CMX_PATIENCE:-1}))}"
 }
 
-kernel_options() { grep -h '^CONFIG_' "${CONFIGS[@]}"; }
+kernel_options() {
+	grep -h '^CONFIG_' "${CONFIGS[@]}" |
+		grep -vf <(sed -n 's/^# \(CONFIG_.*\) is not set$/^\1=/p' "${CONFIGS[@]}")
+}
+
 source_version() { dpkg-query -Wf '${Version}\n' "linux-source-$SERIES"; }
 kernel_key() { { source_version; dpkg-query -W rustc; kernel_options; } | sha256sum; }
 stamped() { [[ -e $1/.stamp && $(<"$1/.stamp") == "$2" ]]; }
@@ -47,14 +53,15 @@ kernel_build() {
 	lost=$(grep -vxFf "$KDIR/.config" "$KDIR/wanted.config") &&
 		die "these options did not survive Kconfig:"$'\n'"$lost"
 	step "building the $FLAVOUR kernel, once (10 minutes or more on two cores)" \
-		"$KDIR.log" "${make[@]}" -j"${CMX_JOBS:-$(nproc)}" bzImage modules
+		"$KDIR.log" "${make[@]}" -j"${CMX_JOBS:-$(nproc)}" "${KERNEL_IMAGE##*/}" modules
 	step "installing its modules in the root" "$KDIR.log" \
-		"${make[@]}" modules_install
+		"${make[@]}" INSTALL_MOD_PATH="${GUEST_ROOT%/}" modules_install
 	kernel_key >"$KDIR/.stamp"
 }
 
 kernel_ensure() {
 	root_install "${KERNEL_PACKAGES[@]}"
+	[[ $FLAVOUR != arm64 ]] || locked "$GUEST_ROOT.lock" arm64_unpack
 	stamped "$KDIR" "$(kernel_key)" && return
 	locked $KSRC.lock kernel_unpack
 	locked "$KDIR.lock" kernel_build
