@@ -2,7 +2,7 @@
 """Loads one of the targets on this host and exports null_blk disks through it."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -98,7 +98,7 @@ def _add_disk(undo: ExitStack, disk: Disk) -> None:
 
 
 @contextmanager
-def backstores() -> Iterator[None]:
+def backstores(disks: Sequence[Disk] = DISKS) -> Iterator[None]:
     """The disks that both targets export."""
     if loaded := loaded_targets():
         raise BenchError(f"{loaded[0]} is loaded and may be in use; unload it first")
@@ -108,9 +108,9 @@ def backstores() -> Iterator[None]:
         mountpoint -q {CONFIGFS} || mount -t configfs none {CONFIGFS}"""
     )
     with ExitStack() as undo:
-        for parent in {disk.backstore.parent for disk in DISKS}:
+        for parent in {disk.backstore.parent for disk in disks}:
             mkdir(undo, parent)
-        for disk in DISKS:
+        for disk in disks:
             _add_disk(undo, disk)
         yield
 
@@ -134,7 +134,11 @@ class Portal:
 
 @contextmanager
 def serve(
-    module: str, link: Link, initiators: Iterable[str], luns: int = 1
+    module: str,
+    link: Link,
+    initiators: Iterable[str],
+    luns: int = 1,
+    disks: Sequence[Disk] = DISKS,
 ) -> Iterator[Portal]:
     """Serves the first `luns` disks with `module`'s default settings."""
     with ExitStack() as undo:
@@ -148,7 +152,7 @@ def serve(
         undo.callback(listener.write_text, "0")
         group = mkdir(undo, mkdir(undo, FABRIC / f"0x{link.gid}") / "tpgt_1")
         acls = [mkdir(undo, group / "acls" / name) for name in initiators]
-        for number, disk in enumerate(DISKS[:luns]):
+        for number, disk in enumerate(disks[:luns]):
             lun = group / f"lun/lun_{number}"
             _link(undo, lun, disk.backstore)
             for acl in acls:
