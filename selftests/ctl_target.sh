@@ -282,7 +282,7 @@ what_only_targetcli_saved_counts() {
 }
 
 run_tests "the_module_comes_back ib_srpt" \
-	"the_module_comes_back srpt_rs max_channels=7 match_initiator_address=N ib_cm_on_roce=Y dead_peer_timeout=45" \
+	"the_module_comes_back srpt_rs max_channels=7 match_initiator_address=N ib_cm_on_roce=Y dead_peer_timeout=45 listen_on=rxe0,198.18.0.0/15" \
 	defaults_are_not_pinned options_of_ib_srpt_apply installing_chooses_nothing \
 	a_faulty_choice_loads_no_other a_key_that_is_left_out_stays an_old_file_restores_whole \
 	a_bad_target_leaves_the_cm_settings bad_cm_settings_leave_the_target \

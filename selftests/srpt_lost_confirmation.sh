@@ -41,14 +41,23 @@ closes_by_the_deadline() {
 	close_channels
 }
 
-works_and_is_confirmed_later() {
+# The replies that the CM has finished with, including their resends.
+replies() { cat "/sys/class/infiniband/$RDMA_DEV/ports/1/cm_tx_msgs/rep"; }
+has_replied_since() { (($(replies) > $1)); }
+
+outlasts_the_resends() {
+	local before
+
+	put "$KNOBS/cm_timers" "19 1"
+	defer put "$KNOBS/cm_timers" "21 15"
+	before=$(replies)
 	log_in_unconfirmed
-	hear
+	wait_for 60 has_replied_since "$before"
 	copy_verify "$DISK"
-	wait_for 60 has_received rtu
 	srp_undisturbed
+	not has_received rtu
 	close_channels
 	has_received drep
 }
 
-run_tests closes_by_the_deadline works_and_is_confirmed_later
+run_tests closes_by_the_deadline outlasts_the_resends

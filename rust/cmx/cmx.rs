@@ -38,10 +38,24 @@ struct Cmx {
     hooks: hooks::Hooks,
 }
 
+/// Refuses an RDMA core that has replaced the kernel's, as its structures are laid out differently.
+fn check_stack(module: &'static ThisModule) -> Result {
+    let mut stack = [c"ib_core", c"ib_cm", c"iw_cm", c"rdma_cm"].into_iter();
+    let Some(name) = stack.find(|name| support::imports::is_out_of_tree(module, name)) else {
+        return Ok(());
+    };
+    support::log!(
+        pr_err,
+        "cannot load because {} is not the kernel's own; remove the vendor's RDMA stack (OFED)",
+        support::text::Escaped(name.to_bytes())
+    );
+    Err(ENOEXEC)
+}
+
 impl kernel::InPlaceModule for Cmx {
     fn init(module: &'static ThisModule) -> impl PinInit<Self, Error> {
         try_pin_init!(Self {
-            hooks: hooks::Hooks::start()?,
+            hooks: check_stack(module).and_then(|()| hooks::Hooks::start())?,
             core: rdma::Core::start()?,
             devices: devices::register(module)?,
             statistics: statistics::register(module)?,

@@ -39,7 +39,7 @@ impl End {
         let of_ip = |ip, port: u16| Self {
             ip: Some(ip),
             gid: [0; 16],
-            service_id: u64::from(port_space) << 16 | u64::from(u16::from_be(port)),
+            service_id: (u64::from(port_space) << 16) | u64::from(u16::from_be(port)),
         };
         // SAFETY: Every socket address starts with its family.
         match u32::from(unsafe { address.cast::<u16>().read_unaligned() }) {

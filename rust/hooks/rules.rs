@@ -38,7 +38,7 @@ const UNPINNED: u64 = u64::MAX;
 impl Adapter {
     fn pack(adapter: Option<Self>) -> u64 {
         adapter.map_or(UNPINNED, |one| {
-            u64::from(one.index) << 32 | u64::from(one.port.unwrap_or(0))
+            (u64::from(one.index) << 32) | u64::from(one.port.unwrap_or(0))
         })
     }
 

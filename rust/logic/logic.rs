@@ -20,6 +20,7 @@ pub mod credits;
 pub mod depth;
 pub mod keepalive;
 pub mod kstrto;
+pub mod listen;
 pub mod load;
 pub mod pace;
 pub mod residue;

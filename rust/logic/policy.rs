@@ -54,7 +54,7 @@ impl Policy {
         let [values @ .., timeout, retries, flags] = bits.to_le_bytes();
         let mut transport = Transport::UNSET;
         for (index, (knob, value)) in Knob::ALL.into_iter().zip(values).enumerate() {
-            transport.set(knob, (flags & 1 << index != 0).then_some(value));
+            transport.set(knob, (flags & (1 << index) != 0).then_some(value));
         }
         Self {
             timers: Timers::new(timeout, retries).unwrap_or_default(),

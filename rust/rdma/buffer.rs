@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Data buffers, which keep their pages, mappings and scatterlists between uses.
+//! Data buffers, which keep their pages and scatterlists between uses, and their mappings unless
+//! those bounce.
 
 use crate::{
     dma::{Flow, Mapped, Memory},
@@ -23,7 +24,7 @@ pub(crate) const MAX_SIZE: u32 = 1 << 30;
 /// Sizes are a page times a power of two.
 pub(crate) const CLASSES: usize = MAX_SIZE.ilog2() as usize - PAGE_SHIFT + 1;
 
-/// A larger chunk would not fit through a bounce buffer.
+/// Larger chunks are rarely to be had, and would not fit through a bounce buffer.
 const MAX_CHUNK_ORDER: u32 = (SZ_256K / PAGE_SIZE).ilog2();
 
 /// The bytes in all pools together.
@@ -112,6 +113,22 @@ impl Pages {
         );
     }
 
+    /// [`Self::hand_over`] for pages that are not mapped. A failure changes nothing.
+    pub(crate) fn map(&mut self, len: u32, flow: Flow) -> Result {
+        for chunk in &mut self.chunks {
+            let part = (len - self.synced).min(chunk.memory().len());
+            if part == 0 {
+                break;
+            }
+            if let Err(error) = chunk.map(0..part, flow) {
+                self.take_back();
+                return Err(error);
+            }
+            self.synced += part;
+        }
+        Ok(())
+    }
+
     #[inline(always)]
     pub(crate) fn take_back(&mut self) {
         let len = core::mem::take(&mut self.synced);
@@ -136,16 +153,20 @@ impl Buffer {
         let mut order = MAX_CHUNK_ORDER.min(class as u32);
         let mut missing = 1usize << class;
         while missing > 0 {
-            let memory = match Memory::compound(order) {
-                Ok(memory) => memory,
+            let chunk = Memory::compound(order).and_then(|memory| match device.bounces() {
+                true => Ok(Mapped::unmapped(device, memory)),
+                false => Mapped::new(device, memory, Flow::Both),
+            });
+            let chunk = match chunk {
+                Ok(chunk) => chunk,
                 Err(error) => {
                     order = order.checked_sub(1).ok_or(error)?;
                     continue;
                 }
             };
             // SAFETY: The pages live as long as the list, and `lend` borrows the whole buffer.
-            unsafe { list.extend(memory.start(), 1 << order) };
-            chunks.push(Mapped::new(device, memory, Flow::Both)?, GFP_KERNEL)?;
+            unsafe { list.extend(chunk.memory().start(), 1 << order) };
+            chunks.push(chunk, GFP_KERNEL)?;
             missing -= 1 << order;
         }
         Ok(Self(fifo::item(Pages {

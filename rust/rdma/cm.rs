@@ -17,5 +17,6 @@ mod siw;
 pub use connect::{Address, Route};
 pub use connection::{Connection, State};
 pub use events::PrivateData;
+pub(crate) use listener::Keeper;
 pub use listener::{Acceptor, Listener};
 pub use request::{Origin, Request};

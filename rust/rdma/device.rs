@@ -11,7 +11,10 @@ use kernel::{
     page::PAGE_SIZE,
     prelude::*,
     rbtree::RBTree,
-    sync::{atomic::Atomic, Arc, Mutex},
+    sync::{
+        atomic::{Atomic, Relaxed},
+        Arc, Mutex,
+    },
     types::Opaque,
 };
 use logic::{
@@ -37,6 +40,10 @@ static WATCHERS: Global<KVec<Arc<dyn Watcher>>> = Global::new(KVec::new);
 struct Inner {
     raw: *mut sys::ib_device,
     virtual_dma: bool,
+    /// 0 unless it bounces.
+    bounce_size: u64,
+    /// Whether it reports the last receive of a queue pair: 0 until that is known, then 1 or -1.
+    last_receive: Atomic<i32>,
     /// Unanswered disconnect requests.
     disconnects: Atomic<u32>,
     /// Who to tell of the removal, by address. `None` once it has begun.
@@ -122,6 +129,34 @@ impl Device {
     #[inline]
     pub(crate) fn has_virtual_dma(&self) -> bool {
         self.0.virtual_dma
+    }
+
+    /// Whether its DMA may go through the host's bounce buffers, which are few and shared.
+    #[inline]
+    pub fn bounces(&self) -> bool {
+        self.bounce_size().is_some()
+    }
+
+    /// The bytes in all of those buffers, if it bounces.
+    #[inline]
+    pub(crate) fn bounce_size(&self) -> Option<u64> {
+        Some(self.0.bounce_size).filter(|&size| size > 0)
+    }
+
+    /// Whether it may report that a queue pair will take no more from a shared receive queue.
+    pub(crate) fn may_report_last_receive(&self) -> bool {
+        // SAFETY: The device is alive.
+        let driver = unsafe { sys::ib_driver_id(self.as_raw()) };
+        !matches!(driver, sys::RDMA_DRIVER_QEDR | sys::RDMA_DRIVER_IRDMA)
+            && self.0.last_receive.load(Relaxed) >= 0
+    }
+
+    /// Notes whether such a report has come. A device that has made one is always waited for.
+    pub(crate) fn note_last_receive(&self, came: bool) {
+        match came {
+            true => self.0.last_receive.store(1, Relaxed),
+            false => _ = self.0.last_receive.cmpxchg(0, -1, Relaxed),
+        }
     }
 
     pub(crate) fn is_siw(&self) -> bool {
@@ -219,9 +254,15 @@ impl Port {
 
     /// The port's first GID.
     pub fn gid(&self) -> Result<[u8; 16]> {
+        self.gid_at(0)
+    }
+
+    pub(crate) fn gid_at(&self, index: u16) -> Result<[u8; 16]> {
         let mut gid = sys::ib_gid::default();
         // SAFETY: The device is alive, and `gid` is writable.
-        to_result(unsafe { sys::rdma_query_gid(self.device.as_raw(), self.number, 0, &mut gid) })?;
+        to_result(unsafe {
+            sys::rdma_query_gid(self.device.as_raw(), self.number, index.into(), &mut gid)
+        })?;
         // SAFETY: Every member of the union is the same 16 bytes.
         Ok(unsafe { gid.raw })
     }
@@ -357,6 +398,16 @@ impl Drop for Watch {
     }
 }
 
+/// Whether any device is an iWARP one.
+pub(crate) fn any_is_iwarp() -> bool {
+    let is_iwarp = |device: &Device| {
+        device
+            .ports()
+            .any(|port| port.transport() == Transport::Iwarp)
+    };
+    DEVICES.lock().iter().any(|(device, _)| is_iwarp(device))
+}
+
 /// Calls `visit` with each device. None comes or goes meanwhile. Not for a [`Watcher`] to call.
 pub fn each(visit: impl FnMut(&Device)) {
     let _watchers = WATCHERS.lock();
@@ -405,11 +456,14 @@ impl Client {
             let users = WaitGroup::new()?;
             let member = users.join();
             // SAFETY: The core passes a live device.
-            let virtual_dma = unsafe { sys::ib_uses_virt_dma(raw) };
+            let (virtual_dma, bounce_size) =
+                unsafe { (sys::ib_uses_virt_dma(raw), sys::ib_dma_bounce_size(raw)) };
             // INVARIANT: The core calls `remove` before the device goes, and that drops `users`.
             let inner = pin_init!(Inner {
                 raw,
                 virtual_dma,
+                bounce_size,
+                last_receive: Atomic::new(0),
                 disconnects: Atomic::new(0),
                 connections <- new_mutex!(Some(RBTree::new())),
                 _member: member,

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Memory that stays mapped for a device, and whose turn it is to use it.
+//! Memory that is mapped for a device, and whose turn it is to use it.
 
-use crate::Device;
+use crate::{bounce::Bounced, Device};
+use core::ops::Range;
 use kernel::{page::PAGE_SIZE, prelude::*, warn_on};
 
 /// Who writes to a mapping.
@@ -69,6 +70,12 @@ impl Memory {
         Self::checked(start, len, Source::Exact)
     }
 
+    pub(crate) fn zeroed(self) -> Self {
+        // SAFETY: The memory is ours, and has that size.
+        unsafe { self.start.write_bytes(0, self.len as usize) };
+        self
+    }
+
     /// A zeroed compound page. It never calls for the OOM killer, nor for reclaim if `order > 0`.
     pub(crate) fn compound(order: u32) -> Result<Self> {
         let mut gfp =
@@ -116,19 +123,22 @@ impl Drop for Memory {
     }
 }
 
-/// [`Memory`] that is mapped for a device until it is dropped.
+/// [`Memory`] that is mapped for a device: until it is dropped, or else for one turn at a time.
 ///
 /// Software devices skip the DMA API, so a missing sync would show only on hardware. The turns are
 /// therefore checked here, on every device.
 ///
 /// # Invariants
 ///
-/// `address` maps all of `memory` for `device`, in the direction of `flow`.
+/// Unless `len` is 0, `address` maps `len` bytes of `memory` for `device`, as `flow` says.
 pub(crate) struct Mapped {
     address: u64,
+    len: u32,
     flow: Flow,
     with_device: bool,
     needs_sync: bool,
+    lasts_one_turn: bool,
+    bounced: Option<Bounced>,
     memory: Memory,
     device: Device,
 }
@@ -136,26 +146,68 @@ pub(crate) struct Mapped {
 impl Mapped {
     /// Maps `memory` and gives the CPU the first turn.
     pub(crate) fn new(device: &Device, memory: Memory, flow: Flow) -> Result<Self> {
-        let (raw, len) = (device.as_raw(), memory.len());
-        // SAFETY: The device is alive, and the memory is in the direct map.
-        let address = unsafe {
-            let start = memory.start().cast();
-            let address = sys::ib_dma_map_single(raw, start, len as usize, flow.as_raw());
-            if sys::ib_dma_mapping_error(raw, address) != 0 {
-                return Err(ENOMEM);
-            }
-            address
-        };
-        let mut this = Self {
-            address,
-            flow,
-            with_device: true,
+        let len = memory.len();
+        Self::part(device, memory, 0..len, flow)
+    }
+
+    /// Like [`Self::new`], for a `range` of the memory. Offsets then count from its start.
+    pub(crate) fn part(
+        device: &Device,
+        memory: Memory,
+        range: Range<u32>,
+        flow: Flow,
+    ) -> Result<Self> {
+        let mut this = Self::unmapped(device, memory);
+        this.lasts_one_turn = false;
+        this.bounced = Bounced::lasting(device, range.len() as u32)?;
+        this.map(range, flow)?;
+        this.take_back(this.len);
+        Ok(this)
+    }
+
+    /// Memory that only [`Self::map`] maps, until it is taken back.
+    pub(crate) fn unmapped(device: &Device, memory: Memory) -> Self {
+        Self {
+            address: 0,
+            len: 0,
+            flow: Flow::Both,
+            with_device: false,
             needs_sync: !device.has_virtual_dma(),
+            lasts_one_turn: true,
+            bounced: None,
             memory,
             device: device.clone(),
-        };
-        this.take_back(len);
-        Ok(this)
+        }
+    }
+
+    /// Maps a `range` of memory that has no mapping, which starts the device's turn.
+    pub(crate) fn map(&mut self, range: Range<u32>, flow: Flow) -> Result {
+        if self.len > 0 || range.is_empty() || range.end > self.memory.len() {
+            return Err(EINVAL);
+        }
+        let raw = self.device.as_raw();
+        let start = self.memory.start().wrapping_add(range.start as usize);
+        // SAFETY: The device is alive, and the range is our memory in the direct map.
+        let address =
+            unsafe { sys::ib_dma_map_single(raw, start.cast(), range.len(), flow.as_raw()) };
+        // SAFETY: The device is alive.
+        if unsafe { sys::ib_dma_mapping_error(raw, address) } != 0 {
+            return Err(ENOMEM);
+        }
+        (self.address, self.len, self.flow) = (address, range.end - range.start, flow);
+        self.with_device = true;
+        Ok(())
+    }
+
+    fn unmap(&mut self) {
+        let (raw, len) = (
+            self.device.as_raw(),
+            core::mem::take(&mut self.len) as usize,
+        );
+        if len > 0 {
+            // SAFETY: This undoes the mapping with the arguments that made it.
+            unsafe { sys::ib_dma_unmap_single(raw, self.address, len, self.flow.as_raw()) };
+        }
     }
 
     #[inline]
@@ -186,7 +238,10 @@ impl Mapped {
     pub(crate) fn take_back(&mut self, len: u32) {
         warn_on!(!self.with_device);
         self.with_device = false;
-        self.sync(sys::ib_dma_sync_single_for_cpu, 0, len);
+        match self.lasts_one_turn {
+            true => self.unmap(),
+            false => self.sync(sys::ib_dma_sync_single_for_cpu, 0, len),
+        }
     }
 
     /// Shows the device a part of a mapping that only the CPU writes to. That needs no turns.
@@ -204,7 +259,7 @@ impl Mapped {
         len: u32,
     ) {
         if self.needs_sync {
-            let len = len.min(self.memory.len().saturating_sub(offset)) as usize;
+            let len = len.min(self.len.saturating_sub(offset)) as usize;
             let address = self.address + u64::from(offset);
             if len > 0 {
                 // SAFETY: The range is inside the mapping, and the direction is the mapping's.
@@ -216,8 +271,6 @@ impl Mapped {
 
 impl Drop for Mapped {
     fn drop(&mut self) {
-        let (raw, len) = (self.device.as_raw(), self.memory.len() as usize);
-        // SAFETY: This undoes the mapping with the arguments that made it.
-        unsafe { sys::ib_dma_unmap_single(raw, self.address, len, self.flow.as_raw()) };
+        self.unmap();
     }
 }

@@ -2,8 +2,9 @@
 
 //! Protection domains.
 
-use crate::{dma::Mapped, Device};
+use crate::{dma::Mapped, Device, Port};
 use kernel::{error::from_err_ptr, prelude::*, sync::Arc};
+use logic::sizing::Direction;
 use support::{
     fifo::{self, Inbox},
     quota::{Permit, Quota},
@@ -44,6 +45,22 @@ impl Drop for Inner {
 pub struct Pd(Arc<Inner>);
 
 impl Pd {
+    fn new(device: &Device, owner: Text<64>, member: Member) -> Result<Self> {
+        let (owner, exposures) = (KBox::new(owner, GFP_KERNEL)?, Quota::new()?);
+        let name = owner.as_c_str().as_char_ptr();
+        // SAFETY: The device is alive, and the boxed name outlives the domain.
+        let raw = from_err_ptr(unsafe { sys::ib_alloc_pd(device.as_raw(), name) })?;
+        let inner = Inner {
+            raw,
+            owner,
+            exposed: Inbox::new(),
+            exposures,
+            device: device.clone(),
+            _member: member,
+        };
+        Ok(Self(Arc::new(inner, GFP_KERNEL)?))
+    }
+
     /// The domain's device.
     #[inline]
     pub fn device(&self) -> &Device {
@@ -81,33 +98,30 @@ impl Pd {
 /// saying goodbye. A module that has dropped its domains leaves no RDMA resource behind.
 pub struct Domain {
     pd: Pd,
-    _users: WaitGroup,
+    users: WaitGroup,
 }
 
 impl Domain {
     /// Allocates a domain that `rdma resource` lists under `owner`.
     pub fn new(device: &Device, owner: &CStr) -> Result<Self> {
-        let (users, exposures) = (WaitGroup::new()?, Quota::new()?);
-        let owner = KBox::new(Text::new(Escaped(owner.to_bytes())), GFP_KERNEL)?;
-        let name = owner.as_c_str().as_char_ptr();
-        // SAFETY: The device is alive, and the boxed name outlives the domain.
-        let raw = from_err_ptr(unsafe { sys::ib_alloc_pd(device.as_raw(), name) })?;
-        let inner = Inner {
-            raw,
-            owner,
-            exposed: Inbox::new(),
-            exposures,
-            device: device.clone(),
-            _member: users.join(),
-        };
-        Ok(Self {
-            pd: Pd(Arc::new(inner, GFP_KERNEL)?),
-            _users: users,
-        })
+        let users = WaitGroup::new()?;
+        let pd = Pd::new(device, Text::new(Escaped(owner.to_bytes())), users.join())?;
+        Ok(Self { pd, users })
     }
 
     /// The domain.
     pub fn pd(&self) -> &Pd {
         &self.pd
+    }
+
+    /// A domain in which no other peer's keys are good, for a connection of its own.
+    ///
+    /// On iWARP every READ gives the peer a key to write with, so this allocates another domain,
+    /// for which the drop waits too. Elsewhere READs need no key, and it is [`Self::pd`].
+    pub fn pd_for_one_peer(&self, port: &Port) -> Result<Pd> {
+        match port.limits().registration.is_required(Direction::Read) {
+            true => Pd::new(self.pd.device(), *self.pd.0.owner, self.users.join()),
+            false => Ok(self.pd.clone()),
+        }
     }
 }

@@ -141,7 +141,14 @@ impl BufferPool {
                 return Err(ENOMEM);
             }
         }
-        let mut buffer = Buffer::new(&self.device, len)?;
+        let mut buffer = Buffer::new(&self.device, len).or_else(|error| {
+            // The idle ones may hold the very pages, or addresses of the device, that are lacking.
+            if !self.has_idle() {
+                return Err(error);
+            }
+            (self.idle, self.idle_bytes) = Default::default();
+            Buffer::new(&self.device, len)
+        })?;
         (buffer.0.charge, buffer.0.purpose) = (charge, purpose);
         self.lent_bytes += size;
         Ok(buffer)

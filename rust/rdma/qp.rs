@@ -8,6 +8,7 @@
 mod canary;
 mod datagram;
 mod messages;
+mod piece;
 mod queues;
 mod region;
 mod send;
@@ -33,6 +34,9 @@ const POLL_BATCH: usize = 32;
 
 /// How often to look, a millisecond apart, for the end of a flush before going on without it.
 const FLUSH_POLLS: u32 = 1000;
+
+/// The same for the receives of a device that does not say when it has flushed them.
+const UNREPORTED_FLUSH_POLLS: u32 = 10;
 
 /// What a queue pair is to be like.
 pub struct QpConfig<'a> {
@@ -148,7 +152,8 @@ impl Qp {
 
         // Whatever can fail comes first: `id` points to the queue pair once that exists.
         let completions = KVec::from_elem(sys::ib_wc::default(), POLL_BATCH, GFP_KERNEL)?;
-        let mut sends = SendQueue::new(port, pd, limits, &wanted, config.message_size)?;
+        let mut sends =
+            SendQueue::new(port, pd, limits, &wanted, config.message_size, config.waker)?;
         let (queues, asked) = fit::halve(wanted, demand.floor, |plan| {
             // SAFETY: By the caller's promise, and nothing after the first success can fail.
             unsafe { Queues::new(id, pd, plan, limits.max_cqe, config) }
@@ -232,6 +237,7 @@ impl Qp {
         if !self.unread.is_empty() {
             return true;
         }
+        self.sends.retry();
         self.unread = 0..self.queues.poll(&mut self.completions);
         self.polled = self.polled.wrapping_add(u32::from(self.unread.end > 0));
         self.unread.end == POLL_BATCH
@@ -351,26 +357,33 @@ impl Qp {
         if self.sends.has_registered_input() && self.pd.device().is_siw() {
             self.queues.outwait_copies();
         }
-        if !self.drain() {
+        let flushed = self.drain();
+        if !flushed {
             support::log_limited!(
                 pr_warn,
                 "a device did not flush a queue pair within a second"
             );
         }
-        self.sends.release_registered();
+        self.sends.release_pieces(flushed);
     }
 
-    /// Waits for the completions that give back receives and MRs. Returns whether they came.
+    /// Waits for the completions that give back receives and pieces. Returns whether they came.
     fn drain(&mut self) -> bool {
-        for _ in 0..FLUSH_POLLS {
+        let device = self.pd.device().clone();
+        for polls in 1..=FLUSH_POLLS {
             // Read before polling: the event promises only that the completions are queued.
-            let owes_receives = self.shared.is_some() && !self.queues.saw_last_receive();
+            let saw_last = self.queues.saw_last_receive();
             let mut more = true;
             while more {
                 more = self.poll();
                 while self.next_completion().is_some() {}
             }
-            if !owes_receives && !self.sends.has_registered_in_flight() {
+            if self.shared.is_some() && (saw_last || polls == FLUSH_POLLS) {
+                device.note_last_receive(saw_last);
+            }
+            let may_come = polls < UNREPORTED_FLUSH_POLLS || device.may_report_last_receive();
+            let owes_receives = self.shared.is_some() && !saw_last && may_come;
+            if !owes_receives && !self.sends.has_pieces_in_flight() {
                 return true;
             }
             fsleep(Delta::from_millis(1));

@@ -14,6 +14,7 @@
 #![doc = include_str!("examples/echo.rs")]
 //! ```
 
+mod bounce;
 mod buffer;
 mod cm;
 pub mod device;
@@ -45,15 +46,17 @@ const __LOG_PREFIX: &[u8] = b"rdma_cmx\0";
 pub struct Core {
     // Dropped first: its connections hold their devices.
     _pacer: cm::pacer::Pacer,
+    _keeper: cm::Keeper,
     _devices: device::Client,
 }
 
 impl Core {
-    /// Starts tracking devices and pacing disconnects.
+    /// Starts tracking devices and addresses, and pacing disconnects.
     pub fn start() -> Result<Self> {
         Ok(Self {
             _pacer: cm::pacer::Pacer::start()?,
             _devices: device::Client::register()?,
+            _keeper: cm::Keeper::start()?,
         })
     }
 }

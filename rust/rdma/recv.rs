@@ -12,10 +12,14 @@ use support::{
     pages::{Lent, PageList},
 };
 
+/// What the memory of a block request must be aligned to.
+const ALIGNMENT: u32 = 4096;
+
 /// # Invariants
 ///
-/// - `start + capacity` is within `mapped`, and the `len` bytes at `start` are initialised.
-/// - `payload` describes pages of `mapped`, starting `payload_offset` bytes into the message.
+/// - `mapped` maps the `capacity` bytes at `start` of its memory, and
+///   the `len` bytes at `start` are initialised.
+/// - `payload` describes memory of `mapped`, starting `payload_offset` bytes into the message.
 pub(crate) struct Receive {
     request: Opaque<sys::ib_recv_wr>,
     sge: Opaque<sys::ib_sge>,
@@ -37,10 +41,9 @@ impl Receive {
     #[inline(always)]
     pub(crate) fn prepare(&mut self, lkey: u32, wr_id: u64) -> *mut sys::ib_recv_wr {
         self.len = 0;
-        self.mapped
-            .hand_over(self.start + self.capacity, Flow::FromDevice);
+        self.mapped.hand_over(self.capacity, Flow::FromDevice);
         let sge = sys::ib_sge {
-            addr: self.mapped.address() + u64::from(self.start),
+            addr: self.mapped.address(),
             length: self.capacity,
             lkey,
         };
@@ -66,7 +69,7 @@ impl Receive {
     #[inline(always)]
     pub(crate) unsafe fn complete(&mut self, len: u32) {
         self.len = len.min(self.capacity);
-        self.mapped.take_back(self.start + self.len);
+        self.mapped.take_back(self.len);
     }
 }
 
@@ -78,33 +81,42 @@ pub struct RecvBuf(pub(crate) Item<Receive>);
 impl RecvBuf {
     /// Allocates room for a message of `capacity` bytes, which must not be 0.
     ///
-    /// With a `payload_offset`, the message is placed so that the bytes from that offset on start
-    /// a page, and [`Self::payload`] can lend them out.
+    /// With a `payload_offset`, the message is placed so that the bytes from that offset on are
+    /// aligned to 4 KiB, and [`Self::payload`] can lend them out.
     pub fn new(device: &Device, capacity: u32, payload_offset: Option<u16>) -> Result<Self> {
         // mlx5 takes a length of 0 to mean 2 GiB.
         if capacity == 0 {
             return Err(EINVAL);
         }
         let offset = payload_offset.map_or(0, u32::from);
-        let head = offset.next_multiple_of(PAGE_SIZE as u32);
-        let start = head - offset;
-        let size = start.checked_add(capacity).ok_or(EINVAL)?;
-        let memory = match payload_offset {
-            None if size as usize <= PAGE_SIZE => Memory::small(size)?,
-            _ => Memory::pages(size)?,
+        let end_with = |head: u32| (head - offset).checked_add(capacity).ok_or(EINVAL);
+        // Large pages are shared, through the slab allocator.
+        let is_small = end_with(offset.next_multiple_of(ALIGNMENT))? as usize <= PAGE_SIZE;
+        let head = offset.next_multiple_of(if is_small {
+            ALIGNMENT
+        } else {
+            PAGE_SIZE as u32
+        });
+        let (start, end) = (head - offset, end_with(head)?);
+        let memory = match (is_small, payload_offset) {
+            (true, None) => Memory::small(end)?,
+            // Such an object is aligned to its size, and so lies within one page.
+            (true, Some(_)) => Memory::small(end.max(ALIGNMENT).next_power_of_two())?,
+            // Mapping copies it to memory that the host of a confidential VM can read.
+            (false, _) if device.bounces() => Memory::pages(end)?.zeroed(),
+            (false, _) => Memory::pages(end)?,
         };
         let mut payload = PageList::default();
         if payload_offset.is_some() {
-            let pages = memory.len().checked_sub(head).ok_or(EINVAL)? as usize / PAGE_SIZE;
-            payload = PageList::new(pages)?;
-            // SAFETY: The pages live as long as the list, and `payload` borrows the whole buffer.
-            unsafe { payload.extend(memory.start().add(head as usize), pages) };
+            let len = memory.len().checked_sub(head).ok_or(EINVAL)? as usize;
+            // SAFETY: The memory lives as long as the list, and `payload` borrows the whole buffer.
+            payload = unsafe { PageList::of(memory.start().add(head as usize), len) }?;
         }
         Ok(Self(fifo::item(Receive {
             request: Opaque::uninit(),
             sge: Opaque::uninit(),
             payload,
-            mapped: Mapped::new(device, memory, Flow::FromDevice)?,
+            mapped: Mapped::part(device, memory, start..end, Flow::FromDevice)?,
             start,
             capacity,
             payload_offset: offset,

@@ -7,9 +7,13 @@ use kernel::{
     error::{from_err_ptr, to_result},
     new_spinlock,
     prelude::*,
+    sizes::SZ_8M,
     sync::{Arc, SpinLock},
 };
 use support::fifo::Item;
+
+/// What a queue may keep of the host's bounce buffers: an eighth of their default size.
+const MAX_BOUNCED: u32 = SZ_8M as u32;
 
 /// Completions come in any order, so a work request names its buffer's place in `posted`.
 struct Table {
@@ -56,6 +60,10 @@ impl SharedReceives {
     pub fn new(pd: &Pd, size: u32, capacity: u32) -> Result<Self> {
         let device = pd.device();
         let size = size.min(crate::device::limit(device.attributes().max_srq_wr));
+        let size = match device.bounces() {
+            true => size.min(MAX_BOUNCED / capacity.max(1)),
+            false => size,
+        };
         if size == 0 || device.ports().any(|p| p.transport() == Transport::Iwarp) {
             return Err(EOPNOTSUPP);
         }

@@ -107,9 +107,9 @@ impl Watcher for Hotplug {
     }
 }
 
-/// What a channel on `device` needs. It gets no shared receive queue if there can be none.
-pub(crate) fn resources(device: &Device, use_srq: bool) -> Result<(Pd, Option<SharedReceives>)> {
-    let mut adapters = ADAPTERS.lock();
+/// What a channel on `port` needs. It gets no shared receive queue if there can be none.
+pub(crate) fn resources(port: &Port, use_srq: bool) -> Result<(Pd, Option<SharedReceives>)> {
+    let (device, mut adapters) = (port.device(), ADAPTERS.lock());
     let adapter = adapters
         .iter_mut()
         .find(|adapter| adapter.device() == device);
@@ -126,7 +126,10 @@ pub(crate) fn resources(device: &Device, use_srq: bool) -> Result<(Pd, Option<Sh
             ),
         }
     }
-    Ok((domain.pd().clone(), shared.clone().filter(|_| use_srq)))
+    Ok(match shared.clone().filter(|_| use_srq) {
+        Some(shared) => (domain.pd().clone(), Some(shared)),
+        None => (domain.pd_for_one_peer(port)?, None),
+    })
 }
 
 /// Lets go of the shared receive queue of `device`. Channels that still use it keep it alive.

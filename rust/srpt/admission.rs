@@ -3,10 +3,11 @@
 //! Deciding who a login is from, and whether an ACL lets it in.
 
 use crate::{
+    adapter,
     command::Payload,
     config::{self, Config},
     nexus::{AclName, Nexus},
-    parameters::{MATCH_INITIATOR_ADDRESS, MAX_REQUEST_SIZE, SERVICE_GUID},
+    parameters::{LISTEN_ON, MATCH_INITIATOR_ADDRESS, MAX_REQUEST_SIZE, SERVICE_GUID},
     ports::Settings,
     refusal::Refusal,
     registry,
@@ -33,6 +34,7 @@ pub(crate) struct Admission {
 impl Admission {
     /// Makes the checks of `ib_srpt` in its order, so that an initiator gets the same reason.
     pub(crate) fn new(request: &Request, login: login::Request) -> Result<Self, Refusal> {
+        check_arrival(request)?;
         let (asked, limit) = (login.iu_len, MAX_REQUEST_SIZE.load(Relaxed));
         if !(MIN_IU_LEN..=limit).contains(&asked) {
             return Err(Refusal::IuLength { asked, limit });
@@ -115,6 +117,33 @@ impl Admission {
         }
         Ok(())
     }
+}
+
+/// Refuses a login that has come where a listener reaches, but the target is not to serve.
+fn check_arrival(request: &Request) -> Result<(), Refusal> {
+    let port = request.port();
+    let local = match request.origin() {
+        Origin::Ip { local, .. } => Some(local.ip()),
+        // The IB CM listens on whole devices, whose ports may have different link layers.
+        Origin::Gid(_) if !adapter::takes_ib_cm(port) => return Err(Refusal::IbCmOnRoce),
+        Origin::Gid(_) => None,
+    };
+    let Some(allowed) = &*LISTEN_ON.lock() else {
+        return Ok(());
+    };
+    let (device, netdevs) = (
+        port.device().name(),
+        [port.netdev_name(), request.netdev_name()],
+    );
+    let names = [
+        device.as_bytes(),
+        netdevs[0].as_bytes(),
+        netdevs[1].as_bytes(),
+    ];
+    let is_allowed = allowed.iter().any(|one| one.covers(local, &names));
+    is_allowed
+        .then_some(())
+        .ok_or(Refusal::NotListening { device, local })
 }
 
 /// The ACLs of `port` that have one of `names`, in the order in which `ib_srpt` looks for them.

@@ -5,7 +5,7 @@
 use crate::{
     config,
     parameters::{MAX_REQUEST_SIZE, SERVICE_GUID},
-    ports::MAX_CREDITS,
+    ports::max_credits,
 };
 use kernel::{prelude::*, sync::atomic::Relaxed};
 use rdma::{
@@ -68,7 +68,7 @@ impl Responder for Profile {
             vendor_id: adapter.vendor_id,
             device_id: adapter.vendor_part_id,
             device_version: adapter.hw_ver as u16,
-            queue_depth: MAX_CREDITS.min(settings.send_queue_size / 2) as u16,
+            queue_depth: max_credits(&self.0).min(settings.send_queue_size / 2) as u16,
             read_depth: ADVERTISED_READ_DEPTH,
             max_request: MAX_REQUEST_SIZE.load(Relaxed),
             max_transfer: settings.max_rdma_size,

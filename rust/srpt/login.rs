@@ -8,7 +8,7 @@ use crate::{
     channel::{Channel, MAX_HELD},
     command::Payload,
     config,
-    ports::MAX_CREDITS,
+    ports::max_credits,
     refusal::Refusal,
     registry::{self, Entry, Place},
     stats,
@@ -25,7 +25,7 @@ use kernel::{
 };
 use lio::Session;
 use logic::{depth::Wish, sizing::Demand};
-use rdma::{Acceptor, Connection, Origin, Pd, QpConfig, RecvBuf, Request, SharedReceives};
+use rdma::{Acceptor, Connection, Origin, Pd, Port, QpConfig, RecvBuf, Request, SharedReceives};
 use srp::{
     login::{self, OtherChannels},
     names::Hex,
@@ -74,7 +74,7 @@ impl Acceptor for Logins {
             Err(refusal) => return request.reject(&refuse(refusal)),
         };
         let config = QpConfig {
-            demand: admission.demand(),
+            demand: admission.demand(request.port()),
             message_size: admission.response_size(),
             shared_receives: parts.shared.as_ref(),
             waker: parts.place.launcher.waker(),
@@ -91,7 +91,7 @@ impl Admission {
         let nexus = &self.nexus;
         registry::outwait_clash(nexus)?;
         let (place, others) = registry::reserve(nexus, self.login.multichannel)?;
-        let (pd, shared) = adapter::resources(request.port().device(), self.settings.use_srq != 0)?;
+        let (pd, shared) = adapter::resources(request.port(), self.settings.use_srq != 0)?;
         Ok(Parts {
             session: Session::new(&self.handle, nexus.acl.as_c_str(), place.launcher.waker())?,
             place,
@@ -101,12 +101,12 @@ impl Admission {
         })
     }
 
-    fn demand(&self) -> Demand {
-        let ceiling = self.settings.send_queue_size;
+    fn demand(&self, port: &Port) -> Demand {
+        let (ceiling, credits) = (self.settings.send_queue_size, max_credits(port));
         Demand {
             ceiling,
-            receives: MAX_CREDITS.min(ceiling / 2),
-            ..Demand::new(MAX_CREDITS, TYPICAL_TRANSFER)
+            receives: credits.min(ceiling / 2),
+            ..Demand::new(credits, TYPICAL_TRANSFER)
         }
     }
 
@@ -137,7 +137,9 @@ impl Admission {
             .map_or(granted.recv_wr, SharedReceives::size);
         let terms = Terms {
             // A command needs a slot for its data and one for its response.
-            credits: MAX_CREDITS.min(receives).min(granted.send_wr / 2),
+            credits: max_credits(connection.port())
+                .min(receives)
+                .min(granted.send_wr / 2),
             // Buffers of a shared queue are not laid out for any one initiator's offset.
             immediate_offset: self.login.immediate_offset.filter(|_| shared.is_none()),
             memory: MAX_HELD,

@@ -9,8 +9,13 @@ use kernel::{
     str::kstrtobool_bytes,
     sync::atomic::{Atomic, AtomicFlag, Relaxed},
 };
-use logic::{kstrto, parse::Fault};
-use support::{log_limited, pages, parameter, text::Escaped};
+use logic::{
+    kstrto,
+    listen::Interface,
+    parse::Fault,
+    rules::{optional, List, ANY},
+};
+use support::{global::Global, log_limited, pages, parameter, text::Escaped};
 
 pub(crate) static MAX_REQUEST_SIZE: Atomic<u32> = Atomic::new(8276);
 pub(crate) static SRQ_SIZE: Atomic<u32> = Atomic::new(4095);
@@ -21,6 +26,8 @@ static MAX_CHANNELS: Atomic<u32> = Atomic::new(0);
 pub(crate) static DEAD_PEER_TIMEOUT: Atomic<u32> = Atomic::new(90);
 pub(crate) static MATCH_INITIATOR_ADDRESS: AtomicFlag = AtomicFlag::new(true);
 pub(crate) static IB_CM_ON_ROCE: AtomicFlag = AtomicFlag::new(false);
+/// `None` allows every address and device.
+pub(crate) static LISTEN_ON: Global<Option<List<Interface>>> = Global::new(|| None);
 
 const MOST_CHANNELS: u32 = 1 << 20;
 
@@ -167,4 +174,21 @@ parameter! {
         Ok(())
     },
     get: |out| writeln!(out, "{:#018x}", SERVICE_GUID.load(Relaxed)),
+}
+
+parameter! {
+    name: listen_on,
+    mode: 0o644,
+    description: "The addresses, prefixes and devices that take logins, with commas (default any)",
+    set: |text| {
+        *LISTEN_ON.lock() = optional(text, ANY, Interface::parse_list).map_err(|error| {
+            log_limited!(pr_warn, "listen_on: \"{}\" is refused; {error}", Escaped(text.trim_ascii()));
+            EINVAL
+        })?;
+        Ok(())
+    },
+    get: |out| match &*LISTEN_ON.lock() {
+        Some(list) => writeln!(out, "{list}"),
+        None => writeln!(out, "{ANY}"),
+    },
 }

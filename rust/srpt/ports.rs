@@ -10,7 +10,18 @@ use rdma::{Device, Port};
 use srp::names::{Form, Gid, PortName};
 
 /// The most requests that a channel may have outstanding, as with `ib_srpt`.
-pub(crate) const MAX_CREDITS: u32 = 128;
+const MAX_CREDITS: u32 = 128;
+
+/// Each credit keeps a receive mapped, and all of a host's devices share its bounce buffers.
+const MAX_BOUNCED_CREDITS: u32 = 32;
+
+/// The most credits of a channel on `port`.
+pub(crate) fn max_credits(port: &Port) -> u32 {
+    match port.device().bounces() {
+        true => MAX_BOUNCED_CREDITS,
+        false => MAX_CREDITS,
+    }
+}
 
 /// Tells target ports apart. Both forms of a name have the same key.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -15,10 +15,15 @@ use srp::{
     login::{PortId, Reason, MIN_IU_LEN},
     names::{Address, Gid, Guid, Hex},
 };
-use support::{counter::Counter, log::RateLimit, sysfs::File};
+use support::{counter::Counter, log::RateLimit, sysfs::File, text::Text};
 
 pub(crate) enum Refusal {
     NotSrp,
+    NotListening {
+        device: Text<68>,
+        local: Option<IpAddr>,
+    },
+    IbCmOnRoce,
     IuLength {
         asked: u32,
         limit: u32,
@@ -73,7 +78,9 @@ impl Refusal {
             | Self::TooManyChannels(_)
             | Self::TooManyClosing(_)
             | Self::TooManySiblings(_) => Reason::ChannelLimit,
-            Self::NoGroup(_)
+            Self::NotListening { .. }
+            | Self::IbCmOnRoce
+            | Self::NoGroup(_)
             | Self::NameTaken(_)
             | Self::Disabled(_)
             | Self::QueuePair(_)
@@ -114,6 +121,7 @@ macro_rules! causes {
 
 causes! {
     NOT_SRP "not_srp": Refusal::NotSrp,
+    NOT_LISTENING "not_listening": Refusal::NotListening { .. } | Refusal::IbCmOnRoce,
     REQUEST_SIZE "request_size": Refusal::IuLength { .. },
     NO_PORTAL_GROUP "no_portal_group": Refusal::NoGroup(_) | Refusal::NameTaken(_),
     DISABLED "disabled": Refusal::Disabled(_),
@@ -133,6 +141,18 @@ impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::NotSrp => f.write_str("it is not an SRP login; check which port that peer connects to"),
+            Self::NotListening { device, local: Some(local) } => write!(
+                f,
+                "it came to {local} on {device}, which listen_on does not name; add either"
+            ),
+            Self::NotListening { device, local: None } => write!(
+                f,
+                "it came to {device}, which listen_on does not name; add that device"
+            ),
+            Self::IbCmOnRoce => f.write_str(
+                "it came through the IB CM to an Ethernet port; log in with dest=, or load srpt_rs \
+                 with ib_cm_on_roce=1",
+            ),
             Self::IuLength { asked, .. } if *asked < MIN_IU_LEN => write!(
                 f,
                 "it asks for requests of {asked} bytes; the initiator must ask for at least {MIN_IU_LEN}"
@@ -199,6 +219,10 @@ impl fmt::Display for Refusal {
             Self::TooManySiblings(limit) => write!(
                 f,
                 "it has {limit} channels already; lower ch_count on the initiator"
+            ),
+            Self::QueuePair(error) | Self::Failed(error) if *error == ENOBUFS => f.write_str(
+                "channels have half of the host's bounce buffers; lower ch_count on the \
+                 initiators, or boot with a larger swiotlb=",
             ),
             Self::QueuePair(error) => write!(
                 f,

@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Network namespaces and socket addresses.
+//! Network namespaces, their addresses, and socket addresses.
 
-use core::net::{SocketAddr, SocketAddrV6};
+use crate::work::Waker;
+use core::net::{IpAddr, Ipv6Addr, SocketAddr, SocketAddrV6};
+use kernel::{error::to_result, prelude::*, types::Opaque};
 
 /// A reference to a network namespace.
 pub struct Net(*mut sys::net);
@@ -25,6 +27,31 @@ impl Net {
         Self(unsafe { sys::get_current_net() })
     }
 
+    /// The addresses of all its netdevs, each with port 0.
+    pub fn addresses(&self) -> Result<KVec<Local>> {
+        let mut raw = KVVec::new();
+        loop {
+            // SAFETY: We hold the namespace, and there is room for that many.
+            let count = unsafe { sys::net_addresses(self.0, raw.as_mut_ptr(), raw.len()) };
+            if count <= raw.len() {
+                raw.truncate(count);
+                break;
+            }
+            raw = KVVec::from_elem(sys::cmx_address::default(), count, GFP_KERNEL)?;
+        }
+        let mut all = KVec::with_capacity(raw.len(), GFP_KERNEL)?;
+        for sys::cmx_address { ip, netdev } in raw {
+            let address = match Ipv6Addr::from(ip).to_canonical() {
+                IpAddr::V6(ip) if ip.is_unicast_link_local() => {
+                    SocketAddrV6::new(ip, 0, 0, netdev).into()
+                }
+                ip => (ip, 0).into(),
+            };
+            all.push(Local { address, netdev }, GFP_KERNEL)?;
+        }
+        Ok(all)
+    }
+
     /// The namespace, valid while `self` is.
     pub fn as_raw(&self) -> *mut sys::net {
         self.0
@@ -42,6 +69,75 @@ impl Drop for Net {
     fn drop(&mut self) {
         // SAFETY: We hold a reference, and give it up.
         unsafe { sys::put_net(self.0) };
+    }
+}
+
+/// An address of this host.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Local {
+    /// The address.
+    pub address: SocketAddr,
+    /// The index of the netdev that has it.
+    pub netdev: u32,
+}
+
+#[repr(C)]
+struct Notifier {
+    // First, so that the block that the kernel hands back is the notifier.
+    block: Opaque<sys::notifier_block>,
+    waker: Waker,
+}
+
+impl Notifier {
+    /// # Safety
+    ///
+    /// Only for a notifier chain, with the block of a `Notifier`.
+    unsafe extern "C" fn notify(
+        block: *mut sys::notifier_block,
+        _: c_ulong,
+        _: *mut c_void,
+    ) -> c_int {
+        // SAFETY: The block starts a notifier.
+        unsafe { &*block.cast::<Self>() }.waker.wake();
+        sys::NOTIFY_DONE
+    }
+}
+
+/// Wakes a job whenever an address comes or goes, in any namespace.
+///
+/// # Invariants
+///
+/// The notifiers are registered, the first for IPv4 and the second for IPv6.
+pub struct AddressWatch(Pin<KBox<[Notifier; 2]>>);
+
+// SAFETY: A notifier may be unregistered from any thread.
+unsafe impl Send for AddressWatch {}
+// SAFETY: There are no operations on a shared reference.
+unsafe impl Sync for AddressWatch {}
+
+impl AddressWatch {
+    /// Starts to wake `waker`.
+    pub fn new(waker: Waker) -> Result<Self> {
+        let notifiers = [waker.clone(), waker].map(|waker| Notifier {
+            block: Opaque::new(sys::notifier_block {
+                notifier_call: Some(Notifier::notify),
+                ..Default::default()
+            }),
+            waker,
+        });
+        let both = KBox::pin(notifiers, GFP_KERNEL)?;
+        // SAFETY: The blocks stay in place until `drop` has unregistered them.
+        to_result(unsafe {
+            sys::register_address_notifiers(both[0].block.get(), both[1].block.get())
+        })?;
+        Ok(Self(both))
+    }
+}
+
+impl Drop for AddressWatch {
+    fn drop(&mut self) {
+        // SAFETY: Both are registered, and unregistering waits for running calls.
+        unsafe { sys::unregister_address_notifiers(self.0[0].block.get(), self.0[1].block.get()) };
     }
 }
 

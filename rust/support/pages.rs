@@ -5,16 +5,18 @@
 use kernel::{page::PAGE_SIZE, prelude::*};
 use logic::residue::Residue;
 
-/// A scatterlist with one whole page in each entry, the only shape that every LIO backend takes.
+/// A scatterlist with one whole page in each entry, or with a single entry for a part of one.
+/// Those are the shapes that every LIO backend takes.
 ///
 /// # Invariants
 ///
-/// The first `filled` entries describe pages that the list's owner has to itself. Each has the
-/// length of a page, except perhaps the one at `cut`.
+/// The first `filled` entries describe `size` bytes that the list's owner has to itself. Each has
+/// the length of a page, except perhaps the one at `cut`.
 #[derive(Default)]
 pub struct PageList {
     entries: KVVec<sys::scatterlist>,
     filled: usize,
+    size: usize,
     cut: usize,
     residue: Residue,
 }
@@ -31,9 +33,29 @@ impl PageList {
         Ok(Self {
             entries,
             filled: 0,
+            size: 0,
             cut: 0,
             residue: Residue::default(),
         })
+    }
+
+    /// A list of `len` bytes that are either whole pages, or lie within one.
+    ///
+    /// # Safety
+    ///
+    /// `start` must be the direct-map address of such bytes, which are as [`Self::extend`] asks.
+    pub unsafe fn of(start: *mut u8, len: usize) -> Result<Self> {
+        let mut this = Self::new(len.div_ceil(PAGE_SIZE))?;
+        match this.entries.as_mut_slice() {
+            [only] => {
+                // SAFETY: The entry is initialised, and the bytes are the caller's.
+                unsafe { sys::sg_set_buf(only, start.cast(), len as u32) };
+                (this.filled, this.size) = (1, len);
+            }
+            // SAFETY: By the caller's promise.
+            _ => unsafe { this.extend(start, len / PAGE_SIZE) },
+        }
+        Ok(this)
     }
 
     /// Appends `pages` consecutive pages, or as many as there is room for.
@@ -50,6 +72,7 @@ impl PageList {
                 sys::sg_set_buf(entry, start.add(index * PAGE_SIZE).cast(), PAGE_SIZE as u32)
             };
             self.filled += 1;
+            self.size += PAGE_SIZE;
         }
     }
 
@@ -62,7 +85,7 @@ impl PageList {
     /// Lends out the first `len` bytes, if the list has that many.
     #[inline]
     pub fn lend(&mut self, len: u32) -> Option<Lent<'_>> {
-        ((len as usize).div_ceil(PAGE_SIZE) <= self.filled).then_some(Lent { list: self, len })
+        (len as usize <= self.size).then_some(Lent { list: self, len })
     }
 }
 
@@ -112,13 +135,14 @@ impl Lent<'_> {
             start as usize,
             (end.min(self.len) as usize).div_ceil(PAGE_SIZE),
         );
+        let entry_size = self.list.size.min(PAGE_SIZE);
         let entries = self.list.entries.iter_mut().take(count);
-        let mut offset = start % PAGE_SIZE;
+        let mut offset = (start % PAGE_SIZE).min(entry_size);
         for entry in entries.skip(start / PAGE_SIZE) {
-            // SAFETY: `lend` checked that the entry is filled, so its whole page is ours.
+            // SAFETY: `lend` checked that the entry is filled, so that many bytes are ours.
             unsafe {
                 let page = sys::sg_virt(entry).cast::<u8>();
-                page.add(offset).write_bytes(0, PAGE_SIZE - offset);
+                page.add(offset).write_bytes(0, entry_size - offset);
             }
             offset = 0;
         }

@@ -8,6 +8,7 @@ pub mod exclusion;
 pub mod fifo;
 pub mod global;
 pub mod hold;
+pub mod imports;
 pub mod log;
 pub mod net;
 pub mod pages;

@@ -156,3 +156,14 @@ pid_t cmx_shim_current_program(char *name, size_t size)
 	strscpy(name, current->group_leader->comm, min_t(size_t, size, TASK_COMM_LEN));
 	return task_tgid_nr(current);
 }
+
+/* Whether @self, which is loaded, can see a module of this name that did not come with the kernel. */
+bool cmx_shim_module_is_out_of_tree(struct module *self, const char *name)
+{
+	struct kobject *found = kset_find_obj(self->mkobj.kobj.kset, name);
+	struct module *mod = found ? container_of(found, struct module_kobject, kobj)->mod : NULL;
+	bool result = mod && test_bit(TAINT_OOT_MODULE, &mod->taints);
+
+	kobject_put(found);
+	return result;
+}

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
+#include <linux/swiotlb.h>
 #include <rdma/ib_verbs.h>
 #include <rdma/rdma_cm.h>
 
@@ -151,4 +152,14 @@ void cmx_shim_rdma_bound_netdev_name(const struct rdma_dev_addr *addr, char *nam
 	netdev = dev_get_by_index_rcu(addr->net, addr->bound_dev_if);
 	if (netdev)
 		strscpy(name, netdev->name, IFNAMSIZ);
+}
+
+/* The size of the bounce buffers, or 0 if @dev uses none. Only they limit a mapping's size. */
+u64 cmx_shim_ib_dma_bounce_size(struct ib_device *dev)
+{
+#ifdef CONFIG_SWIOTLB
+	if (!ib_uses_virt_dma(dev) && dma_max_mapping_size(dev->dma_device) != SIZE_MAX)
+		return (u64)dev->dma_device->dma_io_tlb_mem->nslabs << IO_TLB_SHIFT;
+#endif
+	return 0;
 }

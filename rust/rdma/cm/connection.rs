@@ -22,8 +22,11 @@ use logic::{
 use support::{
     fifo::{self, Item, Node},
     quota::Permit,
-    work::{jiffies, Context},
+    work::{jiffies, now_ms, Context},
 };
+
+/// How long the peer's confirmation may trail its first message.
+const CONFIRMATION_MS: u64 = 100;
 
 /// Where a [`Connection`] is in its life.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -54,9 +57,17 @@ pub(super) enum Phase {
     Connecting(Depths),
     /// Has accepted, and has not heard from the peer since.
     Accepted,
+    /// Has heard from the peer, and waits until this time, in milliseconds, for its confirmation.
+    Unconfirmed(u64),
     Open,
     /// Gave up before it was open.
     Abandoned,
+}
+
+impl Phase {
+    fn is_open(&self) -> bool {
+        matches!(self, Self::Unconfirmed(_) | Self::Open)
+    }
 }
 
 /// All of a connection, which outlives its [`Connection`] while the pacer has it.
@@ -250,18 +261,38 @@ impl Connection {
     fn update_state(&mut self) -> State {
         match self.0.phase {
             _ if !self.0.id.events().has(flag::ESTABLISHED) => {}
-            Phase::Accepted => self.0.phase = Phase::Open,
+            Phase::Accepted | Phase::Unconfirmed(_) => self.0.phase = Phase::Open,
             Phase::Connecting(asked) => self.confirm(asked),
             _ => {}
         }
+        self.await_confirmation();
         match self.0.id.events().error() {
             Some(error) => State::Closed(error),
             // Before that, the CM is about to report the real reason.
             None if self.0.qp.has_failed() && !matches!(self.0.phase, Phase::Connecting(_)) => {
                 State::Closed(self.0.qp.failure())
             }
-            None if matches!(self.0.phase, Phase::Open) => State::Established,
+            None if self.0.phase.is_open() => State::Established,
             None => State::Connecting,
+        }
+    }
+
+    /// Takes the peer's first message for its confirmation, once that is overdue.
+    ///
+    /// Not at once: if a disconnect closely follows `rdma_notify`, the CM forgets to cancel the
+    /// resends of its reply, and the id cannot be destroyed until they end.
+    #[cold]
+    fn await_confirmation(&mut self) {
+        let Phase::Unconfirmed(until_ms) = self.0.phase else {
+            return;
+        };
+        match until_ms.saturating_sub(now_ms()) {
+            _ if self.0.id.events().has(flag::ENDED) => {}
+            0 => {
+                self.0.id.establish();
+                self.0.phase = Phase::Open;
+            }
+            left_ms => self.0.id.events().wake_in(left_ms as u32),
         }
     }
 
@@ -298,7 +329,7 @@ impl Connection {
     #[cold]
     fn check_peer(&mut self) -> Result {
         let link = &mut **self.0;
-        if !matches!(link.phase, Phase::Accepted | Phase::Open) {
+        if !matches!(link.phase, Phase::Accepted) && !link.phase.is_open() {
             return Ok(());
         }
         let is_iwarp_adapter =
@@ -394,10 +425,8 @@ impl Connection {
         let completion = self.0.qp.next_completion()?;
         if matches!(self.0.phase, Phase::Accepted) && matches!(completion, Completion::Received(_))
         {
-            // The CM is not told, and gets the peer's confirmation by resending its reply. If a
-            // disconnect follows `rdma_notify` closely, the CM forgets to cancel those resends,
-            // and the id cannot be destroyed until they end, at a time of the peer's choosing.
-            self.0.phase = Phase::Open;
+            self.0.phase = Phase::Unconfirmed(now_ms() + CONFIRMATION_MS);
+            self.await_confirmation();
         }
         Some(completion)
     }
@@ -416,7 +445,7 @@ impl Drop for Connection {
         let mut link = unsafe { ManuallyDrop::take(&mut self.0) };
         link.qp.stop();
         // On iWARP, stopping the queue pair has closed its TCP connection.
-        let was_open = matches!(link.phase, Phase::Open) || link.id.events().has(flag::ESTABLISHED);
+        let was_open = link.phase.is_open() || link.id.events().has(flag::ESTABLISHED);
         if was_open && link.port.transport() != Transport::Iwarp {
             pacer::close(link);
         }

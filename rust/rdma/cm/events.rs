@@ -138,6 +138,13 @@ impl Events {
         self.post(flags, |details| details.waker = Some(waker.clone()));
     }
 
+    /// Has the owner run in `ms` milliseconds.
+    pub(super) fn wake_in(&self, ms: u32) {
+        if let Some(waker) = &self.details.lock().waker {
+            waker.wake_in(ms);
+        }
+    }
+
     pub(super) fn error(&self) -> Option<Error> {
         self.details.lock().error
     }

@@ -3,7 +3,7 @@
 //! An owned id of the RDMA CM or the IB CM, with the operations that both offer.
 
 use super::{events::Events, siw};
-use crate::{Device, Pd, Port};
+use crate::{Device, Pd, Port, Transport};
 use core::{net::SocketAddr, ptr};
 use kernel::{
     error::{from_err_ptr, to_result},
@@ -59,6 +59,7 @@ pub(super) fn parameters(data: &[u8], depths: Depths) -> Result<sys::rdma_conn_p
 /// `context` must be what `handler` expects, until the id is destroyed.
 pub(super) unsafe fn create(
     net: &Net,
+    port_space: sys::rdma_ucm_port_space,
     handler: unsafe extern "C" fn(*mut sys::rdma_cm_id, *mut sys::rdma_cm_event) -> c_int,
     context: *const c_void,
 ) -> Result<*mut sys::rdma_cm_id> {
@@ -68,7 +69,7 @@ pub(super) unsafe fn create(
             net.as_raw(),
             Some(handler),
             context.cast_mut(),
-            sys::RDMA_PS_TCP,
+            port_space,
             sys::IB_QPT_RC,
             c"rdma_cmx".as_char_ptr(),
         )
@@ -91,7 +92,14 @@ impl Id {
     pub(super) fn new(net: &Net) -> Result<Self> {
         let events = Events::new()?;
         // SAFETY: The result holds the events until it has destroyed the id.
-        let raw = unsafe { create(net, Events::rdma_cm_handler, Arc::as_ptr(&events).cast()) }?;
+        let raw = unsafe {
+            create(
+                net,
+                sys::RDMA_PS_TCP,
+                Events::rdma_cm_handler,
+                Arc::as_ptr(&events).cast(),
+            )
+        }?;
         Ok(Self {
             raw: Raw::Rdma(raw),
             events,
@@ -227,6 +235,21 @@ impl Id {
             match self.raw {
                 Raw::Rdma(id) => sys::rdma_reject(id, data, len, reason as u8),
                 Raw::Ib(id) => sys::ib_send_cm_rej(id, reason, ptr::null_mut(), 0, data, len),
+            }
+        };
+    }
+
+    /// Tells the CM that the peer's messages arrive, so that it stops waiting for its confirmation.
+    pub(super) fn establish(&self) {
+        if (self.port.as_ref()).is_none_or(|port| port.transport() == Transport::Iwarp) {
+            return;
+        }
+        // SAFETY: The id is alive, and one of the IB CM or on top of one. In any other state than
+        // waiting for the confirmation, the call fails and does nothing.
+        unsafe {
+            match self.raw {
+                Raw::Rdma(id) => sys::rdma_notify(id, sys::IB_EVENT_COMM_EST),
+                Raw::Ib(id) => sys::ib_cm_notify(id, sys::IB_EVENT_COMM_EST),
             }
         };
     }

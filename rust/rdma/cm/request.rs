@@ -7,7 +7,7 @@ use crate::{stats, Pd, Port, QpConfig};
 use core::net::SocketAddr;
 use kernel::prelude::*;
 use logic::depth::Depths;
-use support::quota::Permit;
+use support::{quota::Permit, text::Text};
 
 /// Where a request came from.
 #[derive(Clone, Copy)]
@@ -49,6 +49,7 @@ impl Drop for Pending {
 pub(super) struct Contents {
     pub(super) port: Port,
     pub(super) origin: Origin,
+    pub(super) netdev: Text<17>,
     pub(super) data: PrivateData,
     pub(super) offer: Depths,
 }
@@ -77,6 +78,11 @@ impl Request {
     /// Where the request came from.
     pub fn origin(&self) -> Origin {
         self.contents.origin
+    }
+
+    /// The name of the netdev that has the local address, such as a VLAN. Empty with the IB CM.
+    pub fn netdev_name(&self) -> Text<17> {
+        self.contents.netdev
     }
 
     /// What the peer sent along.

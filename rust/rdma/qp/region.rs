@@ -34,10 +34,8 @@ impl Qp {
         if !self.sends.has_room() || self.sends.free < 2 {
             return Err(ENOSPC);
         }
-        let memory = Memory::pages(len)?;
+        let memory = Memory::pages(len)?.zeroed();
         let size = memory.len();
-        // SAFETY: The memory is ours, and has that size.
-        unsafe { memory.start().write_bytes(0, size as usize) };
         let mut memory = Mapped::new(self.pd.device(), memory, Flow::Both)?;
         memory.hand_over(size, Flow::Both);
         let start = memory.address();

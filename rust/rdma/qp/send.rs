@@ -3,19 +3,14 @@
 //! The send queue: counting its slots, staging work requests, and choosing which to signal.
 
 use super::{
-    canary::Canary,
-    datagram::Destination,
-    messages::Messages,
-    queues::Queues,
-    region::Region,
-    transfer::{Piece, Transfer},
-    Mark, WrId,
+    canary::Canary, datagram::Destination, messages::Messages, piece::Piece, queues::Queues,
+    region::Region, transfer::Transfer, Mark, WrId,
 };
 use crate::{buffer::Pages, Buffer, Pd, Port, Transport};
 use core::ptr;
 use kernel::{error::to_result, prelude::*, sizes::SZ_64K};
 use logic::sizing::{Direction, Limits, Plan};
-use support::fifo::Fifo;
+use support::{fifo::Fifo, work::Waker};
 
 /// Work requests in one post.
 const BATCH: usize = 32;
@@ -23,6 +18,9 @@ const BATCH: usize = 32;
 /// The most work requests, and bytes of buffers, that may go without a completion.
 const QUIET_REQUESTS: u32 = 16;
 const QUIET_BYTES: u32 = SZ_64K as u32;
+
+/// How soon a transfer that could not be mapped tries again.
+const RETRY_MS: u32 = 10;
 
 /// Work requests that complete in order, with the resources that wait for them.
 ///
@@ -36,8 +34,9 @@ pub(super) struct Lane {
     completed: u32,
     /// The lane's last request among the staged ones.
     last_staged: Option<usize>,
-    pub(super) buffers: Fifo<Pages>,
+    // Dropped first: unmapping a piece can copy to its buffer.
     pub(super) pieces: Fifo<Piece>,
+    pub(super) buffers: Fifo<Pages>,
 }
 
 impl Lane {
@@ -80,6 +79,12 @@ pub(super) struct SendQueue {
     pub(super) free: u32,
     pub(super) free_mrs: u32,
     pub(super) total_mrs: u32,
+    /// Those of both lanes.
+    pub(super) pieces: u32,
+    pub(super) bounces: bool,
+    /// `current` waits for the timer of `waker`, not for a completion.
+    starved: bool,
+    waker: Waker,
     pub(super) quiet_bytes: u32,
     quiet_limit: u32,
     /// Signalled requests that are posted and have not completed, even with an error.
@@ -104,6 +109,7 @@ impl SendQueue {
         limits: Limits,
         largest: &Plan,
         message_size: u32,
+        waker: &Waker,
     ) -> Result<Self> {
         let batch = BATCH.min(largest.send_wr as usize);
         Ok(Self {
@@ -120,6 +126,10 @@ impl SendQueue {
             free: 0,
             free_mrs: 0,
             total_mrs: 0,
+            pieces: 0,
+            bounces: port.device().bounces(),
+            starved: false,
+            waker: waker.clone(),
             quiet_bytes: 0,
             quiet_limit: 0,
             awaited: 0,
@@ -374,8 +384,8 @@ impl SendQueue {
             .front()
             .is_some_and(|p| lane.has_passed(p.until))
         {
-            lane.pieces.pop();
-            self.free_mrs += 1;
+            self.free_mrs += u32::from(lane.pieces.pop().is_some_and(|piece| piece.has_mr()));
+            self.pieces -= 1;
         }
     }
 
@@ -409,8 +419,22 @@ impl SendQueue {
         self.input.buffers.push_front(pages);
     }
 
-    pub(super) fn has_registered_in_flight(&self) -> bool {
-        self.free_mrs < self.total_mrs && self.awaited > 0
+    /// Has `current` tried again soon, as others hold the mappings that it needs.
+    pub(super) fn retry_later(&mut self) {
+        self.starved = true;
+        self.waker.wake_in(RETRY_MS);
+    }
+
+    #[inline]
+    pub(super) fn retry(&mut self) {
+        if self.starved {
+            self.starved = false;
+            self.advance();
+        }
+    }
+
+    pub(super) fn has_pieces_in_flight(&self) -> bool {
+        self.pieces > 0 && self.awaited > 0
     }
 
     /// Whether the peer holds the key of a buffer that a READ is to fill.
@@ -418,9 +442,11 @@ impl SendQueue {
         self.input.pieces.front().is_some()
     }
 
-    /// Returns the MRs to their pool, which must happen before the queue pair is destroyed.
-    pub(super) fn release_registered(&mut self) {
-        self.output.pieces = Fifo::new();
-        self.input.pieces = Fifo::new();
+    /// Gives back the MRs, which must happen before the queue pair is destroyed. Other pieces go
+    /// too if they have been `flushed`, and otherwise stay mapped until then.
+    pub(super) fn release_pieces(&mut self, flushed: bool) {
+        for lane in [&mut self.output, &mut self.input] {
+            lane.pieces.extract(|piece| flushed || piece.has_mr());
+        }
     }
 }

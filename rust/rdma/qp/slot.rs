@@ -62,7 +62,8 @@ impl<'a> Slot<'a> {
 
     /// Sends the first `len` bytes of `buffer` as one message.
     ///
-    /// Fails with `EMSGSIZE` if they lie in more pieces than the queue pair has SGEs.
+    /// Fails with `EMSGSIZE` if they lie in more pieces than the queue pair has SGEs, and with
+    /// `ENOMEM` if they need bounce buffers and there are none.
     pub fn send(mut self, buffer: Buffer, len: u32) -> Result<(), (Error, Buffer)> {
         let sends = &*self.0;
         if !buffer.is_for(sends.port.device()) || len > buffer.size() {
@@ -74,7 +75,11 @@ impl<'a> Slot<'a> {
         }
         let first_sge = self.begin();
         let (sends, Buffer(mut pages)) = (&mut *self.0, buffer);
-        pages.hand_over(len, Flow::ToDevice);
+        if !sends.bounces {
+            pages.hand_over(len, Flow::ToDevice);
+        } else if let Err(error) = pages.map(len, Flow::ToDevice) {
+            return Err((error, Buffer(pages)));
+        }
         pages.spliced |= sends.splices;
         let mut left = len;
         for chunk in &pages.chunks {
@@ -147,7 +152,7 @@ impl<'a> Slot<'a> {
         };
         if !(1..=remote.len.min(chunk.memory().len())).contains(&len)
             || chunk.device() != self.0.port.device()
-            || self.0.limits.registration.is_required(direction)
+            || self.0.goes_in_pieces(direction)
         {
             return self.transfer_in_parts(direction, buffer, len, remotes);
         }
@@ -185,7 +190,7 @@ impl<'a> Slot<'a> {
         let Buffer(mut pages) = buffer;
         pages.spliced |= sends.splices && direction == Direction::Write;
         // `rdma_rw` makes a mapping of its own.
-        if !registered {
+        if !sends.goes_in_pieces(direction) {
             pages.hand_over(len, flow_of(direction));
         }
         let mut transfer = Transfer::new(direction, pages, len, remotes);

@@ -1,12 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! RDMA READs and WRITEs of any size, issued in pieces as slots and MRs come free.
+//! RDMA READs and WRITEs of any size, issued in pieces as slots, MRs and mappings come free.
 
-use super::{canary::Canary, send::SendQueue};
-use crate::{buffer::Pages, dma::Flow};
-use kernel::{error::to_result, page::PAGE_SIZE, prelude::*, types::Opaque};
+use super::{
+    canary::Canary,
+    piece::{Piece, Work},
+    send::SendQueue,
+};
+use crate::{bounce, buffer::Pages, dma::Flow};
+use kernel::{error::to_result, page::PAGE_SIZE, prelude::*};
 use logic::sizing::{Direction, WORK_REQUESTS_PER_MR};
-use support::fifo::{self, Item};
+use support::fifo::Item;
+
+/// A piece that cannot be mapped is halved, down to this.
+const MIN_PIECE: u32 = 4096;
 
 /// A stretch of the peer's memory.
 #[derive(Clone, Copy)]
@@ -38,7 +45,7 @@ impl Remotes {
 }
 
 /// A place in a list of stretches.
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 struct Cursor {
     index: usize,
     offset: u32,
@@ -123,35 +130,6 @@ impl Transfer {
     }
 }
 
-/// A part of a transfer that goes through one MR of `rdma_rw`.
-///
-/// # Invariants
-///
-/// Unless `qp` is null, `context` is initialised for that queue pair with all of `list`, and the
-/// piece does not move.
-pub(super) struct Piece {
-    context: Opaque<sys::rdma_rw_ctx>,
-    list: KVec<sys::scatterlist>,
-    qp: *mut sys::ib_qp,
-    port: u32,
-    flow: Flow,
-    /// How many work requests of its lane must complete to free it.
-    pub(super) until: u32,
-}
-
-impl Drop for Piece {
-    fn drop(&mut self) {
-        if !self.qp.is_null() {
-            let (list, count) = (self.list.as_mut_ptr(), self.list.len() as u32);
-            let (context, flow) = (self.context.get(), self.flow.as_raw());
-            // SAFETY: The arguments are those of the initialisation. A piece is dropped after its
-            // completion or the queue pair's flush, and before the queue pair is destroyed. If the
-            // flush never comes, the device loses the mapping, but the pages outlive the queue pair.
-            unsafe { sys::rdma_rw_ctx_destroy(context, self.qp, self.port, list, count, flow) };
-        }
-    }
-}
-
 #[inline]
 pub(super) fn flow_of(direction: Direction) -> Flow {
     match direction {
@@ -169,6 +147,12 @@ pub(super) fn opcode_of(direction: Direction) -> sys::ib_wr_opcode {
 }
 
 impl SendQueue {
+    /// Whether a transfer is mapped a [`Piece`] at a time, rather than using its buffer's mapping.
+    #[inline(always)]
+    pub(super) fn goes_in_pieces(&self, direction: Direction) -> bool {
+        self.bounces || self.limits.registration.is_required(direction)
+    }
+
     /// Issues more of the transfer that had to wait, if there is one.
     #[inline]
     pub(super) fn advance(&mut self) {
@@ -182,6 +166,7 @@ impl SendQueue {
     pub(super) fn issue(&mut self, mut transfer: Transfer) {
         let direction = transfer.direction;
         let registered = self.limits.registration.is_required(direction);
+        let in_pieces = self.goes_in_pieces(direction);
         while transfer.left > 0 {
             let has_room = match registered {
                 true => self.free >= WORK_REQUESTS_PER_MR && self.free_mrs > 0,
@@ -199,10 +184,17 @@ impl SendQueue {
             let wanted = transfer.left.min(remote.len - transfer.remote.offset);
             let mut issued = match wanted {
                 0 => 0,
-                _ if registered => self
-                    .issue_piece(&mut transfer, wanted, target)
-                    .inspect_err(|&error| self.refused(error))
-                    .unwrap_or(0),
+                _ if in_pieces => match self.issue_piece(&mut transfer, wanted, target) {
+                    Ok(Some(len)) => len,
+                    Ok(None) => {
+                        self.current = Some(transfer);
+                        return;
+                    }
+                    Err(error) => {
+                        self.refused(error);
+                        0
+                    }
+                },
                 _ => self.issue_direct(&mut transfer, wanted, target),
             };
             if issued == transfer.left && transfer.checks_tail && !Canary::guards(issued) {
@@ -213,16 +205,16 @@ impl SendQueue {
             transfer.remote.advance(issued, remote.len);
             transfer.left -= issued;
         }
-        self.keep(direction, transfer.pages, registered);
+        self.keep(direction, transfer.pages, in_pieces);
     }
 
     /// Holds the pages of a transfer that is wholly issued, until its last request completes.
     #[inline(always)]
-    pub(super) fn keep(&mut self, direction: Direction, mut pages: Item<Pages>, registered: bool) {
+    pub(super) fn keep(&mut self, direction: Direction, mut pages: Item<Pages>, in_pieces: bool) {
         if direction == Direction::Read {
             // Its command goes on as soon as this data is here, whatever follows in the batch.
             self.signal(direction);
-        } else if !registered {
+        } else if !in_pieces {
             self.quiet_bytes = self.quiet_bytes.saturating_add(pages.size);
         }
         let lane = self.lane(direction);
@@ -249,70 +241,118 @@ impl SendQueue {
         len
     }
 
-    /// Posts as much as one MR holds. Returns the bytes that it covers.
+    /// Posts one piece, as large as can be mapped. Returns the bytes that it covers, if any.
     fn issue_piece(
         &mut self,
         transfer: &mut Transfer,
         wanted: u32,
         target: (u64, u32),
-    ) -> Result<u32> {
-        let (direction, pages) = (transfer.direction, self.limits.pages_per_mr);
-        let room = (pages * PAGE_SIZE as u32).checked_sub(transfer.local.offset % PAGE_SIZE as u32);
-        let wanted = wanted.min(room.filter(|&room| room > 0).ok_or(EINVAL)?);
-        let (mut parts, mut len) = (KVec::new(), 0);
-        while let Some(part) = transfer.next_part(wanted - len) {
-            len += part.len;
-            parts.push(part, GFP_KERNEL)?;
+    ) -> Result<Option<u32>> {
+        let (direction, start) = (transfer.direction, transfer.local);
+        let has_mr = self.limits.registration.is_required(direction);
+        let mut limit = wanted;
+        if has_mr {
+            // A bounce buffer may start anywhere in a page.
+            let unused = if self.bounces {
+                PAGE_SIZE as u32 - 1
+            } else {
+                start.offset % PAGE_SIZE as u32
+            };
+            let room = (self.limits.pages_per_mr * PAGE_SIZE as u32).checked_sub(unused);
+            limit = limit.min(room.filter(|&room| room > 0).ok_or(EINVAL)?);
         }
-        let mut piece = fifo::item(Piece {
-            context: Opaque::zeroed(),
-            list: KVec::from_elem(sys::scatterlist::default(), parts.len(), GFP_KERNEL)?,
-            qp: core::ptr::null_mut(),
-            port: self.port.number(),
-            flow: flow_of(direction),
-            until: 0,
-        })?;
-        let (list, count) = (piece.list.as_mut_ptr(), parts.len() as u32);
-        let (context, port, flow) = (piece.context.get(), piece.port, piece.flow.as_raw());
-        // SAFETY: The list has an entry for each part. There is at least one, as the buffer holds
-        // the whole transfer. The parts outlive the piece, and the boxed context does not move.
-        let requests = unsafe {
-            sys::sg_init_table(list, count);
-            for (index, part) in parts.iter().enumerate() {
-                sys::sg_set_buf(list.add(index), part.start.cast(), part.len);
-            }
-            sys::rdma_rw_ctx_init(
-                context, self.qp, port, list, count, 0, target.0, target.1, flow,
-            )
+        let Some(allowed) = bounce::allowance(self.port.device(), self.pieces) else {
+            return Ok(None);
         };
-        to_result(requests)?;
-        piece.qp = self.qp;
-        let requests = requests.unsigned_abs();
-
-        self.flush();
-        if self.has_failed() {
-            return Err(ENOTCONN);
+        limit = limit.min(allowed);
+        loop {
+            let (mapped, len) = self.map_piece(transfer, limit, target);
+            match mapped {
+                Ok(piece) => {
+                    return self
+                        .post_piece(piece, direction, len, target)
+                        .map(|()| Some(len))
+                }
+                Err(error) if error != ENOMEM && error != EIO => return Err(error),
+                Err(_) => transfer.local = start,
+            }
+            if len <= MIN_PIECE {
+                self.retry_later();
+                return Ok(None);
+            }
+            limit = (len / 2).next_multiple_of(MIN_PIECE);
         }
-        self.free = self.free.checked_sub(requests).ok_or(EOVERFLOW)?;
-        self.free_mrs -= 1;
+    }
+
+    /// Maps up to `limit` more bytes of `transfer`. Also returns how many it has tried.
+    fn map_piece(
+        &self,
+        transfer: &mut Transfer,
+        limit: u32,
+        target: (u64, u32),
+    ) -> (Result<Item<Piece>>, u32) {
+        let Some(first) = transfer.next_part(limit) else {
+            return (Err(EINVAL), 0);
+        };
+        let (flow, mut len) = (flow_of(transfer.direction), first.len);
+        if !self.limits.registration.is_required(transfer.direction) {
+            // SAFETY: The part is of the transfer's pages, which outlive its pieces.
+            let piece = unsafe { Piece::map(self.port.device(), (first.start, len), flow) };
+            return (piece, len);
+        }
+        let mut register = || {
+            let mut parts = kernel::kvec![(first.start, first.len)]?;
+            // Bounce buffers are not contiguous, as the parts of one MR must be.
+            while let Some(part) = transfer.next_part(if self.bounces { 0 } else { limit - len }) {
+                len += part.len;
+                parts.push((part.start, part.len), GFP_KERNEL)?;
+            }
+            // SAFETY: As above, and registered pieces are dropped before the queue pair.
+            unsafe { Piece::register(self.qp, &self.port, &parts, flow, target) }
+        };
+        (register(), len)
+    }
+
+    fn post_piece(
+        &mut self,
+        mut piece: Item<Piece>,
+        direction: Direction,
+        len: u32,
+        target: (u64, u32),
+    ) -> Result {
+        let mut chain = None;
+        match piece.work() {
+            Work::Plain(address) => {
+                if !self.can_stage() {
+                    self.flush();
+                }
+                let first_sge = self.staged_sges();
+                self.stage_sge(address, len);
+                // SAFETY: `issue` saw a free slot, and the lane gets the piece right below.
+                unsafe { self.stage(opcode_of(direction), 0, first_sge, target) };
+                self.signal(direction);
+            }
+            Work::Registered(requests) => {
+                self.flush();
+                if self.has_failed() {
+                    return Err(ENOTCONN);
+                }
+                self.free = self.free.checked_sub(requests).ok_or(EOVERFLOW)?;
+                self.free_mrs -= 1;
+                let lane = self.lane(direction);
+                lane.issued = lane.issued.wrapping_add(requests);
+                chain = piece.link(self.await_last(direction).into());
+            }
+        }
+        self.pieces += 1;
         let lane = self.lane(direction);
-        lane.issued = lane.issued.wrapping_add(requests);
         piece.until = lane.issued;
         lane.pieces.push(piece);
-        let id = u64::from(self.await_last(direction));
-        // SAFETY: The context is initialised, its slots are taken, and the lane holds it. We poll
-        // the queue ourselves, so its last request carries an id where `rdma_rw` puts a pointer.
-        to_result(unsafe {
-            let (cqe, chain) = (core::ptr::null_mut(), core::ptr::null_mut());
-            let first = sys::rdma_rw_ctx_wrs(context, self.qp, port, cqe, chain);
-            let mut last = first;
-            while !(*last).next.is_null() {
-                last = (*last).next;
-            }
-            (*last).__bindgen_anon_1.wr_id = id;
-            sys::ib_post_send(self.qp, first)
-        })?;
-        self.awaited += 1;
-        Ok(len)
+        if let Some(chain) = chain {
+            // SAFETY: The requests have their slots, and the lane holds the piece.
+            to_result(unsafe { sys::ib_post_send(self.qp, chain) })?;
+            self.awaited += 1;
+        }
+        Ok(())
     }
 }

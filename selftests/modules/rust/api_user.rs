@@ -7,6 +7,7 @@
 //! | `commands N` | Sizes later queue pairs for N commands. |
 //! | `issue_reads N`, `serve_reads N` | Ask for that read depth, in place of the maximum. |
 //! | `listen PORT [BACKLOG]` | Accepts every request. |
+//! | `bind ADDRESS` | The same on one address. |
 //! | `stall N` | Makes the acceptor sleep on each of the next N requests, until `resume`. |
 //! | `connect ADDRESS COUNT [TIMEOUT RETRIES]` | Makes COUNT connections and waits for them. |
 //! | `read COUNT` | Reads the newest peer's memory COUNT times, and checks the data. |
@@ -77,6 +78,11 @@ fn run(text: &[u8]) -> Result {
             let (port, backlog) = (words.value()?, words.optional()?);
             let acceptor = Arc::new(links::AcceptAll, GFP_KERNEL)?;
             let listener = Listener::bind_any(&Net::current(), port, backlog, acceptor)?;
+            listeners.push(listener, GFP_KERNEL)?;
+        }
+        "bind" => {
+            let (address, acceptor) = (words.value()?, Arc::new(links::AcceptAll, GFP_KERNEL)?);
+            let listener = Listener::bind(&Net::current(), address, None, acceptor)?;
             listeners.push(listener, GFP_KERNEL)?;
         }
         "stall" => links::stall(words.value()?),

@@ -6,6 +6,7 @@ use super::transport;
 use crate::units;
 use logic::{
     backoff::Pacing,
+    listen::Interface,
     parse,
     rules::{self, DeviceName, ANY, INHERIT},
     timers::Retries,
@@ -62,6 +63,7 @@ pub const SRQ_SIZE: &str = "srpt_srq_size";
 pub const IB_CM_ON_ROCE: &str = "ib_cm_on_roce";
 pub const MATCH_INITIATOR_ADDRESS: &str = "match_initiator_address";
 pub const MAX_CHANNELS: &str = "max_channels";
+pub const LISTEN_ON: &str = "listen_on";
 pub const DEAD_PEER_TIMEOUT: &str = "dead_peer_timeout";
 pub const NO_FALLBACK: &str = "no_fallback";
 
@@ -113,7 +115,7 @@ pub fn rule_default(name: &str) -> &'static str {
 
 /// Whether a rule's field takes several values, with commas between them.
 pub fn is_list(name: &str) -> bool {
-    matches!(name, PORT | DESTINATION)
+    matches!(name, PORT | DESTINATION | LISTEN_ON)
 }
 
 pub const TARGET: &[Field] = &[
@@ -126,6 +128,7 @@ pub const TARGET: &[Field] = &[
     field(MATCH_INITIATOR_ADDRESS, flag),
     field(MAX_CHANNELS, |text| count(text, 1..=1 << 20)),
     field(DEAD_PEER_TIMEOUT, |text| or_word(text, DEFAULT, seconds)),
+    field(LISTEN_ON, |text| or_word(text, DEFAULT, interfaces)),
     field(NO_FALLBACK, |text| Ok(text.into())),
 ];
 
@@ -162,6 +165,12 @@ pub fn timeout_option(text: &str) -> Checked {
 
 pub fn retries(text: &str) -> Checked {
     spelled(Retries::parse(text.as_bytes()))
+}
+
+fn interfaces(text: &str) -> Checked {
+    or_word(text, ANY, |text| {
+        spelled(Interface::parse_list(text.as_bytes()))
+    })
 }
 
 pub fn pacing(text: &str) -> Checked {

@@ -6,10 +6,11 @@ use super::lio::{Acl, Group, Target};
 use crate::{
     error::{Kind, Result},
     settings::{
-        field::{self, IB_SRPT},
+        field::{self, DEFAULT, IB_SRPT},
         Values,
     },
 };
+use logic::rules::ANY;
 use std::net::IpAddr;
 
 /// What one ACL means to each module.
@@ -56,7 +57,20 @@ impl Difference {
 pub fn differences(targets: &[Target], parameters: &Values) -> Result<Vec<Difference>> {
     let by_initiator = parameters.get(field::MATCH_INITIATOR_ADDRESS);
     let by_initiator = by_initiator.is_none_or(|value| value.text != "N");
-    Ok(compare(targets, by_initiator, &own_addresses()?))
+    let mut found = compare(targets, by_initiator, &own_addresses()?);
+    found.extend(restriction(parameters));
+    Ok(found)
+}
+
+/// `ib_srpt` takes logins everywhere.
+fn restriction(parameters: &Values) -> Option<Difference> {
+    let allowed = &parameters.get(field::LISTEN_ON)?.text;
+    (![ANY, DEFAULT].contains(&allowed.as_str())).then(|| Difference {
+        acl: "the target".into(),
+        srpt_rs: format!("only logins on {allowed}"),
+        ib_srpt: "logins on every address".into(),
+        stock: Stock::AdmitsMore,
+    })
 }
 
 /// Says what `ib_srpt` would allow on `targets` that `srpt_rs` does not, if anything.
@@ -212,6 +226,17 @@ mod tests {
             assert_eq!(wider(&targets, true), expected, "{name} {acl}");
         }
         assert!(wider(&[target(GUID, true, "192.0.2.1", "0")], false).is_empty());
+    }
+
+    #[test]
+    fn ib_srpt_would_lift_a_restriction_to_some_addresses() {
+        let with = |text: &str| widening(&[], &Values::from([(field::LISTEN_ON, text.into())]));
+        assert_eq!((with(ANY).unwrap(), with(DEFAULT).unwrap()), (None, None));
+        let why = with("mlx5_0").unwrap().unwrap();
+        assert!(
+            why.ends_with("every address instead of only logins on mlx5_0"),
+            "{why}"
+        );
     }
 
     #[test]

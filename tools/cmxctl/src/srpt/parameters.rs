@@ -49,6 +49,7 @@ const ALL: &[Parameter] = &[
     ours(field::MATCH_INITIATOR_ADDRESS, Some("Y"), true),
     ours(field::MAX_CHANNELS, None, true),
     ours(field::DEAD_PEER_TIMEOUT, Some("90"), true),
+    ours(field::LISTEN_ON, Some(logic::rules::ANY), true),
 ];
 
 /// Returns the parameters that `module` has.
