@@ -4,6 +4,8 @@
 
 #include <linux/types.h>
 
+#define CMX_WORD_SIZE 16
+
 /* One entry of the record. Each string is one word, or empty. A step not reached is -1. */
 struct cmx_record {
 	u64 seq;
@@ -12,13 +14,13 @@ struct cmx_record {
 	s64 program_us;
 	s64 handshake_us;
 	u64 total_us;
-	const char *side;
-	const char *outcome;
-	const char *cause;
 	const char *device;
 	const char *program;
 	const char *rule;
-	const char *protocol;
+	char side[CMX_WORD_SIZE];
+	char outcome[CMX_WORD_SIZE];
+	char cause[CMX_WORD_SIZE];
+	char protocol[CMX_WORD_SIZE];
 	u8 peer[16];
 	u8 local[16];
 	int status;

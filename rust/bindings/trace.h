@@ -29,13 +29,13 @@ TRACE_EVENT(rdma_cmx_connection,
 		__field(pid_t, pid)
 		__field(u32, tries)
 		__field(u32, reason)
-		__string(side, record->side)
-		__string(outcome, record->outcome)
-		__string(cause, record->cause)
+		__array(char, side, CMX_WORD_SIZE)
+		__array(char, outcome, CMX_WORD_SIZE)
+		__array(char, cause, CMX_WORD_SIZE)
 		__string(device, record->device)
 		__string(program, record->program)
 		__string(rule, record->rule)
-		__string(protocol, record->protocol)
+		__array(char, protocol, CMX_WORD_SIZE)
 		__field(u16, port)
 	),
 
@@ -53,21 +53,21 @@ TRACE_EVENT(rdma_cmx_connection,
 		__entry->pid = record->pid;
 		__entry->tries = record->tries;
 		__entry->reason = record->reason;
-		__assign_str(side);
-		__assign_str(outcome);
-		__assign_str(cause);
+		memcpy(__entry->side, record->side, CMX_WORD_SIZE);
+		memcpy(__entry->outcome, record->outcome, CMX_WORD_SIZE);
+		memcpy(__entry->cause, record->cause, CMX_WORD_SIZE);
 		__assign_str(device);
 		__assign_str(program);
 		__assign_str(rule);
-		__assign_str(protocol);
+		memcpy(__entry->protocol, record->protocol, CMX_WORD_SIZE);
 		__entry->port = record->port;
 	),
 
 	TP_printk("seq=%llu time_ns=%llu side=%s outcome=%s cause=%s status=%d peer=%pI6c port=%u local=%pI6c device=%s program=%s pid=%d rule=%s tries=%u protocol=%s reason=%u address_us=%lld route_us=%lld program_us=%lld handshake_us=%lld total_us=%llu",
-		  __entry->seq, __entry->time_ns, __get_str(side), __get_str(outcome),
-		  __get_str(cause), __entry->status, __entry->peer, __entry->port, __entry->local,
+		  __entry->seq, __entry->time_ns, __entry->side, __entry->outcome,
+		  __entry->cause, __entry->status, __entry->peer, __entry->port, __entry->local,
 		  __get_str(device), __get_str(program), __entry->pid, __get_str(rule),
-		  __entry->tries, __get_str(protocol), __entry->reason, __entry->address_us,
+		  __entry->tries, __entry->protocol, __entry->reason, __entry->address_us,
 		  __entry->route_us, __entry->program_us, __entry->handshake_us,
 		  __entry->total_us)
 );

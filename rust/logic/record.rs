@@ -13,6 +13,15 @@ pub use attempt::{Attempt, Event, Report, Steps};
 pub use cause::{Cause, Failure, Refusal, Wire};
 pub use tally::{Tally, BUCKETS_US};
 
+const fn pad(word: &core::ffi::CStr) -> [u8; 16] {
+    let (word, mut padded, mut at) = (word.to_bytes_with_nul(), [0; 16], 0);
+    while at < word.len() {
+        padded[at] = word[at];
+        at += 1;
+    }
+    padded
+}
+
 /// Declares an enum whose variants are words in the record.
 macro_rules! words {
     ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $word:literal,)* }) => {
@@ -30,6 +39,13 @@ macro_rules! words {
             pub const fn word(self) -> &'static core::ffi::CStr {
                 match self {
                     $(Self::$variant => $word,)*
+                }
+            }
+
+            /// The word, followed by zeroes.
+            pub const fn padded(self) -> [u8; 16] {
+                match self {
+                    $(Self::$variant => const { crate::record::pad($word) },)*
                 }
             }
 

@@ -101,14 +101,6 @@ impl Word<'_> {
     fn is_plain(byte: &u8) -> bool {
         byte.is_ascii_graphic() && *byte != b'\\'
     }
-
-    /// The word as a C string. It takes up to four bytes for each of its own.
-    pub fn to_text<const N: usize>(&self) -> Text<N> {
-        match self.0.iter().all(Self::is_plain) {
-            true => Text::from_bytes(self.0),
-            false => Text::new(self),
-        }
-    }
 }
 
 impl Display for Word<'_> {

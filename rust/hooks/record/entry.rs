@@ -17,11 +17,14 @@ use support::text::{Text, Word};
 fn as_word<'a, const N: usize>(padded: &'a [u8], room: &'a mut Option<Text<N>>) -> &'a [u8] {
     match (padded.iter()).find(|&&byte| !byte.is_ascii_graphic() || byte == b'\\') {
         Some(0) => padded,
-        _ => {
-            let word = room.insert(Word(until_nul(padded)).to_text());
-            word.as_c_str().to_bytes_with_nul()
-        }
+        _ => escape(padded, room),
     }
+}
+
+#[cold]
+fn escape<'a, const N: usize>(padded: &[u8], room: &'a mut Option<Text<N>>) -> &'a [u8] {
+    let word = room.insert(Text::new(Word(until_nul(padded))));
+    word.as_c_str().to_bytes_with_nul()
 }
 
 /// What is kept of an id, since an entry may be due when the id can no longer be read.
@@ -70,7 +73,7 @@ impl Subject {
         let device = as_word(device, &mut device_room);
         let program = as_word(self.program.padded_name(), &mut program_room);
         let step = |us: Option<u64>| us.map_or(-1, |us| us as i64);
-        let word = |word: Option<&CStr>| word.unwrap_or_default().as_char_ptr();
+        let rule = self.rule.as_ref().map_or(c"", |rule| &rule.word);
         let record = sys::cmx_record {
             seq: stats::RECORD_ENTRIES.next(),
             address_us: step(report.steps.address_us),
@@ -78,13 +81,13 @@ impl Subject {
             program_us: step(report.steps.program_us),
             handshake_us: step(report.steps.handshake_us),
             total_us: report.total_us,
-            side: report.side.word().as_char_ptr(),
-            outcome: report.outcome.word().as_char_ptr(),
-            cause: word(report.cause.map(Cause::word)),
+            side: report.side.padded(),
+            outcome: report.outcome.padded(),
+            cause: report.cause.map(Cause::padded).unwrap_or_default(),
             device: device.as_ptr(),
             program: program.as_ptr(),
-            rule: word(self.rule.as_ref().map(|rule| &*rule.word)),
-            protocol: word(refusal.map(|refusal| refusal.protocol.word())),
+            rule: rule.as_char_ptr(),
+            protocol: refusal.map_or([0; 16], |refusal| refusal.protocol.padded()),
             peer: self.peer.address().octets(),
             local: self.local.address().octets(),
             status: report.status,

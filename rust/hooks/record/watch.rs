@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     id::{Device, End, Id},
-    probe::{arguments, Fprobe, Observer},
+    probe::{arguments, Fprobe, Observer, Tap},
 };
 use core::ptr::null_mut;
 use kernel::{error::from_err_ptr, prelude::*};
@@ -29,7 +29,8 @@ static TRACEPOINTS: sys::cmx_observer = sys::cmx_observer {
 /// The record is on while this exists.
 pub(crate) struct Watch {
     _tracepoints: Observer,
-    _calls: [Fprobe; 6],
+    _calls: [Fprobe; 4],
+    _entries: [Tap; 2],
 }
 
 impl Watch {
@@ -39,7 +40,8 @@ impl Watch {
     ///
     /// No other watch may exist.
     pub(crate) unsafe fn arm() -> Result<Self> {
-        // SAFETY: Each handler asks only for the arguments of its hook, and does not sleep.
+        // SAFETY: Each handler asks only for the arguments of its hook. None sleeps, or calls
+        // a hooked function.
         let this = unsafe {
             Self {
                 _tracepoints: Observer::attach(&TRACEPOINTS)?,
@@ -59,9 +61,11 @@ impl Watch {
                         accept,
                         Some(handshake_returned),
                     )?,
-                    Fprobe::arm(sys::rdma_reject as *const (), reject, None)?,
-                    Fprobe::arm(sys::rdma_disconnect as *const (), disconnect, None)?,
                     Fprobe::arm(iwarp_upcall()?, iwarp_event, None)?,
+                ],
+                _entries: [
+                    Tap::arm(c"rdma_reject", reject)?,
+                    Tap::arm(c"rdma_disconnect", disconnect)?,
                 ],
             }
         };

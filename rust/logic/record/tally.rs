@@ -19,7 +19,7 @@ pub struct Tally {
     closed: [u64; Cause::ALL.len()],
     resends: u64,
     waited_us: u64,
-    within: [u64; BUCKETS_US.len()],
+    buckets: [u64; BUCKETS_US.len()],
 }
 
 impl Tally {
@@ -33,8 +33,11 @@ impl Tally {
                 let waited_us = report.steps.waited_us();
                 self.connected += 1;
                 self.waited_us = self.waited_us.wrapping_add(waited_us);
-                for (count, bound_us) in self.within.iter_mut().zip(BUCKETS_US) {
-                    *count += u64::from(waited_us <= bound_us);
+                if let Some(bucket) = BUCKETS_US
+                    .iter()
+                    .position(|bound_us| waited_us <= *bound_us)
+                {
+                    self.buckets[bucket] += 1;
                 }
             }
         }
@@ -47,8 +50,10 @@ impl fmt::Display for Tally {
         writeln!(f, "connected {}", self.connected)?;
         writeln!(f, "resends {}", self.resends)?;
         writeln!(f, "waited_us {}", self.waited_us)?;
-        for (bound_us, count) in BUCKETS_US.iter().zip(self.within) {
-            writeln!(f, "within_us {bound_us} {count}")?;
+        let mut within = 0;
+        for (bound_us, count) in BUCKETS_US.iter().zip(self.buckets) {
+            within += count;
+            writeln!(f, "within_us {bound_us} {within}")?;
         }
         for (cause, count) in Cause::ALL.iter().zip(self.failed) {
             if !matches!(cause, Cause::ClosedHere | Cause::ClosedByPeer) {
