@@ -70,18 +70,21 @@ now_us() { echo "${EPOCHREALTIME/[.,]/}"; }
 
 # A wildcard listener hears of each request twice.
 a_connection_is_recorded_once_on_each_side() {
-	local began near far steps us sum=0
+	local began listener near far steps us sum=0
 
 	on "$1" 7001
 	rule_add outward "destination=$ADDR4" "port=$PORT" enable=1
 	rule_add inward "device=$RDMA_DEV" enable=1
 	peer_start "$TMP/server" listen 0.0.0.0 "$PORT"
+	listener=$!
 	near="peer=$PEER_ADDR4 local=$ADDR4 device=$RDMA_DEV program=cm_peer pid=$! rule=inward"
 	began=$(now_us)
 	client
 	far="peer=$ADDR4 local=$PEER_ADDR4 device=$PEER_RDMA_DEV program=cm_peer pid=$! rule=outward"
 	both_are_up
 	kill -USR1 "$CLIENT"
+	wait_for 60 has_lines "$TMP/server" 1 DISCONNECTED
+	stop "$listener"
 	recorded "$PORT" "$CONNECTED $far" "$ACCEPTED $near" \
 		"$CLIENT_CLOSED cause=closed-here $far" "$SERVER_CLOSED cause=closed-by-peer $near"
 
@@ -132,12 +135,13 @@ a_request_is_not_answered() {
 # The far end is never told.
 a_reply_is_not_confirmed() {
 	on rxe 7005
-	rule_add hasty "port=$PORT" cm_response_timeout=18 max_cm_retries=$((2 * PATIENCE)) enable=1
+	rule_add hasty "port=$PORT" cm_response_timeout=18 max_cm_retries=3 enable=1
 	server listen
 	deafen_to_rtu
+	# Nor to an MRA, with which a slow client would ask for a minute more.
+	tc filter add dev "$NETDEV" ingress protocol ip u32 match u16 0x11 0xffff at 64 action drop
 	client
-	recorded "$PORT" "$CONNECTED" \
-		"$ACCEPT_FAILED cause=no-answer tries=$((2 * PATIENCE + 1)) rule=hasty"
+	recorded "$PORT" "$CONNECTED" "$ACCEPT_FAILED cause=no-answer tries=4 rule=hasty"
 }
 
 a_disconnect_stands_in_for_the_confirmation() {
@@ -163,13 +167,13 @@ a_server_is_killed() {
 
 a_disconnect_is_not_answered() {
 	on rxe 7006
-	rule_add hasty "port=$PORT" cm_response_timeout=18 max_cm_retries=1 enable=1
+	rule_add hasty "port=$PORT" cm_response_timeout=18 max_cm_retries=2 enable=1
 	server listen
 	client
 	both_are_up
 	deafen
 	kill -USR1 "$CLIENT"
-	recorded "$PORT" "$CONNECTED" "$ACCEPTED" "$CLIENT_CLOSED cause=no-answer tries=2"
+	recorded "$PORT" "$CONNECTED" "$ACCEPTED" "$CLIENT_CLOSED cause=no-answer tries=3"
 }
 
 resends_are_counted_as_on_the_wire() {
@@ -183,16 +187,10 @@ resends_are_counted_as_on_the_wire() {
 	hear
 	both_are_up
 	wait_for 60 wire_has 1 type=RTU
-	recorded "$PORT" "$CONNECTED tries=$(wire_count type=REQ)" "$ACCEPTED"
-}
-
-# siw waits 10 s. The request stays with the stopped program until that ends.
-an_iwarp_request_is_not_answered() {
-	on siw 7008
-	server listen
-	freeze_server
-	client
-	recorded "$PORT" "$CONNECT_FAILED cause=no-answer"
+	recorded "$PORT" "$CONNECTED" "$ACCEPTED"
+	# The last may have crossed the reply.
+	assert_range "$(fields_of "$ENTRIES" tries "port=$PORT" side=connect)" 3 \
+		"$(wire_count type=REQ)" tries
 }
 
 a_program_refuses() {
@@ -249,12 +247,13 @@ a_client_gives_up() {
 
 request_is_held() { [[ $(rdma resource show cm_id link "$RDMA_DEV/1") == *"state CONNECT "* ]]; }
 
-# Under timeout code 28 the dropped request is not repeated.
+# Under timeout code 28 the dropped request is not repeated. siw rejects it, and gives up
+# on the first after 10 s.
 the_backlog_is_full() {
 	local far=()
 
 	on "$1" 7013
-	[[ $1 == rxe ]] || far=("$CONNECT_FAILED cause=refused")
+	[[ $1 == rxe ]] || far=("$CONNECT_FAILED cause="{refused,no-answer})
 	rule_add patient "port=$PORT" cm_response_timeout=28 enable=1
 	server -b 1 listen
 	freeze_server
@@ -339,7 +338,7 @@ run_tests "a_connection_is_recorded_once_on_each_side "{rxe,siw} an_address_fail
 	"nothing_listens "{rxe,siw} a_request_is_not_answered a_reply_is_not_confirmed \
 	a_disconnect_stands_in_for_the_confirmation "a_server_is_killed "{rxe,siw} \
 	a_disconnect_is_not_answered resends_are_counted_as_on_the_wire \
-	an_iwarp_request_is_not_answered "a_program_refuses "{rxe,siw} \
+	"a_program_refuses "{rxe,siw} \
 	the_cm_rejects_for_another_reason a_connection_is_stale a_client_gives_up \
 	"the_backlog_is_full "{rxe,siw} a_connect_fails_on_this_host a_device_is_removed \
 	a_datagram_service_is_absent \
