@@ -47,8 +47,8 @@ verified_io() {
 target_has_mrs() {
 	local users
 	users=$(rdma resource show pd | awk '!/\[ib_(core|srp)\]/ {
-		for (i = 1; i < NF; i++) if ($i == "users") print $(i + 1) }')
-	assert_range "$users" 8 100000 "users of the target's protection domain"
+		for (i = 1; i < NF; i++) if ($i == "users") sum += $(i + 1) } END { print sum }')
+	assert_range "$users" 8 100000 "users of the target's protection domains"
 }
 
 run_tests "verified_io rxe" "verified_io siw" "verified_io force_mr"

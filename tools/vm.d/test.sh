@@ -5,8 +5,8 @@
 # leaves NAME.log in $RESULTS, and NAME.failed if the file as a whole failed.
 
 # These start first, so that no guest is left alone with one at the end.
-LONGEST=(srpt_stalls srpt_reload api_backlog srpt_channels srpt_conformance srpt_targetcli
-	api_disconnect bench)
+LONGEST=(cm_pacing srpt_dma cm_record cm_transport srpt_stalls srpt_reload api_backlog
+	srpt_channels srpt_conformance srpt_targetcli api_disconnect bench)
 
 # Says what is wrong with a selftest's output, beyond its failed cases.
 ktap_defect() {

@@ -156,7 +156,7 @@ struct Sets {
     waker: Option<Waker>,
 }
 
-/// Held while ids are made and destroyed. No handler takes it.
+/// Held while ids are made and destroyed. No handler of the CM takes it, but a watcher does.
 static SETS: Global<Sets> = Global::new(Sets::default);
 
 /// Ids that the keeper looks after. Dropping it destroys them.
@@ -222,6 +222,11 @@ struct NewDevices(Waker);
 
 impl Watcher for NewDevices {
     fn added(&self, _device: &Device) {
+        // At once, so that a device takes requests as soon as its registration returns.
+        for set in &mut SETS.lock().all {
+            // The job retries.
+            let _ = set.update(&self.0);
+        }
         self.0.wake();
     }
 
