@@ -11,7 +11,7 @@ use crate::{
     output::Output,
     sysfs::Sysfs,
 };
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use std::path::PathBuf;
 
 const AFTER_HELP: &str = "\
@@ -90,8 +90,8 @@ impl Command {
             Self::Target(command) => command.run(sysfs, output),
             Self::Plan(command) => command.run(output),
             Self::Load(command) => command.run(sysfs, output),
-            Self::Completions(command) => command.run(),
-            Self::Manual(command) => command.run(),
+            Self::Completions(command) => command.run(Cli::command()),
+            Self::Manual(command) => command.run(Cli::command()),
         }
     }
 }

@@ -3,11 +3,9 @@
 //! Shell completions and manual pages, made from the same text as `--help`.
 
 use crate::{
-    cli::Cli,
     error::{Error, Result},
     output,
 };
-use clap::CommandFactory;
 use std::{fs, path::PathBuf};
 
 /// Print completions for a shell
@@ -21,9 +19,9 @@ pub struct Completions {
 }
 
 impl Completions {
-    pub fn run(self) -> Result {
+    pub fn run(self, mut cli: clap::Command) -> Result {
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut Cli::command(), "cmxctl", &mut script);
+        clap_complete::generate(self.shell, &mut cli, "cmxctl", &mut script);
         output::print(&script)
     }
 }
@@ -39,9 +37,9 @@ pub struct Manual {
 }
 
 impl Manual {
-    pub fn run(self) -> Result {
+    pub fn run(self, cli: clap::Command) -> Result {
         fs::create_dir_all(&self.dir)
-            .and_then(|()| clap_mangen::generate_to(Cli::command(), &self.dir))
+            .and_then(|()| clap_mangen::generate_to(cli, &self.dir))
             .map_err(|error| Error::io("write", &self.dir, &error))
     }
 }
