@@ -18,7 +18,7 @@ mod cmxctl {
 
 use cmxctl::{error, settings, units};
 use libfuzzer_sys::fuzz_target;
-use settings::{file, give_up, transport};
+use settings::{give_up, reader, transport, writer};
 
 fuzz_target!(|bytes: &[u8]| {
     if let Ok(text) = std::str::from_utf8(bytes) {
@@ -27,10 +27,10 @@ fuzz_target!(|bytes: &[u8]| {
         let _ = transport::tos_for(text);
         let _ = units::timeout(text);
     }
-    if let Ok(read) = file::parse("input", bytes).whole() {
-        let saved = file::format(&read);
-        let again = file::parse("saved", saved.as_bytes()).whole();
+    if let Ok(read) = reader::parse("input", bytes).whole() {
+        let saved = writer::format(&read);
+        let again = reader::parse("saved", saved.as_bytes()).whole();
         let again = again.expect("a saved file is valid");
-        assert_eq!(file::format(&again), saved);
+        assert_eq!(writer::format(&again), saved);
     }
 });

@@ -9,35 +9,18 @@ use crate::{
     record::ring::Ring,
     settings::{
         field::{self, Field},
-        Cm, Value, Values, MAX_RULES,
+        limits::MAX_RULES,
+        Cm, Values,
     },
     sysfs::{self, Sysfs},
 };
 use logic::rules::ANY;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 /// Reads `fields` from the files of the same names in `dir`.
 pub fn read(dir: &Path, fields: &[Field]) -> Result<Values> {
-    let one = |field: &Field| match (sysfs::read(&dir.join(field.name)), field.neutral) {
-        (Err(error), Some(text)) if error.kind == Kind::Missing => Ok((field.name, text.into())),
-        (text, _) => Ok((field.name, text?.into())),
-    };
+    let one = |field: &Field| Ok((field.name, sysfs::read(&dir.join(field.name))?.into()));
     fields.iter().map(one).collect()
-}
-
-/// Returns the file that takes `value`, unless the module is too old to have it and behaves so.
-///
-/// An upgrade of the packages leaves the old module loaded.
-fn file_for(dir: &Path, field: &Field, value: &Value) -> Result<Option<PathBuf>> {
-    let file = dir.join(field.name);
-    match field.neutral.filter(|_| !file.exists()) {
-        None => Ok(Some(file)),
-        Some(neutral) if neutral == value.text => Ok(None),
-        Some(_) => value.blame(Err(Kind::Missing.because(format!(
-            "the rdma_cmx that is loaded is too old to have {}; reload it, or reboot",
-            field.name
-        )))),
-    }
 }
 
 pub fn is_pending(dir: &Path) -> Result<bool> {
@@ -57,15 +40,8 @@ pub fn rule(sysfs: &Sysfs, name: &str) -> Result<Values> {
 }
 
 /// Returns the present names of the adapters that a rule's `device` means.
-pub fn adapters(sysfs: &Sysfs, rule: &str, device: &str) -> Result<Vec<String>> {
-    let names = match sysfs::read(&sysfs.rules().join(rule).join("adapter")) {
-        // An older module goes by the adapter's name alone.
-        Err(error) if error.kind == Kind::Missing => {
-            let is_known = device == ANY || sysfs.class("infiniband").join(device).exists();
-            if is_known { device } else { "" }.into()
-        }
-        names => names?,
-    };
+pub fn adapters(sysfs: &Sysfs, rule: &str) -> Result<Vec<String>> {
+    let names = sysfs::read(&sysfs.rules().join(rule).join("adapter"))?;
     Ok(names.split_terminator(',').map(Into::into).collect())
 }
 
@@ -77,7 +53,7 @@ pub fn is_absent(sysfs: &Sysfs, device: &str, adapters: &[String]) -> bool {
 /// Gives a rule the present name of its adapter, if that was renamed, and says what it did.
 fn follow_rename(sysfs: &Sysfs, name: &str, rule: &mut Values) -> Result<Option<String>> {
     let device = rule[field::DEVICE].text.clone();
-    let all = adapters(sysfs, name, &device)?;
+    let all = adapters(sysfs, name)?;
     let mut renamed = all
         .iter()
         .filter(|one| !adapter::goes_by(sysfs, one, &device));
@@ -136,14 +112,11 @@ pub fn set_host(change: &mut Change<'_>, sysfs: &Sysfs, values: &Values) -> Resu
         let Some(value) = values.get(field.name) else {
             continue;
         };
-        let Some(file) = file_for(&dir, field, value)? else {
-            continue;
-        };
         // The ring comes first, so that it misses no entry.
         if field.name == field::RECORD && value.text == "1" {
             value.blame(Ring::new(sysfs).prepare(change))?;
         }
-        change.write(file, value)?;
+        change.write(dir.join(field.name), value)?;
     }
     Ok(())
 }
@@ -165,9 +138,7 @@ fn write_rule(dir: &Path, values: &Values) -> Result {
         let Some(value) = values.get(field.name) else {
             continue;
         };
-        let Some(file) = file_for(dir, field, value)? else {
-            continue;
-        };
+        let file = dir.join(field.name);
         if sysfs::read(&file)? != value.text || field.name == field::ENABLE && is_pending(dir)? {
             value.blame(sysfs::write(&file, &value.text))?;
         }

@@ -1,12 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The settings of a host, as the kernel, the settings file and the command line all spell them.
+//! The settings of a host, shared by the kernel, the settings file and the command line.
 
 pub mod field;
-pub mod file;
 pub mod give_up;
+pub mod limits;
 pub mod policy;
+pub mod reader;
 pub mod transport;
 mod values;
+pub mod writer;
 
-pub use values::{given, Cm, Settings, Value, Values, MAX_RULES};
+pub use values::{given, Cm, Settings, Value, Values};

@@ -4,7 +4,7 @@
 
 use crate::{
     error::{Error, Kind, Result},
-    settings::file::{self, Parts},
+    settings::reader::{self, Parts},
 };
 use atomic_write_file::AtomicWriteFile;
 use std::{
@@ -31,7 +31,7 @@ pub fn read(path: &Path) -> Result<Parts> {
     if bytes.len() as u64 > MAX_BYTES {
         return Err(Kind::Invalid.because(format!("{name} is too large to be a settings file")));
     }
-    Ok(file::parse(&name, &bytes))
+    Ok(reader::parse(&name, &bytes))
 }
 
 /// Reads a file that need not have been saved yet. Failing to read it is a fault of both parts.

@@ -5,7 +5,7 @@
 use crate::{
     error::{Error, Kind, Result},
     output::scalar,
-    settings::field::{IB_SRPT, SRPT_RS},
+    settings::field::{self, IB_SRPT, SRPT_RS},
 };
 use nix::errno::Errno;
 use serde_json::{Map, Value};
@@ -84,14 +84,25 @@ impl Sysfs {
     pub fn require_settings(&self) -> Result {
         self.require_module("rdma_cmx")?;
         let knobs = self.knobs();
-        if (knobs.try_exists()).map_err(|error| Error::io("read", &knobs, &error))? {
-            return Ok(());
+        if !exists(&knobs)? {
+            return Err(Kind::Missing.because(format!(
+                "configfs is not mounted; mount it with `mount -t configfs none {}`",
+                self.configfs().display()
+            )));
         }
-        Err(Kind::Missing.because(format!(
-            "configfs is not mounted; mount it with `mount -t configfs none {}`",
-            self.configfs().display()
-        )))
+        // An upgrade leaves the old module loaded, which lacks the newest setting.
+        if !exists(&knobs.join(field::RECORD))? {
+            return Err(Kind::Missing.because(
+                "the rdma_cmx that is loaded is older than cmxctl; reload it, or reboot",
+            ));
+        }
+        Ok(())
     }
+}
+
+/// Unlike [`Path::exists`], fails if we may not look.
+pub fn exists(path: &Path) -> Result<bool> {
+    (path.try_exists()).map_err(|error| Error::io("read", path, &error))
 }
 
 /// Reads a file that holds one value.

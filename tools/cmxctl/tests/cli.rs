@@ -119,6 +119,24 @@ fn a_syntax_error_spoils_only_its_own_part() {
 }
 
 #[test]
+fn a_file_of_the_first_release_is_written_back_as_it_was() {
+    let file = include_str!("../../../selftests/cmxctl/saved-by-0.1.0.toml");
+    let (_license, saved) = file.split_once('\n').unwrap();
+    assert_eq!(
+        cmxctl("restore --check -", file.as_bytes()),
+        (0, saved.into())
+    );
+}
+
+#[test]
+fn a_name_that_looks_like_another_type_stays_a_string() {
+    for line in ["listen_on = [\"Y\", \"+1\"]", "no_fallback = \"007\""] {
+        let file = format!("version = 1\n[target]\n{line}\n");
+        expect("restore --check -", file.as_bytes(), 0, line);
+    }
+}
+
+#[test]
 fn odd_rule_names_stay_text() {
     let file = "version = 1\n[rules.\"a\\\"]\\n\\u007f\\\\é\"]\n";
     let (status, first) = cmxctl("restore --check -", file.as_bytes());
@@ -135,6 +153,23 @@ fn what_is_missing_is_named_with_its_remedy() {
         b"",
         3,
         "configfs is not mounted",
+    );
+    let files = [
+        "module/rdma_cmx/initstate=live",
+        "kernel/config/rdma_cmx/max_cm_retries=15",
+    ];
+    tree("outdated", &files);
+    expect(
+        "--sysfs outdated save -",
+        b"",
+        3,
+        "older than cmxctl; reload it",
+    );
+    expect(
+        "--sysfs outdated doctor --root outdated",
+        b"",
+        8,
+        "older than cmxctl",
     );
     assert_eq!(json("--sysfs absent status")["status"], 3);
     expect("set", b"", 2, "required");

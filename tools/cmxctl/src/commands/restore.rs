@@ -10,7 +10,7 @@ use crate::{
     output::Output,
     settings::{
         field::{IB_SRPT, SRPT_RS},
-        file, Cm, Values,
+        writer, Cm, Values,
     },
     srpt::{
         fallback::{self, Fallback},
@@ -48,7 +48,7 @@ impl Restore {
         let has_target = !parts.target.as_ref().is_ok_and(Values::is_empty);
         let nothing_valid = parts.cm.is_err() && (!has_target || parts.target.is_err());
         if self.check || nothing_valid {
-            let text = file::format(&parts.whole()?);
+            let text = writer::format(&parts.whole()?);
             let name = self.file.display().to_string();
             return output.show(&json!({"file": name, "toml": text}), text);
         }

@@ -9,7 +9,8 @@ use crate::{
     output::{self, Output},
     settings::{
         field::{self, SRPT_RS},
-        file, Settings, Values,
+        reader::Parts,
+        writer, Settings, Values,
     },
     srpt::{access, fallback::Fallback, lio, module},
     store::{self, Staged},
@@ -51,7 +52,7 @@ impl Save {
 
         let to_stdout = path == Path::new("-");
         let old = if to_stdout {
-            file::Parts::default()
+            Parts::default()
         } else {
             store::previous(path)
         };
@@ -65,7 +66,7 @@ impl Save {
             cm,
             target: target(sysfs, old.target.map_err(kept))?,
         };
-        let text = file::format(&settings);
+        let text = writer::format(&settings);
 
         if to_stdout {
             drop(lock);

@@ -56,12 +56,9 @@ fn read(dir: &Path, device: &str) -> Result<Vec<Labelled>> {
     let mut tallies = Vec::new();
     for (file, side) in FILES {
         let file = dir.join(file);
-        // An older module has none.
-        if file.exists() {
-            let odd = || Kind::Refused.because(format!("{} holds odd counts", file.display()));
-            let tally = Tally::parse(&sysfs::read(&file)?).ok_or_else(odd)?;
-            tallies.push((device.into(), side, tally));
-        }
+        let odd = || Kind::Refused.because(format!("{} holds odd counts", file.display()));
+        let tally = Tally::parse(&sysfs::read(&file)?).ok_or_else(odd)?;
+        tallies.push((device.into(), side, tally));
     }
     Ok(tallies)
 }

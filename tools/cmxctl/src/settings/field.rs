@@ -2,41 +2,54 @@
 
 //! Each setting's name, and the check that turns a person's text into the kernel's.
 
-use super::transport;
+use super::{limits, transport};
 use crate::units;
 use logic::{
     backoff::Pacing,
     listen::Interface,
     parse,
     rules::{self, DeviceName, ANY, INHERIT},
-    timers::Retries,
+    timers::{Retries, Timers},
     transport::Knob,
 };
 use std::{fmt::Display, ops::RangeInclusive, time::Duration};
 
 pub type Checked = Result<String, String>;
 
+/// The TOML type that a setting is saved as. Keywords such as `inherit` are always strings.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Type {
+    Boolean,
+    Integer,
+    String,
+    /// One value or an array. The kernel separates them with commas.
+    List(&'static Type),
+    /// A CM timeout code.
+    Timeout,
+    /// A transport setting, as the wire holds it.
+    Transport(Knob),
+}
+
+/// A setting, which has the same name in configfs and in the settings file.
 pub struct Field {
     pub name: &'static str,
+    pub ty: Type,
     pub check: fn(&str) -> Checked,
-    /// The value that changes nothing, if an older module has no such file.
-    pub neutral: Option<&'static str>,
 }
 
-const fn field(name: &'static str, check: fn(&str) -> Checked) -> Field {
-    Field {
-        name,
-        check,
-        neutral: None,
-    }
+const fn field(name: &'static str, ty: Type, check: fn(&str) -> Checked) -> Field {
+    Field { name, ty, check }
 }
 
-const fn newer(name: &'static str, neutral: &'static str, check: fn(&str) -> Checked) -> Field {
-    Field {
-        name,
-        check,
-        neutral: Some(neutral),
-    }
+const fn transport_field(knob: Knob) -> Field {
+    let check = match knob {
+        Knob::AckTimeout => |text: &str| code_or_duration(Knob::AckTimeout, text),
+        Knob::RetryCount => retry_count,
+        Knob::RnrRetry => rnr_retry,
+        Knob::MinRnrTimer => |text: &str| code_or_duration(Knob::MinRnrTimer, text),
+        Knob::Tos => tos,
+    };
+    field(knob.name(), Type::Transport(knob), check)
 }
 
 pub const TIMEOUT: &str = "cm_response_timeout";
@@ -74,37 +87,77 @@ pub const IB_SRPT: &str = "ib_srpt";
 pub const DEFAULT: &str = "default";
 
 pub const HOST: &[Field] = &[
-    field(TIMEOUT, timeout),
-    field(RETRIES, retries),
-    newer(PACING, "off", pacing),
-    newer(ACK_TIMEOUT, INHERIT, ack_timeout),
-    newer(RETRY_COUNT, INHERIT, retry_count),
-    newer(RNR_RETRY, INHERIT, rnr_retry),
-    newer(MIN_RNR_TIMER, INHERIT, min_rnr_timer),
-    newer(TOS, INHERIT, tos),
-    field(BACKLOG, backlog),
-    field(DISCONNECT_RATE, disconnect_rate),
-    field(DISCONNECT_TIMEOUT, disconnect_timeout),
-    newer(RECORD, "0", switch),
+    field(TIMEOUT, Type::Timeout, timeout),
+    field(RETRIES, Type::Integer, retries),
+    field(PACING, Type::String, pacing),
+    transport_field(Knob::AckTimeout),
+    transport_field(Knob::RetryCount),
+    transport_field(Knob::RnrRetry),
+    transport_field(Knob::MinRnrTimer),
+    transport_field(Knob::Tos),
+    field(BACKLOG, Type::Integer, backlog),
+    field(DISCONNECT_RATE, Type::Integer, disconnect_rate),
+    field(DISCONNECT_TIMEOUT, Type::Integer, disconnect_timeout),
+    field(RECORD, Type::Boolean, switch),
 ];
 
 /// `enable` is last, because it puts the others in force.
 pub const RULE: &[Field] = &[
-    field(DEVICE, device),
-    field(PORT, port),
-    field(DESTINATION, destination),
-    field(TIMEOUT, |text| or_word(text, INHERIT, timeout)),
-    field(RETRIES, |text| or_word(text, INHERIT, retries)),
-    newer(PACING, INHERIT, |text| or_word(text, INHERIT, pacing)),
-    newer(ACK_TIMEOUT, INHERIT, ack_timeout),
-    newer(RETRY_COUNT, INHERIT, retry_count),
-    newer(RNR_RETRY, INHERIT, rnr_retry),
-    newer(MIN_RNR_TIMER, INHERIT, min_rnr_timer),
-    newer(TOS, INHERIT, tos),
-    field(ENABLE, switch),
+    field(DEVICE, Type::String, device),
+    field(PORT, Type::List(&Type::Integer), port),
+    field(DESTINATION, Type::List(&Type::String), destination),
+    field(TIMEOUT, Type::Timeout, |text| {
+        or_word(text, INHERIT, timeout)
+    }),
+    field(RETRIES, Type::Integer, |text| {
+        or_word(text, INHERIT, retries)
+    }),
+    field(PACING, Type::String, |text| or_word(text, INHERIT, pacing)),
+    transport_field(Knob::AckTimeout),
+    transport_field(Knob::RetryCount),
+    transport_field(Knob::RnrRetry),
+    transport_field(Knob::MinRnrTimer),
+    transport_field(Knob::Tos),
+    field(ENABLE, Type::Boolean, switch),
 ];
 
-/// What a rule in the settings file holds where it is silent.
+pub const TARGET: &[Field] = &[
+    field(MODULE, Type::String, |text| spelled(module_name(text))),
+    field(RDMA_CM_PORT, Type::Integer, |text| {
+        number(text, 0..=u16::MAX.into())
+    }),
+    field(SERVICE_GUID, Type::String, guid),
+    field(MAX_REQUEST_SIZE, Type::Integer, |text| {
+        count(text, limits::MAX_REQUEST_SIZE)
+    }),
+    field(SRQ_SIZE, Type::Integer, |text| {
+        count(text, limits::SRQ_SIZE)
+    }),
+    field(IB_CM_ON_ROCE, Type::Boolean, flag),
+    field(MATCH_INITIATOR_ADDRESS, Type::Boolean, flag),
+    field(MAX_CHANNELS, Type::Integer, |text| {
+        count(text, limits::MAX_CHANNELS)
+    }),
+    field(DEAD_PEER_TIMEOUT, Type::Integer, dead_peer_timeout),
+    field(LISTEN_ON, Type::List(&Type::String), listen_on),
+    field(NO_FALLBACK, Type::String, |text| Ok(text.into())),
+];
+
+/// The value of a host-wide setting in a module that has just been loaded.
+pub fn host_default(name: &str) -> String {
+    match name {
+        TIMEOUT => Timers::KERNEL.timeout.to_string(),
+        RETRIES => Timers::KERNEL.retries.to_string(),
+        PACING => Pacing::Off.to_string(),
+        BACKLOG => limits::DEFAULT_BACKLOG.to_string(),
+        DISCONNECT_RATE => limits::DEFAULT_DISCONNECT_RATE.to_string(),
+        DISCONNECT_TIMEOUT => limits::DEFAULT_DISCONNECT_TIMEOUT_MS.to_string(),
+        RECORD => "0".into(),
+        _ => INHERIT.into(),
+    }
+}
+
+/// The value of a key that a rule in the settings file leaves out.
 pub fn rule_default(name: &str) -> &'static str {
     match name {
         DEVICE | PORT | DESTINATION => ANY,
@@ -113,31 +166,12 @@ pub fn rule_default(name: &str) -> &'static str {
     }
 }
 
-/// Whether a rule's field takes several values, with commas between them.
-pub fn is_list(name: &str) -> bool {
-    matches!(name, PORT | DESTINATION | LISTEN_ON)
-}
-
-pub const TARGET: &[Field] = &[
-    field(MODULE, |text| spelled(module_name(text))),
-    field(RDMA_CM_PORT, |text| number(text, 0..=65535)),
-    field(SERVICE_GUID, guid),
-    field(MAX_REQUEST_SIZE, |text| count(text, 996..=i32::MAX as u64)),
-    field(SRQ_SIZE, |text| count(text, 4..=65535)),
-    field(IB_CM_ON_ROCE, flag),
-    field(MATCH_INITIATOR_ADDRESS, flag),
-    field(MAX_CHANNELS, |text| count(text, 1..=1 << 20)),
-    field(DEAD_PEER_TIMEOUT, |text| or_word(text, DEFAULT, seconds)),
-    field(LISTEN_ON, |text| or_word(text, DEFAULT, interfaces)),
-    field(NO_FALLBACK, |text| Ok(text.into())),
-];
-
 fn spelled(result: Result<impl Display, impl Display>) -> Checked {
     result.map(|v| v.to_string()).map_err(|e| e.to_string())
 }
 
-fn number(text: &str, range: RangeInclusive<u64>) -> Checked {
-    spelled(parse::number(text.as_bytes(), range))
+fn number(text: &str, range: RangeInclusive<u32>) -> Checked {
+    spelled(parse::narrow(text.as_bytes(), range))
 }
 
 pub fn or_word(text: &str, word: &str, check: impl Fn(&str) -> Checked) -> Checked {
@@ -167,10 +201,9 @@ pub fn retries(text: &str) -> Checked {
     spelled(Retries::parse(text.as_bytes()))
 }
 
-fn interfaces(text: &str) -> Checked {
-    or_word(text, ANY, |text| {
-        spelled(Interface::parse_list(text.as_bytes()))
-    })
+fn listen_on(text: &str) -> Checked {
+    let interfaces = |text: &str| spelled(Interface::parse_list(text.as_bytes()));
+    or_word(text, DEFAULT, |text| or_word(text, ANY, interfaces))
 }
 
 pub fn pacing(text: &str) -> Checked {
@@ -205,20 +238,12 @@ pub fn duration_option(knob: Knob, option: &str, text: &str) -> Checked {
     })
 }
 
-fn ack_timeout(text: &str) -> Checked {
-    code_or_duration(Knob::AckTimeout, text)
-}
-
 pub fn retry_count(text: &str) -> Checked {
     code(Knob::RetryCount, text)
 }
 
 pub fn rnr_retry(text: &str) -> Checked {
     code(Knob::RnrRetry, text)
-}
-
-fn min_rnr_timer(text: &str) -> Checked {
-    code_or_duration(Knob::MinRnrTimer, text)
 }
 
 pub fn tos(text: &str) -> Checked {
@@ -231,15 +256,15 @@ pub fn dscp(text: &str) -> Checked {
 }
 
 pub fn backlog(text: &str) -> Checked {
-    number(text, 1..=65535)
+    number(text, limits::BACKLOG)
 }
 
 pub fn disconnect_rate(text: &str) -> Checked {
-    number(text, 0..=1_000_000)
+    number(text, limits::DISCONNECT_RATE)
 }
 
 /// Counts a duration in `unit`s, rounding up. A bare number is that count already.
-fn in_units(text: &str, unit: Duration, range: RangeInclusive<u64>) -> Checked {
+fn in_units(text: &str, unit: Duration, range: RangeInclusive<u32>) -> Checked {
     if units::is_bare(text) {
         return number(text, range);
     }
@@ -248,7 +273,11 @@ fn in_units(text: &str, unit: Duration, range: RangeInclusive<u64>) -> Checked {
 }
 
 fn disconnect_timeout(text: &str) -> Checked {
-    let checked = in_units(text, Duration::from_millis(1), 1..=3_600_000);
+    let checked = in_units(
+        text,
+        Duration::from_millis(1),
+        limits::DISCONNECT_TIMEOUT_MS,
+    );
     checked.map_err(|error| format!("{error} (in milliseconds)"))
 }
 
@@ -256,9 +285,11 @@ pub fn disconnect_timeout_option(text: &str) -> Checked {
     units::duration(text).and_then(|_| disconnect_timeout(text))
 }
 
-fn seconds(text: &str) -> Checked {
-    let checked = in_units(text, Duration::from_secs(1), 4..=86400);
-    checked.map_err(|error| format!("{error} (in seconds)"))
+fn dead_peer_timeout(text: &str) -> Checked {
+    or_word(text, DEFAULT, |text| {
+        let checked = in_units(text, Duration::from_secs(1), limits::DEAD_PEER_TIMEOUT_S);
+        checked.map_err(|error| format!("{error} (in seconds)"))
+    })
 }
 
 pub fn device(text: &str) -> Checked {
@@ -298,7 +329,7 @@ fn flag(text: &str) -> Checked {
 }
 
 /// A module parameter that is a number.
-fn count(text: &str, range: RangeInclusive<u64>) -> Checked {
+fn count(text: &str, range: RangeInclusive<u32>) -> Checked {
     or_word(text, DEFAULT, |text| number(text, range.clone()))
 }
 
@@ -324,6 +355,10 @@ pub fn guid(text: &str) -> Checked {
 pub fn rule_name(name: &str) -> Checked {
     if matches!(name, "" | "." | "..") || name.len() > 255 || name.contains(['/', '\0']) {
         return Err("a rule's name is a file name of 1..255 bytes, without a slash".into());
+    }
+    // The decoder leaves this for bytes that are not UTF-8, which are harmless only in comments.
+    if name.contains(char::REPLACEMENT_CHARACTER) {
+        return Err("this is not UTF-8; save it as UTF-8".into());
     }
     Ok(name.into())
 }

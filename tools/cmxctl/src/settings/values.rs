@@ -5,8 +5,8 @@
 use crate::error::Result;
 use std::collections::BTreeMap;
 
-/// The most rules that the kernel holds.
-pub const MAX_RULES: usize = 1024;
+/// The version of the settings file.
+pub const VERSION: u64 = 1;
 
 /// A checked value, in the form in which the kernel reads it back.
 #[derive(Clone, Debug)]

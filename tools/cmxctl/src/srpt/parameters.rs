@@ -7,32 +7,36 @@ use crate::{
     kmod,
     settings::{
         field::{self, DEFAULT, IB_SRPT, SRPT_RS},
-        Values,
+        limits, Values,
     },
     sysfs::{self, Sysfs},
 };
 use logic::kstrto;
-use std::path::PathBuf;
+use std::{fmt::Display, path::PathBuf};
 
 pub struct Parameter {
     /// Its key in the settings file.
     pub key: &'static str,
     /// Its value if none is given, unless that depends on the host.
-    default: Option<&'static str>,
+    default: Option<&'static dyn Display>,
     /// Whether it can be changed while the module is loaded.
     pub writable: bool,
     /// Whether `ib_srpt` has it too.
     shared: bool,
 }
 
-const fn shared(key: &'static str, default: Option<&'static str>) -> Parameter {
+const fn shared(key: &'static str, default: Option<&'static dyn Display>) -> Parameter {
     Parameter {
         shared: true,
         ..ours(key, default, false)
     }
 }
 
-const fn ours(key: &'static str, default: Option<&'static str>, writable: bool) -> Parameter {
+const fn ours(
+    key: &'static str,
+    default: Option<&'static dyn Display>,
+    writable: bool,
+) -> Parameter {
     Parameter {
         key,
         default,
@@ -43,13 +47,20 @@ const fn ours(key: &'static str, default: Option<&'static str>, writable: bool) 
 
 const ALL: &[Parameter] = &[
     shared(field::SERVICE_GUID, None),
-    shared(field::MAX_REQUEST_SIZE, Some("8276")),
-    shared(field::SRQ_SIZE, Some("4095")),
-    ours(field::IB_CM_ON_ROCE, Some("N"), false),
-    ours(field::MATCH_INITIATOR_ADDRESS, Some("Y"), true),
+    shared(
+        field::MAX_REQUEST_SIZE,
+        Some(&limits::DEFAULT_MAX_REQUEST_SIZE),
+    ),
+    shared(field::SRQ_SIZE, Some(&limits::DEFAULT_SRQ_SIZE)),
+    ours(field::IB_CM_ON_ROCE, Some(&'N'), false),
+    ours(field::MATCH_INITIATOR_ADDRESS, Some(&'Y'), true),
     ours(field::MAX_CHANNELS, None, true),
-    ours(field::DEAD_PEER_TIMEOUT, Some("90"), true),
-    ours(field::LISTEN_ON, Some(logic::rules::ANY), true),
+    ours(
+        field::DEAD_PEER_TIMEOUT,
+        Some(&limits::DEFAULT_DEAD_PEER_TIMEOUT_S),
+        true,
+    ),
+    ours(field::LISTEN_ON, Some(&logic::rules::ANY), true),
 ];
 
 /// Returns the parameters that `module` has.
@@ -73,7 +84,7 @@ impl Parameter {
     pub fn default(&self, sysfs: &Sysfs, module: &str) -> Option<String> {
         let name = format!("default_{}", self.name());
         let shown = || sysfs::read(&self.file(sysfs, module).with_file_name(name)).ok();
-        self.default.map(String::from).or_else(shown)
+        self.default.map(ToString::to_string).or_else(shown)
     }
 }
 
@@ -82,7 +93,7 @@ pub fn read(sysfs: &Sysfs, module: &str) -> Result<Values> {
     let mut values = Values::new();
     for parameter in of(module) {
         let file = parameter.file(sysfs, module);
-        // The module that is loaded may be older than this program.
+        // After an upgrade the old srpt_rs still serves, and `target switch` is how to unload it.
         if file.exists() {
             values.insert(parameter.key, sysfs::read(&file)?.into());
         }

@@ -74,7 +74,16 @@ pub const RULES: &str = "kernel/config/rdma_cmx_rules";
 pub const STATISTICS: &str = "module/rdma_cmx/statistics";
 pub const RING: &str = "kernel/tracing/instances/rdma_cmx";
 
-/// The files of version 0.1.0. Tests add those of the newer settings that they need.
+/// The transport settings, which the host and each rule have.
+const TRANSPORT: [&str; 5] = [
+    "ack_timeout=inherit",
+    "retry_count=inherit",
+    "rnr_retry=inherit",
+    "min_rnr_timer=inherit",
+    "tos=inherit",
+];
+
+/// A host that has just loaded `rdma_cmx`.
 pub fn host(name: &str) -> PathBuf {
     let root = tree(name, &[]);
     let knobs = [
@@ -83,9 +92,14 @@ pub fn host(name: &str) -> PathBuf {
         "listen_backlog=1024",
         "disconnect_rate=1000",
         "disconnect_timeout_ms=10000",
+        "pacing=off",
+        "record=0",
     ];
-    put(&root.join(KNOBS), &knobs);
-    put(&root.join(STATISTICS), &["requests_tuned=0"]);
+    put(&root.join(KNOBS), &[&knobs[..], &TRANSPORT].concat());
+    put(
+        &root.join(STATISTICS),
+        &["requests_tuned=0", "connects=", "accepts="],
+    );
     root
 }
 
@@ -97,11 +111,14 @@ pub fn rule(root: &Path, name: &str, files: &[&str]) {
         "destination=any",
         "cm_response_timeout=inherit",
         "max_cm_retries=inherit",
+        "pacing=inherit",
+        "adapter=any",
         "enable=1",
         "pending=0",
         "hits=1",
     ];
-    put(&root.join(RULES).join(name), &[&defaults, files].concat());
+    let files = [&defaults[..], &TRANSPORT, files].concat();
+    put(&root.join(RULES).join(name), &files);
 }
 
 /// Switches the record on, with `made` entries of which the ring has `lines`.

@@ -2,7 +2,7 @@
 
 //! What a check looks at, and what it reports.
 
-use crate::{settings::file::Parts, store, sysfs::Sysfs};
+use crate::{settings::reader::Parts, store, sysfs::Sysfs};
 use std::path::PathBuf;
 
 pub struct Host<'a> {

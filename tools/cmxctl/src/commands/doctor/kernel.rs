@@ -23,7 +23,7 @@ pub fn module(host: &Host<'_>) -> Result<Vec<Finding>> {
             "rdma_cmx is not loaded, so no setting is in force.",
             format!("Run `{command}`."),
         )
-    } else if host.sysfs.require_settings().is_err() {
+    } else if !host.sysfs.knobs().exists() {
         Problem.that(
             "configfs is not mounted, so the settings cannot be reached.",
             format!(
@@ -32,7 +32,7 @@ pub fn module(host: &Host<'_>) -> Result<Vec<Finding>> {
             ),
         )
     } else {
-        return Ok(Vec::new());
+        return host.sysfs.require_settings().map(|()| Vec::new());
     };
     Ok(vec![finding])
 }

@@ -27,7 +27,7 @@ fn rule(sysfs: &Sysfs, dir: &Path, name: &str) -> Result<Option<Finding>> {
         return Ok(None);
     }
     let device = text(field::DEVICE);
-    let adapters = cm::adapters(sysfs, name, device)?;
+    let adapters = cm::adapters(sysfs, name)?;
     let is_iwarp = |name: &String| adapter::is_iwarp(sysfs, name);
     let only_iwarp = device != ANY && !adapters.is_empty() && adapters.iter().all(is_iwarp);
 

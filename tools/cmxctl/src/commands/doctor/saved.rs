@@ -17,15 +17,6 @@ use crate::{
     sysfs::Sysfs,
 };
 
-/// What a freshly loaded module has, where that is not a field's neutral value.
-const AT_LOAD: [(&str, &str); 5] = [
-    (field::TIMEOUT, "20"),
-    (field::RETRIES, "15"),
-    (field::BACKLOG, "1024"),
-    (field::DISCONNECT_RATE, "1000"),
-    (field::DISCONNECT_TIMEOUT, "10000"),
-];
-
 const UNIT: &str = "etc/systemd/system/sysinit.target.wants/rdma-cmx.service";
 
 /// The message names no more differences than this.
@@ -94,14 +85,10 @@ fn cm_differences(sysfs: &Sysfs, saved: &Cm) -> Result<Vec<String>> {
         return Ok(Vec::new());
     };
     let mut found = Vec::new();
-    for &Field { name, neutral, .. } in field::HOST {
-        let at_load = AT_LOAD.iter().find(|(key, _)| *key == name);
-        let then = text(&saved.host, name).or(at_load.map(|&(_, text)| text));
-        found.extend(difference(
-            name,
-            text(&current.host, name),
-            then.or(neutral),
-        ));
+    for &Field { name, .. } in field::HOST {
+        let default = field::host_default(name);
+        let then = text(&saved.host, name).unwrap_or(&default);
+        found.extend(difference(name, text(&current.host, name), Some(then)));
     }
     for (rule, now) in &current.rules {
         let Some(then) = saved.rules.get(rule) else {

@@ -48,7 +48,7 @@ impl Samples {
         family.insert(labels.collect(), value);
     }
 
-    /// Adds those of `files` that the loaded module has.
+    /// Adds those of `files` that exist. A module that is not loaded has none.
     pub fn add_files(&mut self, dir: &Path, files: &[File]) -> Result {
         for &(file, value, name) in files.iter().filter(|(file, ..)| dir.join(file).exists()) {
             self.add(name, &[], value(sysfs::number(&dir.join(file))?));

@@ -9,7 +9,7 @@ use crate::{
     output::{printable, Output},
     settings::{
         field::{self, IB_SRPT, SRPT_RS},
-        file, Settings, Values,
+        writer, Settings, Values,
     },
     srpt::{access, fallback::Fallback, lio, module, parameters, ports, saveconfig},
     store::{self, Staged},
@@ -105,7 +105,7 @@ impl Switch {
             ..saved
         };
         // Written first, so that a full disk stops the switch and not the record of it.
-        let staged = Staged::new(&self.file, &file::format(&settings))?;
+        let staged = Staged::new(&self.file, &writer::format(&settings))?;
         Fallback::end(sysfs, || match old {
             Some(old) if old != new => module::replace(sysfs, old, new, &settings.target),
             _ => module::restore(sysfs, new, &settings.target),

@@ -138,7 +138,7 @@ pub fn rule_effect(sysfs: &Sysfs, name: &str) -> Result<String> {
     let rule = cm::read(&sysfs.rules().join(name), field::RULE)?;
     let mut text = effect(policy::of(&[&rule, &host])?);
     let device = &rule[field::DEVICE].text;
-    if cm::is_absent(sysfs, device, &cm::adapters(sysfs, name, device)?) {
+    if cm::is_absent(sysfs, device, &cm::adapters(sysfs, name)?) {
         text += &format!(
             "No adapter or netdev is called {}, so the rule matches nothing until one is.\n",
             printable(device)
@@ -189,7 +189,7 @@ pub fn rules(sysfs: &Sysfs, names: &[String]) -> Result<Part> {
         let text = |name| values[name].text.as_str();
         let (enabled, pending) = (text(field::ENABLE) == "1", cm::is_pending(&dir)?);
         let hits = sysfs::read(&dir.join("hits"))?;
-        let adapters = cm::adapters(sysfs, name, text(field::DEVICE))?;
+        let adapters = cm::adapters(sysfs, name)?;
         let state = match (enabled, pending) {
             (false, _) => "disabled",
             (true, false) => "enabled",

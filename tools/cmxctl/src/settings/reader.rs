@@ -1,24 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The settings file: versioned TOML that people may edit.
+//! Reads the settings file: versioned TOML that people may edit.
+//!
+//! It walks the parsed document, as serde would neither ignore the case of keys nor keep the line
+//! of each value for when the kernel refuses it.
 
 use super::{
-    field::{self, Field},
-    transport,
-    values::{Cm, Settings, Value, Values, MAX_RULES},
+    field::{self, Field, Type},
+    limits::MAX_RULES,
+    values::{Cm, Settings, Value, Values, VERSION},
+    writer::key,
 };
-use crate::{
-    error::{Error, Kind, Result},
-    units,
-};
-use logic::{rules::INHERIT, timers::Timeout, transport::Knob};
+use crate::error::{Error, Kind, Result};
 use std::collections::BTreeMap;
 use toml::{
     de::{DeString, DeTable, DeValue},
     Spanned,
 };
-
-const VERSION: u64 = 1;
 
 /// The two parts of a file. A fault in one leaves the other usable.
 pub struct Parts {
@@ -47,9 +45,7 @@ impl Parts {
 
 /// Reads and checks a file. `name` is for messages.
 pub fn parse(name: &str, bytes: &[u8]) -> Parts {
-    let (text, ..) = encoding_rs::UTF_8.decode(bytes);
-    let text = text.replace("\r\n", "\n").replace('\r', "\n");
-    let text: String = text.split_inclusive('\n').map(plain_spaces).collect();
+    let text = normalize(&encoding_rs::UTF_8.decode(bytes).0);
     let (cm, target) = match DeTable::parse(&text) {
         Ok(_) => (text.clone(), text),
         Err(_) => split(&text),
@@ -80,10 +76,15 @@ fn split(text: &str) -> (String, String) {
     (cm, target)
 }
 
-/// Text from a web page has no-break spaces. From the first quote on they may be part of a name.
-fn plain_spaces(line: &str) -> String {
-    let (bare, rest) = line.split_at(line.find(['"', '\'']).unwrap_or(line.len()));
-    bare.replace('\u{a0}', " ") + rest
+/// Replaces the line ends and the pasted no-break spaces that TOML does not allow.
+fn normalize(text: &str) -> String {
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    let lines = text.split_inclusive('\n').map(|line| {
+        // From the first quote on, a no-break space may be part of a name.
+        let (bare, rest) = line.split_at(line.find(['"', '\'']).unwrap_or(line.len()));
+        bare.replace('\u{a0}', " ") + rest
+    });
+    lines.collect()
 }
 
 fn line_at(text: &[u8], offset: usize) -> usize {
@@ -141,7 +142,6 @@ impl Source<'_> {
                 "host" => cm.host = self.values("host", item, field::HOST)?,
                 "rules" => {
                     for (key, item) in self.table("rules", item)? {
-                        self.check_decoded(key, key.get_ref())?;
                         let name = field::rule_name(key.get_ref());
                         let name = name.map_err(|error| self.fault(key, error))?;
                         let rule = self.rule(&name, item)?;
@@ -170,14 +170,6 @@ impl Source<'_> {
             }
         }
         Ok(entries)
-    }
-
-    /// Bytes that could not be decoded do no harm in a comment, but would in a name.
-    fn check_decoded<T>(&self, at: &Spanned<T>, text: &str) -> Result {
-        if text.contains(char::REPLACEMENT_CHARACTER) {
-            return Err(self.fault(at, "this is not UTF-8; save it as UTF-8".into()));
-        }
-        Ok(())
     }
 
     fn syntax(&self, error: &toml::de::Error) -> Error {
@@ -235,10 +227,12 @@ impl Source<'_> {
                 let message = format!("unknown key {name:?} in [{table}]; expected one of {known}");
                 return Err(self.fault(key, message));
             };
-            let list = || self.list(item).filter(|_| field::is_list(&name));
+            let list = || {
+                self.list(item)
+                    .filter(|_| matches!(field.ty, Type::List(_)))
+            };
             let given = self.scalar(item).or_else(list);
             let given = given.ok_or_else(|| self.fault(key, format!("{name} takes one value")))?;
-            self.check_decoded(key, &given)?;
             let text = (field.check)(&given)
                 .map_err(|error| self.fault(key, format!("{name} = {given}: {error}")))?;
             let origin = Some(self.place(key.span().start));
@@ -257,67 +251,4 @@ impl Source<'_> {
         }
         Ok(values)
     }
-}
-
-/// JSON's strings are TOML's, except that TOML also escapes DEL.
-fn quote(text: &str) -> String {
-    (serde_json::Value::from(text).to_string()).replace('\x7f', "\\u007f")
-}
-
-fn key(name: &str) -> String {
-    let bare = |b: u8| b.is_ascii_alphanumeric() || b == b'_' || b == b'-';
-    if name.bytes().all(bare) {
-        name.into()
-    } else {
-        quote(name)
-    }
-}
-
-fn literal(name: &str, text: &str) -> String {
-    let coded = [Knob::AckTimeout, Knob::MinRnrTimer, Knob::Tos];
-    if let (Some(&knob), Ok(code)) = (coded.iter().find(|k| k.name() == name), text.parse()) {
-        return format!("{code} # {}", transport::meaning(knob, code));
-    }
-    match (name, Timeout::parse(text.as_bytes())) {
-        (field::ENABLE | field::RECORD, _) => (text == "1").to_string(),
-        (field::TIMEOUT, Ok(code)) => format!("{code} # {}", units::human_ms(code.millis())),
-        (field::DEVICE | field::NO_FALLBACK, _) => quote(text),
-        _ if field::is_list(name) && text.contains(',') => {
-            let items: Vec<_> = text.split(',').map(|item| literal(name, item)).collect();
-            format!("[{}]", items.join(", "))
-        }
-        _ if text == "Y" || text == "N" => (text == "Y").to_string(),
-        _ if text.parse::<u32>().is_ok() => text.into(),
-        _ => quote(text),
-    }
-}
-
-fn section<'a>(
-    title: &str,
-    fields: impl IntoIterator<Item = &'a Field>,
-    values: &Values,
-) -> String {
-    let mut section = format!("\n[{title}]\n");
-    for &Field { name, .. } in fields {
-        if let Some(Value { text, .. }) = values.get(name) {
-            section += &format!("{name} = {}\n", literal(name, text));
-        }
-    }
-    section
-}
-
-/// Prints what [`parse`] reads.
-pub fn format(settings: &Settings) -> String {
-    let mut text = format!("# Settings of rdma_cmx, for `cmxctl restore`.\nversion = {VERSION}\n");
-    text += &section("host", field::HOST, &settings.cm.host);
-    for (name, rule) in &settings.cm.rules {
-        // Most rules set few of the newer fields, and a key that is left out inherits.
-        let inherits = |name| rule.get(name).is_some_and(|value| value.text == INHERIT);
-        let fields = (field::RULE.iter()).filter(|f| f.neutral.is_none() || !inherits(f.name));
-        text += &section(&format!("rules.{}", key(name)), fields, rule);
-    }
-    if !settings.target.is_empty() {
-        text += &section("target", field::TARGET, &settings.target);
-    }
-    text
 }
