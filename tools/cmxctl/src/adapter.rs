@@ -11,11 +11,11 @@ pub fn label(path: &Path) -> Option<String> {
 }
 
 pub fn ports(sysfs: &Sysfs, adapter: &str) -> Vec<String> {
-    sysfs::list(&sysfs.class("infiniband").join(adapter).join("ports")).unwrap_or_default()
+    sysfs::list(&sysfs.adapters().join(adapter).join("ports")).unwrap_or_default()
 }
 
 pub fn is_iwarp(sysfs: &Sysfs, adapter: &str) -> bool {
-    label(&sysfs.class("infiniband").join(adapter).join("node_type")).as_deref() == Some("RNIC")
+    label(&sysfs.adapters().join(adapter).join("node_type")).as_deref() == Some("RNIC")
 }
 
 /// Returns InfiniBand, RoCE or iWARP.
@@ -23,12 +23,12 @@ pub fn transport(sysfs: &Sysfs, adapter: &str, port: &str) -> Option<String> {
     if is_iwarp(sysfs, adapter) {
         return Some("iWARP".into());
     }
-    let dir = sysfs.class("infiniband").join(adapter).join("ports");
+    let dir = sysfs.adapters().join(adapter).join("ports");
     optional(&dir.join(port).join("link_layer")).map(|layer| layer.replace("Ethernet", "RoCE"))
 }
 
 pub fn netdev(sysfs: &Sysfs, adapter: &str, port: &str) -> Option<String> {
-    let dir = sysfs.class("infiniband").join(adapter);
+    let dir = sysfs.adapters().join(adapter);
     // InfiniBand ports have no netdev in their GID table, but IPoIB shares their PCI device.
     let ipoib = || {
         let index = port.parse::<u32>().ok()?.checked_sub(1)?.to_string();

@@ -9,3 +9,4 @@ pub mod module;
 pub mod parameters;
 pub mod ports;
 pub mod saveconfig;
+pub mod saved;

@@ -4,7 +4,10 @@
 
 use crate::{
     error::{Error, Kind, Result},
-    settings::reader::{self, Parts},
+    settings::{
+        reader::{self, Parts},
+        Values,
+    },
 };
 use atomic_write_file::AtomicWriteFile;
 use std::{
@@ -46,6 +49,19 @@ pub fn previous(path: &Path) -> Parts {
     })
 }
 
+/// Reads the `[target]` table of the default file, which is what applies at boot.
+pub fn saved_target() -> Result<Values> {
+    previous(Path::new(DEFAULT_FILE)).target
+}
+
+/// Opens a file that replaces `path` in one step when it is committed.
+pub fn open_replacement(path: &Path) -> io::Result<AtomicWriteFile> {
+    if path.exists() && !path.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    AtomicWriteFile::open(path)
+}
+
 /// A new file, and a copy of the one that it replaces. Both are on disk, but not yet in place.
 pub struct Staged {
     path: PathBuf,
@@ -71,11 +87,8 @@ fn stage(path: &Path, text: &str) -> io::Result<Vec<AtomicWriteFile>> {
     if let Some(parent) = path.parent() {
         fs::create_dir_all(parent)?;
     }
-    let mut files = Vec::new();
+    let (mut new, mut files) = (open_replacement(&path)?, Vec::new());
     if path.exists() {
-        if !path.is_file() {
-            return Err(io::Error::other("it is not a regular file"));
-        }
         let mut name = path.clone().into_os_string();
         name.push(".old");
         let mut old = AtomicWriteFile::open(name)?;
@@ -83,7 +96,6 @@ fn stage(path: &Path, text: &str) -> io::Result<Vec<AtomicWriteFile>> {
         old.write_all(&fs::read(&path)?)?;
         files.push(old);
     }
-    let mut new = AtomicWriteFile::open(&path)?;
     new.write_all(text.as_bytes())?;
     files.push(new);
     // Some file systems report a full disk only now.

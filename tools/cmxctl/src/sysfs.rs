@@ -5,7 +5,7 @@
 use crate::{
     error::{Error, Kind, Result},
     output::scalar,
-    settings::field::{self, IB_SRPT, SRPT_RS},
+    settings::field,
 };
 use nix::errno::Errno;
 use serde_json::{Map, Value};
@@ -26,6 +26,11 @@ impl Sysfs {
 
     pub fn class(&self, name: &str) -> PathBuf {
         self.root.join("class").join(name)
+    }
+
+    /// The directory of the RDMA adapters.
+    pub fn adapters(&self) -> PathBuf {
+        self.class("infiniband")
     }
 
     pub fn module(&self, name: &str) -> PathBuf {
@@ -65,10 +70,15 @@ impl Sysfs {
         self.lio().join("srpt")
     }
 
+    /// The file that holds the SRP target's RDMA CM port.
+    pub fn rdma_cm_port(&self) -> PathBuf {
+        self.fabric().join("discovery_auth/rdma_cm_port")
+    }
+
     /// Returns the SRP target module that is loaded.
     pub fn target_module(&self) -> Option<&'static str> {
         let loaded = |name: &&str| self.module(name).exists();
-        [SRPT_RS, IB_SRPT].into_iter().find(loaded)
+        field::TARGET_MODULES.into_iter().find(loaded)
     }
 
     pub fn require_module(&self, name: &str) -> Result {

@@ -6,6 +6,9 @@ use jiff::fmt::friendly::SpanParser;
 use logic::timers::Timeout;
 use std::time::Duration;
 
+/// The kernel treats every timeout code up to this one as 1 ms.
+pub const SHORTEST_TIMEOUT: u8 = 8;
+
 /// Returns whether `text` is a number without a unit.
 pub fn is_bare(text: &str) -> bool {
     let text = text.trim().to_ascii_lowercase();
@@ -34,14 +37,18 @@ pub fn timeout_code(text: &str) -> Result<Timeout, String> {
     Timeout::parse(text.as_bytes()).map_err(|error| error.to_string())
 }
 
-/// Parses the value of `option`, whose twin `option-code` takes a code.
+/// Adds to the `error` of a duration `option` that its value would be valid for `option-code`.
+pub fn suggest_code(error: &str, option: &str, code: u8, meaning: &str) -> String {
+    format!("{error}, or {option}-code {code}, which means {meaning}")
+}
+
+/// Parses the value of `option`, which takes a duration while `option-code` takes a code.
 pub fn timeout_option(option: &str, text: &str) -> Result<Timeout, String> {
     timeout(text).map_err(|error| match timeout_code(text) {
-        Ok(code) => {
-            let means = human_ms(code.millis());
-            format!("{error}, or {option}-code {code}, which means {means}")
+        Ok(code) => suggest_code(&error, option, code.get(), &human_ms(code.millis())),
+        Err(_) if is_bare(text) => {
+            format!("{error}, or a code 0..{} after {option}-code", Timeout::MAX)
         }
-        Err(_) if is_bare(text) => format!("{error}, or a code 0..31 after {option}-code"),
         Err(_) => error,
     })
 }
@@ -49,11 +56,15 @@ pub fn timeout_option(option: &str, text: &str) -> Result<Timeout, String> {
 /// Parses a duration, and rounds it up to the next code.
 pub fn timeout(text: &str) -> Result<Timeout, String> {
     let wanted = duration(text)?;
-    // The kernel treats every code up to 8 as 1 ms.
-    (8..=Timeout::MAX)
-        .filter_map(Timeout::new)
-        .find(|timeout| Duration::from_millis(timeout.millis().into()) >= wanted)
-        .ok_or_else(|| "the longest timeout that the wire holds is 8388s (code 31)".into())
+    let timeouts = || (SHORTEST_TIMEOUT..=Timeout::MAX).filter_map(Timeout::new);
+    let suffices = |timeout: &Timeout| Duration::from_millis(timeout.millis().into()) >= wanted;
+    timeouts().find(suffices).ok_or_else(|| {
+        let seconds = timeouts().max().map_or(0, Timeout::millis) / 1000;
+        format!(
+            "the longest timeout that the wire holds is {seconds}s (code {})",
+            Timeout::MAX
+        )
+    })
 }
 
 /// Prints a duration to three or four digits.

@@ -27,7 +27,7 @@ pub struct Devices {
 
 impl Devices {
     pub fn run(self, sysfs: &Sysfs, output: Output) -> Result {
-        let names = sysfs::list(&sysfs.class("infiniband"))?;
+        let names = sysfs::list(&sysfs.adapters())?;
         let all = names.iter().map(|name| describe(sysfs, name));
         let mut devices = all.collect::<Result<Vec<_>>>()?;
         if let Some(name) = self.name {
@@ -70,7 +70,7 @@ fn limits(sysfs: &Sysfs, name: &str) -> Result<Map<String, Value>> {
 
 /// Describes the adapter called `name`.
 pub fn describe(sysfs: &Sysfs, name: &str) -> Result<Value> {
-    let dir = sysfs.class("infiniband").join(name);
+    let dir = sysfs.adapters().join(name);
     let mut limits = limits(sysfs, name)?;
     let mtus = limits.remove("active_mtu").map(|mtus| cell(&mtus));
     let mut mtus = mtus.iter().flat_map(|mtus| mtus.split(' '));

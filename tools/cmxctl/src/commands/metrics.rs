@@ -9,9 +9,9 @@ mod target;
 use crate::{
     error::{Error, Kind, Result},
     output::{self, Output},
+    store,
     sysfs::Sysfs,
 };
-use atomic_write_file::AtomicWriteFile;
 use std::{
     io::{self, Write},
     path::{Path, PathBuf},
@@ -50,10 +50,7 @@ impl Metrics {
 }
 
 fn replace(path: &Path, text: &str) -> io::Result<()> {
-    if path.exists() && !path.is_file() {
-        return Err(io::Error::other("it is not a regular file"));
-    }
-    let mut file = AtomicWriteFile::open(path)?;
+    let mut file = store::open_replacement(path)?;
     file.write_all(text.as_bytes())?;
     file.commit()
 }

@@ -161,7 +161,7 @@ impl Plan {
         let sender = |timers: Timers, pacing, pacer| Sender {
             limits: Limits {
                 wait_ms: timers.wait_on_path_ms(lifetime),
-                tries: u32::from(timers.retries.get()) + 1,
+                tries: timers.tries(),
             },
             pacing,
             pacer,

@@ -71,13 +71,17 @@ pub struct Edit {
     tuning: Tuning<true>,
 }
 
+fn no_such_rule(name: &str) -> String {
+    format!("there is no rule {name:?}; see `cmxctl rule list`")
+}
+
 impl Name {
     fn existing(&self, sysfs: &Sysfs) -> Result<&str> {
         let name = &self.name;
         if sysfs.rules().join(name).exists() {
             return Ok(name);
         }
-        Err(Kind::Missing.because(format!("there is no rule {name:?}; see `cmxctl rule list`")))
+        Err(Kind::Missing.because(no_such_rule(name)))
     }
 
     fn switch(&self, sysfs: &Sysfs, enable: &str) -> Result {
@@ -117,8 +121,9 @@ impl Edit {
             (false, true) => Err(Kind::Invalid
                 .because("--match-all cannot go with a device, a port or a destination")),
             (true, false) if !exists => Err(Kind::Missing.because(format!(
-                "there is no rule {name:?}; see `cmxctl rule list`. To create it, give --device, \
-                 --port or --destination, or --match-all for every connection of the host"
+                "{}. To create it, give --device, --port or --destination, or --match-all for \
+                 every connection of the host",
+                no_such_rule(&name)
             ))),
             (true, false) if !matched_all => Err(Kind::Invalid.because(format!(
                 "rule {name:?} would match every connection of the host; if that is meant, \

@@ -7,12 +7,8 @@ use crate::{
     error::{Error, Kind, Result},
     lock,
     output::{self, Output},
-    settings::{
-        field::{self, SRPT_RS},
-        reader::Parts,
-        writer, Settings, Values,
-    },
-    srpt::{access, fallback::Fallback, lio, module},
+    settings::{reader::Parts, writer, Settings},
+    srpt::saved,
     store::{self, Staged},
     sysfs::Sysfs,
 };
@@ -64,7 +60,7 @@ impl Save {
         remarks.iter().for_each(|remark| output.remark(remark));
         let settings = Settings {
             cm,
-            target: target(sysfs, old.target.map_err(kept))?,
+            target: saved::to_save(sysfs, old.target.map_err(kept))?,
         };
         let text = writer::format(&settings);
 
@@ -79,33 +75,6 @@ impl Save {
         }
         report(output, "Saved", path, &settings)
     }
-}
-
-/// Returns the target's settings, with those of the `old` file where the host cannot tell.
-pub fn target(sysfs: &Sysfs, old: Result<Values>) -> Result<Values> {
-    let fallback = Fallback::current(sysfs);
-    let Some(loaded) = sysfs.target_module() else {
-        return old;
-    };
-    let (mut values, targets) = (old.unwrap_or_default(), lio::read(sysfs)?);
-    let is_closed = Fallback::left_closed() && (fallback.is_some() || targets.is_empty());
-    match fallback {
-        // A stand-in is nobody's choice, and one that was left closed has nothing to tell.
-        _ if is_closed && !values.is_empty() => return Ok(values),
-        Some(Fallback { serving: true, .. }) => {
-            values.extend(module::chosen(sysfs, loaded)?);
-            values.insert(field::MODULE, SRPT_RS.into());
-        }
-        _ => values.extend(module::chosen(sysfs, loaded)?),
-    }
-    if module::named(&values) != Some(SRPT_RS) {
-        values.remove(field::NO_FALLBACK);
-    } else if !targets.is_empty() {
-        values.remove(field::NO_FALLBACK);
-        let why = access::widening(&targets, &values)?;
-        values.extend(why.map(|why| (field::NO_FALLBACK, why.into())));
-    }
-    Ok(values)
 }
 
 pub fn report(output: Output, verb: &str, file: &Path, settings: &Settings) -> Result {

@@ -81,8 +81,7 @@ impl<'a> Ring<'a> {
 
     fn mount(&self) -> Result {
         let root = self.sysfs.tracefs();
-        let is_mounted = root.join("instances").try_exists();
-        if is_mounted.map_err(|error| Error::io("read", &root, &error))? {
+        if sysfs::exists(&root.join("instances"))? {
             return Ok(());
         }
         if !root.exists() {
@@ -130,18 +129,14 @@ impl<'a> Ring<'a> {
 
     /// Whether the ring takes the entries that the module makes. Only root can tell.
     pub fn is_listening(&self) -> Result<bool> {
-        let exists =
-            self.dir
-                .try_exists()
-                .map_err(|error| match Error::io("read", &self.dir, &error) {
-                    error if error.kind != Kind::Permission => error,
-                    _ => Kind::Permission
-                        .because("only root can read the record; run cmxctl as root"),
-                });
-        Ok(exists?
-            && [EVENT, "tracing_on"]
-                .iter()
-                .all(|f| Self::holds_one(self.dir.join(f))))
+        let exists = sysfs::exists(&self.dir).map_err(|error| match error.kind {
+            Kind::Permission => error
+                .kind
+                .because("only root can read the record; run cmxctl as root"),
+            _ => error,
+        })?;
+        let is_set = |file| Self::holds_one(self.dir.join(file));
+        Ok(exists && is_set(EVENT) && is_set("tracing_on"))
     }
 
     /// Says why no new entry will come, if none will.

@@ -3,9 +3,10 @@
 //! The attempts of each peer, and the timers that they suggest.
 
 use super::entry::Entry;
+use crate::settings::give_up;
 use logic::{
     record::{Outcome, Side},
-    timers::{Retries, Timeout, Timers},
+    timers::Timers,
 };
 use std::{cmp::Reverse, collections::BTreeMap, net::IpAddr};
 
@@ -47,13 +48,9 @@ fn suggest(connected: &[&Entry]) -> Option<Timers> {
     let answer_us = percentile(&mut first_tries, 99).or(percentile(&mut all, 99))?;
 
     let lasts = |millis: u32, times: u64, micros: u64| u64::from(millis) * 1000 / times >= micros;
-    let with_code = |code| (MIN_RETRIES..=Retries::MAX).filter_map(move |n| Timers::new(code, n));
-    (MIN_CODE..=Timeout::MAX)
-        .flat_map(with_code)
-        .find(|timers| {
-            lasts(timers.timeout.millis(), 4, answer_us)
-                && lasts(timers.give_up_ms(), 2, slowest_us)
-        })
+    give_up::candidates(MIN_CODE, MIN_RETRIES).find(|timers| {
+        lasts(timers.timeout.millis(), 4, answer_us) && lasts(timers.give_up_ms(), 2, slowest_us)
+    })
 }
 
 /// Those with the most failures come first. `has_timers` tells whether a device has CM timers.

@@ -82,6 +82,7 @@ pub const NO_FALLBACK: &str = "no_fallback";
 
 pub const SRPT_RS: &str = "srpt_rs";
 pub const IB_SRPT: &str = "ib_srpt";
+pub const TARGET_MODULES: [&str; 2] = [SRPT_RS, IB_SRPT];
 
 /// Leaves a module parameter to modprobe.d, or else to the module.
 pub const DEFAULT: &str = "default";
@@ -229,8 +230,7 @@ pub fn duration_option(knob: Knob, option: &str, text: &str) -> Checked {
         spelled(transport::code_for(knob, text)).map_err(|error| {
             match knob.parse(text.as_bytes()) {
                 Ok(code) => {
-                    let means = transport::meaning(knob, code);
-                    format!("{error}, or {option}-code {code}, which means {means}")
+                    units::suggest_code(&error, option, code, &transport::meaning(knob, code))
                 }
                 Err(_) => error,
             }
@@ -264,21 +264,20 @@ pub fn disconnect_rate(text: &str) -> Checked {
 }
 
 /// Counts a duration in `unit`s, rounding up. A bare number is that count already.
-fn in_units(text: &str, unit: Duration, range: RangeInclusive<u32>) -> Checked {
-    if units::is_bare(text) {
-        return number(text, range);
-    }
-    let count = units::duration(text)?.as_nanos().div_ceil(unit.as_nanos());
-    number(&count.to_string(), range)
+fn in_units(text: &str, unit: Duration, unit_name: &str, range: RangeInclusive<u32>) -> Checked {
+    let count = match units::is_bare(text) {
+        true => Ok(text.into()),
+        false => {
+            units::duration(text).map(|time| time.as_nanos().div_ceil(unit.as_nanos()).to_string())
+        }
+    };
+    let checked = count.and_then(|count| number(&count, range));
+    checked.map_err(|error| format!("{error} (in {unit_name})"))
 }
 
 fn disconnect_timeout(text: &str) -> Checked {
-    let checked = in_units(
-        text,
-        Duration::from_millis(1),
-        limits::DISCONNECT_TIMEOUT_MS,
-    );
-    checked.map_err(|error| format!("{error} (in milliseconds)"))
+    let unit = Duration::from_millis(1);
+    in_units(text, unit, "milliseconds", limits::DISCONNECT_TIMEOUT_MS)
 }
 
 pub fn disconnect_timeout_option(text: &str) -> Checked {
@@ -287,8 +286,12 @@ pub fn disconnect_timeout_option(text: &str) -> Checked {
 
 fn dead_peer_timeout(text: &str) -> Checked {
     or_word(text, DEFAULT, |text| {
-        let checked = in_units(text, Duration::from_secs(1), limits::DEAD_PEER_TIMEOUT_S);
-        checked.map_err(|error| format!("{error} (in seconds)"))
+        in_units(
+            text,
+            Duration::from_secs(1),
+            "seconds",
+            limits::DEAD_PEER_TIMEOUT_S,
+        )
     })
 }
 
@@ -336,7 +339,7 @@ fn count(text: &str, range: RangeInclusive<u32>) -> Checked {
 /// To modprobe a dash and an underscore are the same.
 pub fn module_name(text: &str) -> Result<&'static str, String> {
     let text = text.trim().to_ascii_lowercase().replace('-', "_");
-    let known = [SRPT_RS, IB_SRPT].into_iter().find(|&name| name == text);
+    let known = TARGET_MODULES.into_iter().find(|&name| name == text);
     known.ok_or_else(|| format!("expected {SRPT_RS} or {IB_SRPT}"))
 }
 

@@ -2,16 +2,15 @@
 
 //! Picks the timers with which a connect to a silent peer fails after a given time.
 
-use crate::units::human_ms;
+use crate::units::{human_ms, SHORTEST_TIMEOUT};
 use logic::timers::{Retries, Timeout, Timers};
 use std::{cmp::Reverse, time::Duration};
 
-/// The kernel treats every code up to this one as 1 ms.
-const SHORTEST_CODE: u8 = 8;
-
-fn all() -> impl Iterator<Item = Timers> {
-    let with_code = |code| (0..=Retries::MAX).filter_map(move |count| Timers::new(code, count));
-    (SHORTEST_CODE..=Timeout::MAX).flat_map(with_code)
+/// Every pair with at least this timeout code and this many retries, the shortest timeouts first.
+pub fn candidates(min_code: u8, min_retries: u8) -> impl Iterator<Item = Timers> {
+    let with_code =
+        move |code| (min_retries..=Retries::MAX).filter_map(move |n| Timers::new(code, n));
+    (min_code..=Timeout::MAX).flat_map(with_code)
 }
 
 /// Of the timers that come close, takes those with the most tries, as one try is lost with one
@@ -19,6 +18,7 @@ fn all() -> impl Iterator<Item = Timers> {
 pub fn timers_for(wanted: Duration) -> Result<Timers, String> {
     let wanted = wanted.as_secs_f64() * 1e3;
     let ratio = |millis: u32| f64::from(millis) / wanted;
+    let all = || candidates(SHORTEST_TIMEOUT, 0);
     let times = || all().map(Timers::give_up_ms);
     let (soonest, latest) = (times().min().unwrap_or(0), times().max().unwrap_or(0));
     let rank = |timers: &Timers| {

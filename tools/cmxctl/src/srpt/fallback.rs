@@ -109,7 +109,7 @@ impl Fallback {
 
 /// Says why the chosen module does not serve, and which ACLs mean something else for that.
 pub fn warnings(sysfs: &Sysfs) -> Result<Vec<String>> {
-    let saved = store::previous(Path::new(store::DEFAULT_FILE)).target;
+    let saved = store::saved_target();
     let (saved, loaded) = (saved.unwrap_or_default(), sysfs.target_module());
     let mut warnings = match (Fallback::current(sysfs), loaded, module::named(&saved)) {
         (Some(fallback), ..) => vec![fallback.message],

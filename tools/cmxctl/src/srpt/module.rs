@@ -13,17 +13,15 @@ use crate::{
     },
     sysfs::{self, Sysfs},
 };
-use std::path::PathBuf;
-
-fn port_file(sysfs: &Sysfs) -> PathBuf {
-    sysfs.fabric().join("discovery_auth/rdma_cm_port")
-}
 
 /// Adds the module's name and its port to its `parameters`.
 fn describe(sysfs: &Sysfs, module: &str, mut parameters: Values) -> Result<Values> {
     parameters.insert(field::MODULE, module.into());
     if sysfs.fabric().exists() {
-        parameters.insert(field::RDMA_CM_PORT, sysfs::read(&port_file(sysfs))?.into());
+        parameters.insert(
+            field::RDMA_CM_PORT,
+            sysfs::read(&sysfs.rdma_cm_port())?.into(),
+        );
     }
     Ok(parameters)
 }
@@ -84,10 +82,7 @@ fn obstacle(sysfs: &Sysfs, loaded: &str, module: &str) -> Result<Option<String>>
 ///
 /// Both modules go on serving a port whose GID changes, but only while they stay loaded.
 pub fn stranded(sysfs: &Sysfs, targets: &[lio::Target]) -> Result<Vec<String>> {
-    let ports = ports::present(sysfs)?;
-    let absent = targets
-        .iter()
-        .filter(|target| !ports::include(&ports, target));
+    let absent = ports::targets_without(sysfs, targets)?.into_iter();
     let lines = absent.map(|lio::Target { name, .. }| {
         format!("the target {name} would wait for its port, since none has that GID now")
     });
@@ -170,7 +165,7 @@ fn set_port(change: &mut Change<'_>, sysfs: &Sysfs, values: &Values) -> Result {
     if !sysfs.fabric().exists() {
         port.blame(change.make_dir(sysfs.fabric()))?;
     }
-    change.write(port_file(sysfs), port)
+    change.write(sysfs.rdma_cm_port(), port)
 }
 
 /// Fails if `module` would refuse one of `targets`, for an ACL's name or for want of its port.
@@ -185,11 +180,7 @@ pub fn check_targets(sysfs: &Sysfs, module: &str, targets: &[lio::Target]) -> Re
             None => Ok(()),
         };
     }
-    let ports = ports::present(sysfs)?;
-    match targets
-        .iter()
-        .find(|target| !ports::include(&ports, target))
-    {
+    match ports::targets_without(sysfs, targets)?.first() {
         Some(lio::Target { name, .. }) => Err(Kind::Refused.because(format!(
             "ib_srpt would refuse the target {name}, since no port has that GID now"
         ))),
@@ -229,11 +220,12 @@ fn serve(sysfs: &Sysfs, module: &str, values: &Values, targets: &[lio::Target]) 
     }
     let built = lio::build(sysfs, targets);
     // Last, so that no initiator is turned away by a target that is half built.
-    built.and(port.map_or(Ok(()), |port| sysfs::write(&port_file(sysfs), &port.text)))
+    built.and(port.map_or(Ok(()), |port| {
+        sysfs::write(&sysfs.rdma_cm_port(), &port.text)
+    }))
 }
 
 /// Returns the module that `values` names, if any.
 pub fn named(values: &Values) -> Option<&'static str> {
-    let name = &values.get(field::MODULE)?.text;
-    [SRPT_RS, IB_SRPT].into_iter().find(|m| m == name)
+    field::module_name(&values.get(field::MODULE)?.text).ok()
 }

@@ -27,7 +27,7 @@ impl Port {
 }
 
 pub fn present(sysfs: &Sysfs) -> Result<Vec<Port>> {
-    let (class, mut ports) = (sysfs.class("infiniband"), Vec::new());
+    let (class, mut ports) = (sysfs.adapters(), Vec::new());
     for device in sysfs::list(&class)?.iter().map(|name| class.join(name)) {
         let adapter = field::guid(&sysfs::read(&device.join("node_guid"))?).ok();
         for number in sysfs::list(&device.join("ports"))? {
@@ -43,4 +43,10 @@ pub fn present(sysfs: &Sysfs) -> Result<Vec<Port>> {
 /// Returns whether `target` is the name of one of `ports`.
 pub fn include(ports: &[Port], target: &Target) -> bool {
     ports.iter().any(|port| port.is_named(&target.name))
+}
+
+/// Returns those of `targets` that are named after no port that is present.
+pub fn targets_without<'a>(sysfs: &Sysfs, targets: &'a [Target]) -> Result<Vec<&'a Target>> {
+    let ports = present(sysfs)?;
+    Ok(targets.iter().filter(|t| !include(&ports, t)).collect())
 }

@@ -81,7 +81,7 @@ fn port(sysfs: &Sysfs, loaded: &str) -> Result<Option<Finding>> {
     let values = module::current(sysfs, loaded)?;
     let is = |name, text| values.get(name).is_some_and(|value| value.text == text);
     let mut transports = Vec::new();
-    for name in sysfs::list(&sysfs.class("infiniband"))? {
+    for name in sysfs::list(&sysfs.adapters())? {
         let ports = adapter::ports(sysfs, &name).into_iter();
         transports.extend(ports.filter_map(|port| adapter::transport(sysfs, &name, &port)));
     }
@@ -92,7 +92,7 @@ fn port(sysfs: &Sysfs, loaded: &str) -> Result<Option<Finding>> {
         return Ok(None);
     }
     let has_other_way = has("InfiniBand") || has("RoCE") && roce_has_ib_cm;
-    let file = sysfs.fabric().join("discovery_auth/rdma_cm_port");
+    let file = sysfs.rdma_cm_port();
     Ok(Some(if has_other_way { Warning } else { Problem }.that(
         "The SRP target has no rdma_cm_port, so nobody can log in by IP address.",
         format!("Run `echo 5555 >{}`, and `cmxctl save`.", file.display()),

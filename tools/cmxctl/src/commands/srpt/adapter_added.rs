@@ -12,7 +12,6 @@ use crate::{
     sysfs::Sysfs,
 };
 use serde_json::json;
-use std::path::Path;
 
 /// Create the saved targets that ib_srpt refused while an adapter was absent; udev has this run
 ///
@@ -28,7 +27,7 @@ pub struct AdapterAdded {
 impl AdapterAdded {
     pub fn run(self, sysfs: &Sysfs, output: Output) -> Result {
         let _lock = lock::acquire()?;
-        let saved = store::previous(Path::new(store::DEFAULT_FILE)).target?;
+        let saved = store::saved_target()?;
         let serving = sysfs.target_module() == Some(IB_SRPT) && sysfs.fabric().exists();
         let mut created = Vec::new();
         if serving && !saved.is_empty() && !Fallback::left_closed() {

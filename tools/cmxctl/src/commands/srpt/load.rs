@@ -14,7 +14,6 @@ use crate::{
     store,
     sysfs::Sysfs,
 };
-use std::path::Path;
 
 /// Load the module that the settings file chooses; modprobe runs this in place of loading ib_srpt
 ///
@@ -32,7 +31,7 @@ pub struct Load {
 impl Load {
     pub fn run(self, sysfs: &Sysfs, output: Output) -> Result {
         let _lock = lock::acquire()?;
-        let fallback = match store::previous(Path::new(store::DEFAULT_FILE)).target {
+        let fallback = match store::saved_target() {
             Ok(saved) if saved.is_empty() && self.default == IB_SRPT => {
                 return Fallback::end(sysfs, || kmod::load(sysfs, IB_SRPT, &self.options));
             }

@@ -3,7 +3,6 @@
 //! `cmxctl target switch`.
 
 use crate::{
-    commands::save,
     error::{Kind, Result},
     kmod, lock,
     output::{printable, Output},
@@ -11,7 +10,7 @@ use crate::{
         field::{self, IB_SRPT, SRPT_RS},
         writer, Settings, Values,
     },
-    srpt::{access, fallback::Fallback, lio, module, parameters, ports, saveconfig},
+    srpt::{access, fallback::Fallback, lio, module, parameters, ports, saveconfig, saved},
     store::{self, Staged},
     sysfs::Sysfs,
 };
@@ -59,8 +58,8 @@ impl Switch {
         if old != Some(new) {
             kmod::find(new)?;
         }
-        let saved = store::previous(&self.file).whole()?;
-        let mut values = save::target(sysfs, Ok(saved.target))?;
+        let previous = store::previous(&self.file).whole()?;
+        let mut values = saved::to_save(sysfs, Ok(previous.target))?;
         values.insert(field::MODULE, new.into());
 
         let mut targets = lio::read(sysfs)?;
@@ -97,12 +96,12 @@ impl Switch {
             values.remove(field::NO_FALLBACK);
         }
         if new == SRPT_RS {
-            let why = access::widening(&targets, &parameters::resolve(new, &values)?)?;
-            values.extend(why.map(|why| (field::NO_FALLBACK, why.into())));
+            let parameters = parameters::resolve(new, &values)?;
+            values.extend(saved::no_fallback(&targets, &parameters)?);
         }
         let settings = Settings {
             target: values,
-            ..saved
+            ..previous
         };
         // Written first, so that a full disk stops the switch and not the record of it.
         let staged = Staged::new(&self.file, &writer::format(&settings))?;

@@ -10,6 +10,7 @@ use crate::{
         ring::{Position, Ring},
         summary::{self, Summary},
     },
+    settings::field,
     sysfs::Sysfs,
     units::{counted, human_ms, human_us},
 };
@@ -96,8 +97,8 @@ fn to_json(peer: &Summary) -> Value {
         "median_us": peer.median_us,
         "p99_us": peer.p99_us,
         "suggested": peer.suggestion.map(|timers| json!({
-            "cm_response_timeout": timers.timeout.get(),
-            "max_cm_retries": timers.retries.get(),
+            field::TIMEOUT: timers.timeout.get(),
+            field::RETRIES: timers.retries.get(),
             "give_up_ms": timers.give_up_ms(),
         })),
     })
