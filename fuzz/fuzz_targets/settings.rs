@@ -18,18 +18,18 @@ mod cmxctl {
 
 use cmxctl::{error, settings, units};
 use libfuzzer_sys::fuzz_target;
-use settings::{give_up, reader, transport, writer};
+use settings::{reader, timers, transport, writer};
 
 fuzz_target!(|bytes: &[u8]| {
     if let Ok(text) = std::str::from_utf8(bytes) {
         let _ = units::duration(text).map(units::human);
-        let _ = units::duration(text).and_then(give_up::timers_for);
+        let _ = units::duration(text).and_then(timers::timers_for);
         let _ = transport::tos_for(text);
         let _ = units::timeout(text);
     }
-    if let Ok(read) = reader::parse("input", bytes).whole() {
+    if let Ok(read) = reader::parse("input", bytes).into_settings() {
         let saved = writer::format(&read);
-        let again = reader::parse("saved", saved.as_bytes()).whole();
+        let again = reader::parse("saved", saved.as_bytes()).into_settings();
         let again = again.expect("a saved file is valid");
         assert_eq!(writer::format(&again), saved);
     }

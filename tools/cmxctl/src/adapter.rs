@@ -40,7 +40,7 @@ pub fn netdev(sysfs: &Sysfs, adapter: &str, port: &str) -> Option<String> {
 }
 
 /// Whether `name` is that of the adapter or of a port's netdev.
-pub fn goes_by(sysfs: &Sysfs, adapter: &str, name: &str) -> bool {
+pub fn has_name(sysfs: &Sysfs, adapter: &str, name: &str) -> bool {
     let is_its_netdev = |port: &String| match netdev(sysfs, adapter, port) {
         Some(netdev) => netdev == name,
         // A port that is down may show none.

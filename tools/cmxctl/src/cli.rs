@@ -67,7 +67,7 @@ pub enum Command {
     Save(save::Save),
     Restore(restore::Restore),
     #[command(subcommand)]
-    Target(srpt::Target),
+    Target(srpt::TargetCommand),
     Plan(plan::Plan),
     Load(load::Load),
     Completions(generate::Completions),

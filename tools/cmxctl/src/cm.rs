@@ -4,7 +4,6 @@
 
 use crate::{
     adapter,
-    change::Change,
     error::{Kind, Result},
     record::ring::Ring,
     settings::{
@@ -13,6 +12,7 @@ use crate::{
         Cm, Values,
     },
     sysfs::{self, Sysfs},
+    transaction::Transaction,
 };
 use logic::rules::ANY;
 use std::path::Path;
@@ -23,6 +23,7 @@ pub fn read(dir: &Path, fields: &[Field]) -> Result<Values> {
     fields.iter().map(one).collect()
 }
 
+/// Whether the rule in `dir` has edits that are not in force.
 pub fn is_pending(dir: &Path) -> Result<bool> {
     Ok(sysfs::read(&dir.join("pending"))? == "1")
 }
@@ -50,13 +51,13 @@ pub fn is_absent(sysfs: &Sysfs, device: &str, adapters: &[String]) -> bool {
     adapters.is_empty() && !sysfs.class("net").join(device).exists()
 }
 
-/// Gives a rule the present name of its adapter, if that was renamed, and says what it did.
+/// Updates a rule whose adapter was renamed, and returns a note for the operator.
 fn follow_rename(sysfs: &Sysfs, name: &str, rule: &mut Values) -> Result<Option<String>> {
     let device = rule[field::DEVICE].text.clone();
     let all = adapters(sysfs, name)?;
     let mut renamed = all
         .iter()
-        .filter(|one| !adapter::goes_by(sysfs, one, &device));
+        .filter(|one| !adapter::has_name(sysfs, one, &device));
     let Some(present) = renamed.next() else {
         return Ok(None);
     };
@@ -78,9 +79,9 @@ fn follow_rename(sysfs: &Sysfs, name: &str, rule: &mut Values) -> Result<Option<
     )))
 }
 
-/// Reads what is in force, as it must be written to hold after a reboot, with remarks on that.
+/// Reads the settings in force for saving, with a note on each adapter that was renamed.
 pub fn current(sysfs: &Sysfs) -> Result<(Cm, Vec<String>)> {
-    let host = read(&sysfs.knobs(), field::HOST)?;
+    let host = read(&sysfs.host_settings(), field::HOST)?;
     let (mut cm, mut remarks) = (
         Cm {
             host,
@@ -99,14 +100,14 @@ pub fn current(sysfs: &Sysfs) -> Result<(Cm, Vec<String>)> {
 }
 
 /// Sets the host-wide values that are given.
-pub fn set_host(change: &mut Change<'_>, sysfs: &Sysfs, values: &Values) -> Result {
-    let dir = sysfs.knobs();
-    // One write, so that no request leaves with half of the new pair.
+pub fn set_host(transaction: &mut Transaction<'_>, sysfs: &Sysfs, values: &Values) -> Result {
+    let dir = sysfs.host_settings();
+    // One write, so that no request gets the new timeout with the old retries.
     if let (Some(timeout), Some(retries)) = (values.get(field::TIMEOUT), values.get(field::RETRIES))
     {
         let mut pair = timeout.clone();
         pair.text = format!("{} {}", timeout.text, retries.text);
-        change.write(dir.join("cm_timers"), &pair)?;
+        transaction.write(dir.join("cm_timers"), &pair)?;
     }
     for field in field::HOST {
         let Some(value) = values.get(field.name) else {
@@ -114,21 +115,26 @@ pub fn set_host(change: &mut Change<'_>, sysfs: &Sysfs, values: &Values) -> Resu
         };
         // The ring comes first, so that it misses no entry.
         if field.name == field::RECORD && value.text == "1" {
-            value.blame(Ring::new(sysfs).prepare(change))?;
+            value.with_origin(Ring::new(sysfs).prepare(transaction))?;
         }
-        change.write(dir.join(field.name), value)?;
+        transaction.write(dir.join(field.name), value)?;
     }
     Ok(())
 }
 
 /// Creates or edits a rule. `values` holds its `enable`, which comes last and applies the rest.
-pub fn set_rule(change: &mut Change<'_>, sysfs: &Sysfs, name: &str, values: &Values) -> Result {
+pub fn set_rule(
+    transaction: &mut Transaction<'_>,
+    sysfs: &Sysfs,
+    name: &str,
+    values: &Values,
+) -> Result {
     let (dir, enable) = (sysfs.rules().join(name), &values[field::ENABLE]);
     if dir.exists() {
         let (dir, old) = (dir.clone(), read(&dir, field::RULE)?);
-        change.on_failure(move || write_rule(&dir, &old));
+        transaction.on_failure(move || write_rule(&dir, &old));
     } else {
-        enable.blame(change.make_dir(dir.clone()))?;
+        enable.with_origin(transaction.make_dir(dir.clone()))?;
     }
     write_rule(&dir, values)
 }
@@ -140,31 +146,31 @@ fn write_rule(dir: &Path, values: &Values) -> Result {
         };
         let file = dir.join(field.name);
         if sysfs::read(&file)? != value.text || field.name == field::ENABLE && is_pending(dir)? {
-            value.blame(sysfs::write(&file, &value.text))?;
+            value.with_origin(sysfs::write(&file, &value.text))?;
         }
     }
     Ok(())
 }
 
-fn remove_rule(change: &mut Change<'_>, sysfs: &Sysfs, name: &str) -> Result {
+fn remove_rule(transaction: &mut Transaction<'_>, sysfs: &Sysfs, name: &str) -> Result {
     let dir = sysfs.rules().join(name);
     let old = read(&dir, field::RULE)?;
     sysfs::remove_dir(&dir)?;
-    change.on_failure(move || sysfs::make_dir(&dir).and_then(|()| write_rule(&dir, &old)));
+    transaction.on_failure(move || sysfs::make_dir(&dir).and_then(|()| write_rule(&dir, &old)));
     Ok(())
 }
 
 /// Applies `wanted`, and removes the rules that it does not name.
-pub fn restore(change: &mut Change<'_>, sysfs: &Sysfs, wanted: &Cm) -> Result {
+pub fn restore(transaction: &mut Transaction<'_>, sysfs: &Sysfs, wanted: &Cm) -> Result {
     let mut others = sysfs::list(&sysfs.rules())?;
     others.retain(|name| !wanted.rules.contains_key(name));
-    // As many as there is room for go last, since no undoing brings back a rule's count of hits.
+    // A rollback cannot restore a rule's hit count, so remove early only to make room.
     let (last, first) = others.split_at(others.len().min(MAX_RULES - wanted.rules.len()));
 
-    set_host(change, sysfs, &wanted.host)?;
-    (first.iter()).try_for_each(|name| remove_rule(change, sysfs, name))?;
+    set_host(transaction, sysfs, &wanted.host)?;
+    (first.iter()).try_for_each(|name| remove_rule(transaction, sysfs, name))?;
     for (name, rule) in &wanted.rules {
-        set_rule(change, sysfs, name, rule)?;
+        set_rule(transaction, sysfs, name, rule)?;
     }
-    (last.iter()).try_for_each(|name| remove_rule(change, sysfs, name))
+    (last.iter()).try_for_each(|name| remove_rule(transaction, sysfs, name))
 }

@@ -47,9 +47,9 @@ impl Error {
         }
     }
 
-    /// Puts `place` in front of the message.
-    pub fn at(self, place: impl Display) -> Self {
-        self.kind.because(format!("{place}: {}", self.message))
+    /// Puts `location` in front of the message.
+    pub fn at(self, location: impl Display) -> Self {
+        self.kind.because(format!("{location}: {}", self.message))
     }
 
     /// Adds `remark` to the end of the message.

@@ -22,7 +22,7 @@ fn run(program: &str, arguments: &[&str]) -> Result<String> {
 }
 
 fn modprobe<'a>(module: &'a str, more: impl IntoIterator<Item = &'a str>) -> Result {
-    // The install rule for ib_srpt leads back to us.
+    // Our modprobe.d rule for ib_srpt would run cmxctl again.
     let direct = (module == IB_SRPT).then_some("--ignore-install");
     let arguments: Vec<_> = direct.into_iter().chain([module]).chain(more).collect();
     run("modprobe", &arguments).map(drop)

@@ -14,17 +14,17 @@ use std::{
     path::Path,
 };
 
-/// Holds what lasts until the host stops.
+/// Holds state that a reboot must clear.
 pub const RUN_DIR: &str = "/run/rdma-cmx";
 
 /// Waits for any other `cmxctl` that changes the host, then blocks signals.
 ///
-/// They stay blocked, here and in `modprobe`, so the exit status tells what became of the change.
+/// They stay blocked, also in `modprobe`, so that none leaves a change half done.
 pub fn acquire() -> Result<Flock<File>> {
     let path = Path::new(RUN_DIR).join("lock");
     let lock = || {
         fs::create_dir_all(RUN_DIR)?;
-        // Whoever can open the file can hold it, and so hold up the boot.
+        // Only root may open it: any user who held the lock could stall the boot.
         let file = (File::options().create(true).append(true).mode(0o600)).open(&path)?;
         Flock::lock(file, FlockArg::LockExclusive).map_err(|(_, errno)| io::Error::from(errno))
     };

@@ -5,7 +5,6 @@
 #![forbid(unsafe_code)]
 
 mod adapter;
-mod change;
 mod cli;
 mod cm;
 mod commands;
@@ -18,6 +17,7 @@ mod settings;
 mod srpt;
 mod store;
 mod sysfs;
+mod transaction;
 mod units;
 
 use clap::Parser;

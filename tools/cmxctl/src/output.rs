@@ -13,8 +13,8 @@ use std::{
     path::Path,
 };
 
-/// A result, or a part of one, for scripts and for people.
-pub type Part = (Value, String);
+/// A result in both forms: JSON and text.
+pub type Rendered = (Value, String);
 
 #[derive(Clone, Copy)]
 pub struct Output {
@@ -36,7 +36,7 @@ impl Output {
         let _ = writeln!(io::stderr(), "{text}");
     }
 
-    /// The same, as JSON if that was asked for.
+    /// Like [`Self::note`], but as JSON if that was asked for.
     pub fn remark(self, text: &str) {
         match self.json {
             true => self.note(json!({"note": text})),
@@ -59,7 +59,7 @@ pub fn print(bytes: &[u8]) -> Result {
     deliver(bytes).map(drop)
 }
 
-/// The same, and returns whether the reader is still there.
+/// Like [`print()`], but returns whether the pipe still has a reader.
 pub fn deliver(bytes: &[u8]) -> Result<bool> {
     let mut stdout = io::stdout();
     match stdout.write_all(bytes).and_then(|()| stdout.flush()) {

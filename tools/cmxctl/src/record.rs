@@ -2,9 +2,9 @@
 
 //! The record of connections: its entries in tracefs, and its exact counts in sysfs.
 
+pub mod counters;
 pub mod entry;
 pub mod explain;
 pub mod reasons;
 pub mod ring;
 pub mod summary;
-pub mod tally;

@@ -3,10 +3,10 @@
 //! The settings of a host, shared by the kernel, the settings file and the command line.
 
 pub mod field;
-pub mod give_up;
 pub mod limits;
 pub mod policy;
 pub mod reader;
+pub mod timers;
 pub mod transport;
 mod values;
 pub mod writer;

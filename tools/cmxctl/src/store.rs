@@ -5,7 +5,7 @@
 use crate::{
     error::{Error, Kind, Result},
     settings::{
-        reader::{self, Parts},
+        reader::{self, Sections},
         Values,
     },
 };
@@ -18,11 +18,11 @@ use std::{
 
 pub const DEFAULT_FILE: &str = "/etc/rdma-cmx/settings.toml";
 
-/// Far more than the most rules that the kernel holds can fill.
+/// Far more than a file with a full table of rules needs.
 const MAX_BYTES: u64 = 4 << 20;
 
 /// Reads and checks a file, or standard input for `-`.
-pub fn read(path: &Path) -> Result<Parts> {
+pub fn read(path: &Path) -> Result<Sections> {
     let failed = |error| Error::io("read", path, &error);
     let source: Box<dyn Read> = if path == Path::new("-") {
         Box::new(io::stdin())
@@ -37,13 +37,13 @@ pub fn read(path: &Path) -> Result<Parts> {
     Ok(reader::parse(&name, &bytes))
 }
 
-/// Reads a file that need not have been saved yet. Failing to read it is a fault of both parts.
-pub fn previous(path: &Path) -> Parts {
+/// Reads a file that need not have been saved yet. A read error is reported for both sections.
+pub fn previous(path: &Path) -> Sections {
     let saved = fs::metadata(path).is_ok_and(|file| file.is_file() && file.len() > 0);
     if !saved {
-        return Parts::default();
+        return Sections::default();
     }
-    read(path).unwrap_or_else(|error| Parts {
+    read(path).unwrap_or_else(|error| Sections {
         cm: Err(error.clone()),
         target: Err(error),
     })
@@ -82,7 +82,7 @@ impl Staged {
 }
 
 fn stage(path: &Path, text: &str) -> io::Result<Vec<AtomicWriteFile>> {
-    // A symbolic link stays one.
+    // Replace the target of a symbolic link, not the link.
     let path = fs::canonicalize(path).unwrap_or_else(|_| path.into());
     if let Some(parent) = path.parent() {
         fs::create_dir_all(parent)?;

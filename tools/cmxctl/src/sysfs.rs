@@ -53,7 +53,7 @@ impl Sysfs {
         self.module("rdma_cmx").join("statistics")
     }
 
-    pub fn knobs(&self) -> PathBuf {
+    pub fn host_settings(&self) -> PathBuf {
         self.configfs().join("rdma_cmx")
     }
 
@@ -93,15 +93,15 @@ impl Sysfs {
     /// Checks that the settings of `rdma_cmx` can be reached.
     pub fn require_settings(&self) -> Result {
         self.require_module("rdma_cmx")?;
-        let knobs = self.knobs();
-        if !exists(&knobs)? {
+        let dir = self.host_settings();
+        if !exists(&dir)? {
             return Err(Kind::Missing.because(format!(
                 "configfs is not mounted; mount it with `mount -t configfs none {}`",
                 self.configfs().display()
             )));
         }
         // An upgrade leaves the old module loaded, which lacks the newest setting.
-        if !exists(&knobs.join(field::RECORD))? {
+        if !exists(&dir.join(field::RECORD))? {
             return Err(Kind::Missing.because(
                 "the rdma_cmx that is loaded is older than cmxctl; reload it, or reboot",
             ));
@@ -168,7 +168,7 @@ pub fn list(dir: &Path) -> Result<Vec<String>> {
     Ok(names)
 }
 
-/// Reads every file in `dir`, but for those that vanish meanwhile.
+/// Reads every file in `dir`, and skips those that vanish meanwhile.
 pub fn attributes(dir: &Path) -> Result<Map<String, Value>> {
     let mut values = Map::new();
     for name in list(dir)? {
@@ -181,7 +181,7 @@ pub fn attributes(dir: &Path) -> Result<Map<String, Value>> {
     Ok(values)
 }
 
-/// Undoes our modules' `\xNN`, but for bytes that are not UTF-8.
+/// Decodes the modules' `\xNN` escapes. Bytes that are not UTF-8 stay escaped.
 pub fn unescape(word: &str) -> String {
     let mut parts = word.split("\\x");
     let mut bytes = Vec::from(parts.next().unwrap_or_default());
@@ -200,7 +200,7 @@ pub fn unescape(word: &str) -> String {
     text
 }
 
-/// Reads each directory in `dir`, but for those that vanish meanwhile.
+/// Reads each directory in `dir`, and skips those that vanish meanwhile.
 pub fn each<T>(dir: &Path, read: impl Fn(&Path, &str) -> Result<T>) -> Result<Vec<T>> {
     let mut all = Vec::new();
     for name in list(dir)? {

@@ -92,7 +92,7 @@ fn each_fault_is_named() {
     let port = "kernel/config/target/srpt/discovery_auth/rdma_cm_port=0";
     let event = "kernel/tracing/instances/rdma_cmx/events/rdma_cmx/rdma_cmx_connection/enable=0";
     let new_kernel = "lib/modules/7.3/modules.dep=kernel/a.ko: updates/rdma_cmx.ko";
-    let knob = |file| format!("kernel/config/rdma_cmx/{file}");
+    let setting = |file| format!("kernel/config/rdma_cmx/{file}");
     for (fault, status, part) in [
         ("-module/rdma_cmx".into(), 8, "rdma_cmx is not loaded"),
         ("kernel/debug/kprobes/enabled=0".into(), 8, "Kprobes"),
@@ -105,8 +105,12 @@ fn each_fault_is_named() {
         (in_rule("port=1"), 0, "in rule \"a\", port is 1, not any"),
         (format!("-{RULES}/a"), 0, "rule \"a\" is missing"),
         ("class/infiniband/r0/node_type=4: RNIC".into(), 0, "iWARP"),
-        (knob("pacing=auto"), 0, "pacing is auto, not off"),
-        (knob("max_cm_retries=3"), 0, "max_cm_retries is 3, not 15"),
+        (setting("pacing=auto"), 0, "pacing is auto, not off"),
+        (
+            setting("max_cm_retries=3"),
+            0,
+            "max_cm_retries is 3, not 15",
+        ),
         (SAVED.replace("5555", "1"), 0, "port is 5555, not 1"),
         (SAVED.replace("true", "7"), 8, "settings.toml:3: record"),
         (SAVED.replace("srpt_rs", "ib_srpt"), 8, "switch ib_srpt"),

@@ -4,7 +4,7 @@
 
 mod common;
 
-use common::{cmxctl, expect, host, put, rule, run, tree, KNOBS, STATISTICS};
+use common::{cmxctl, expect, host, put, rule, run, tree, HOST_SETTINGS, STATISTICS};
 use logic::record::{Cause, Outcome, Report, Steps, Tally};
 use std::{fs, os::unix::fs::MetadataExt, path::PathBuf, process::Command};
 
@@ -36,7 +36,7 @@ fn busy_host(name: &str) -> PathBuf {
     let device = root.join("module/rdma_cmx/devices/3");
     put(&device, &["name=r0", &format!("connects={tally}"), &idle]);
     put(&root.join(STATISTICS), &["backlog_depth=4", &idle]);
-    put(&root.join(KNOBS), &["record=1", "give_up_ms=73728"]);
+    put(&root.join(HOST_SETTINGS), &["record=1", "give_up_ms=73728"]);
     for name in ["a\"\n\x1b} 1", "a\"\\n\x1b} 1"] {
         rule(&root, name, &["hits=5"]);
     }

@@ -5,7 +5,7 @@
 mod common;
 
 use common::{cmxctl, command, entry, expect, host, json, put, record, run};
-use common::{KNOBS, RING, STATISTICS};
+use common::{HOST_SETTINGS, RING, STATISTICS};
 use logic::record::Cause;
 use serde_json::{json, Value};
 use std::{
@@ -169,7 +169,7 @@ fn a_record_that_takes_nothing_says_so() {
     record(&root, 1, &[entry(1, "")]);
     put(&root.join(RING), &["tracing_on=0"]);
     expect("--sysfs off events", b"", 0, "its trace event is not");
-    put(&root.join(KNOBS), &["record=0"]);
+    put(&root.join(HOST_SETTINGS), &["record=0"]);
     let (kept, said) = events("off events");
     assert!(kept.len() == 1 && said.contains("the record is off"));
 }

@@ -4,7 +4,7 @@
 
 mod common;
 
-use common::{cmxctl, command, expect, host, json, put, rule, run, KNOBS};
+use common::{cmxctl, command, expect, host, json, put, rule, run, HOST_SETTINGS};
 
 const TYPED: &str = r#"version = 1
 [host]
@@ -89,7 +89,7 @@ fn a_wrong_option_is_named_with_what_would_do() {
 #[test]
 fn the_status_gives_times_with_what_a_rule_inherits() {
     let root = host("times");
-    put(&root.join(KNOBS), &["ack_timeout=14"]);
+    put(&root.join(HOST_SETTINGS), &["ack_timeout=14"]);
     rule(&root, "a", &["retry_count=2", "tos=104", "adapter=any"]);
     rule(&root, "b", &["device=gone", "adapter="]);
     for part in [

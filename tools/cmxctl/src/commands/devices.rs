@@ -6,7 +6,7 @@ use crate::{
     adapter::{self, label},
     error::{Kind, Result},
     output::{cell, scalar, Output, Table},
-    record::tally,
+    record::counters,
     sysfs::{self, optional, Sysfs},
 };
 use serde_json::{json, Map, Value};
@@ -61,7 +61,7 @@ fn limits(sysfs: &Sysfs, name: &str) -> Result<Map<String, Value>> {
     for index in sysfs::list(&dir)? {
         let mut limits = sysfs::attributes(&dir.join(index))?;
         if limits.remove("name") == Some(scalar(name)) {
-            limits.retain(|name, _| !tally::is_file(name));
+            limits.retain(|name, _| !counters::is_file(name));
             return Ok(limits);
         }
     }

@@ -57,13 +57,13 @@ impl Events {
         sysfs.require_settings()?;
         let ring = Ring::new(sysfs);
         ring.open()?;
-        // A time before the calendar begins leaves nothing out.
+        // An age too large to subtract filters nothing.
         let oldest = (self.since).and_then(|age| Timestamp::now().checked_sub(age).ok());
-        let (mut shown, mut caveat, mut pause) = (Position::default(), None, POLL / 20);
+        let (mut shown, mut inactive, mut pause) = (Position::default(), None, POLL / 20);
         loop {
-            let said = std::mem::replace(&mut caveat, ring.caveat());
-            if let Some(caveat) = caveat.filter(|_| caveat != said) {
-                output.remark(caveat);
+            let previous = std::mem::replace(&mut inactive, ring.inactive_reason());
+            if let Some(inactive) = inactive.filter(|_| inactive != previous) {
+                output.remark(inactive);
             }
             let end = ring.position();
             // An entry is counted just before it is in the ring, and must not be taken for lost.
@@ -90,7 +90,7 @@ impl Events {
         }
     }
 
-    /// Returns whether anyone still reads.
+    /// Returns whether standard output still has a reader.
     fn print(&self, output: Output, batch: &Batch, oldest: Option<Timestamp>) -> Result<bool> {
         let is_wanted = |entry: &&Entry| {
             let is_in = |prefix: Prefix| entry.peer.is_some_and(|peer| prefix.contains(peer));

@@ -85,11 +85,11 @@ fn number(checked: std::result::Result<String, String>) -> std::result::Result<u
     checked?.parse::<u32>().map_err(|error| error.to_string())
 }
 
-fn pacer(rate: u32, patience_ms: u32) -> Pacer {
+fn pacer(rate: u32, timeout_ms: u32) -> Pacer {
     Pacer {
         rate,
         window: const { NonZeroU32::new(logic::pace::WINDOW).unwrap() },
-        patience: Duration::from_millis(patience_ms.into()),
+        patience: Duration::from_millis(timeout_ms.into()),
     }
 }
 
@@ -123,7 +123,7 @@ impl Case {
     fn matches(&self, fixed: &Self) -> bool {
         let (ours, theirs) = (&self.outcome, &fixed.outcome);
         let slack = (theirs.drain / 10).max(Duration::from_secs(1));
-        // Requests that are dropped cost nothing more, so the path's time stands for the load.
+        // Compare by how long the path is busy: a dropped request adds no load.
         let end = |outcome: &Outcome| outcome.drain.max(outcome.path_clear);
         ours.gave_up <= theirs.gave_up && end(ours) <= end(theirs).saturating_add(slack)
     }

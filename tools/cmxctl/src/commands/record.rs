@@ -3,12 +3,13 @@
 //! `cmxctl record`.
 
 use crate::{
-    change, cm,
+    cm,
     error::Result,
     lock,
     output::Output,
     settings::{field, Values},
     sysfs::Sysfs,
+    transaction,
 };
 use serde_json::json;
 
@@ -37,7 +38,7 @@ impl Record {
         };
         let values = Values::from([(field::RECORD, u8::from(is_on).to_string().into())]);
         let lock = lock::acquire()?;
-        change::atomically(|change| cm::set_host(change, sysfs, &values))?;
+        transaction::atomically(|transaction| cm::set_host(transaction, sysfs, &values))?;
         drop(lock);
         output.show(&json!({"record": is_on}), text)
     }

@@ -4,7 +4,7 @@
 
 use super::save::report;
 use crate::{
-    change, cm,
+    cm,
     error::{Error, Kind, Result},
     kmod, lock,
     output::Output,
@@ -18,6 +18,7 @@ use crate::{
     },
     store,
     sysfs::Sysfs,
+    transaction,
 };
 use serde_json::json;
 use std::path::PathBuf;
@@ -44,25 +45,27 @@ pub struct Restore {
 
 impl Restore {
     pub fn run(self, sysfs: &Sysfs, output: Output) -> Result {
-        let parts = store::read(&self.file)?;
-        let has_target = !parts.target.as_ref().is_ok_and(Values::is_empty);
-        let nothing_valid = parts.cm.is_err() && (!has_target || parts.target.is_err());
+        let sections = store::read(&self.file)?;
+        let has_target = !sections.target.as_ref().is_ok_and(Values::is_empty);
+        let nothing_valid = sections.cm.is_err() && (!has_target || sections.target.is_err());
         if self.check || nothing_valid {
-            let text = writer::format(&parts.whole()?);
+            let text = writer::format(&sections.into_settings()?);
             let name = self.file.display().to_string();
             return output.show(&json!({"file": name, "toml": text}), text);
         }
 
         let lock = lock::acquire()?;
-        let cm = (parts.cm.as_ref().map_err(Error::clone)).and_then(|cm| restore_cm(sysfs, cm));
-        let target = (parts.target.as_ref().map_err(Error::clone))
+        let cm = (sections.cm.as_ref().map_err(Error::clone)).and_then(|cm| restore_cm(sysfs, cm));
+        let target = (sections.target.as_ref().map_err(Error::clone))
             .and_then(|values| restore_target(sysfs, values));
         drop(lock);
 
         const NO_CM: &str = "the CM settings were not applied";
         const NO_TARGET: &str = "the target was not applied";
         Err(match (cm, target) {
-            (Ok(()), Ok(None)) => return report(output, "Restored", &self.file, &parts.whole()?),
+            (Ok(()), Ok(None)) => {
+                return report(output, "Restored", &self.file, &sections.into_settings()?)
+            }
             (Err(cm), Ok(None)) if !has_target => cm.at(NO_CM),
             (Err(cm), Ok(None)) => {
                 Kind::OnlyTarget.because(cm.at(NO_CM).and("the target was applied").message)
@@ -89,20 +92,20 @@ fn restore_cm(sysfs: &Sysfs, wanted: &Cm) -> Result {
         loaded?;
     }
     sysfs.require_settings()?;
-    change::atomically(|change| cm::restore(change, sysfs, wanted))
+    transaction::atomically(|transaction| cm::restore(transaction, sysfs, wanted))
 }
 
 fn restore_target(sysfs: &Sysfs, wanted: &Values) -> Result<Option<Fallback>> {
     if wanted.is_empty() {
         return Ok(None);
     }
-    let (loaded, was_closed) = (sysfs.target_module(), Fallback::left_closed());
+    let (loaded, was_withheld) = (sysfs.target_module(), Fallback::targets_withheld());
     let by_choice = loaded.filter(|_| Fallback::current(sysfs).is_none());
     let chosen = module::named(wanted).or(by_choice).unwrap_or(SRPT_RS);
     let fallback = fallback::restore(sysfs, chosen, wanted)?;
     // `targetctl restore` may have met no module, or an ib_srpt that refused absent ports.
     let replaced = loaded == Some(IB_SRPT) && sysfs.target_module() == Some(SRPT_RS);
-    if replaced || was_closed && !Fallback::left_closed() {
+    if replaced || was_withheld && !Fallback::targets_withheld() {
         let built = saveconfig::build_skipped(sysfs, |_| true);
         built.map_err(|error| error.and("the module serves the others"))?;
     }

@@ -4,12 +4,13 @@
 
 use super::{status::settings as view, tuning::Tuning};
 use crate::{
-    change, cm,
+    cm,
     error::{Kind, Result},
     lock,
     output::Output,
     settings::{self, field, Values},
     sysfs::{self, Sysfs},
+    transaction,
 };
 use logic::rules::ANY;
 
@@ -37,15 +38,15 @@ pub enum Rule {
     /// Every setting also takes "inherit", which follows the host-wide value.
     Set(Box<Edit>),
     /// Put a rule in force
-    Enable(Name),
+    Enable(RuleName),
     /// Take a rule out of force, and keep its values
-    Disable(Name),
+    Disable(RuleName),
     /// Remove a rule
-    Remove(Name),
+    Remove(RuleName),
 }
 
 #[derive(clap::Args)]
-pub struct Name {
+pub struct RuleName {
     /// The rule's name
     #[arg(value_parser = field::rule_name)]
     name: String,
@@ -54,7 +55,7 @@ pub struct Name {
 #[derive(clap::Args)]
 pub struct Edit {
     #[command(flatten)]
-    rule: Name,
+    rule: RuleName,
     /// Match a local RDMA device or its netdev, or "any"
     #[arg(long, value_parser = field::device)]
     device: Option<String>,
@@ -75,7 +76,7 @@ fn no_such_rule(name: &str) -> String {
     format!("there is no rule {name:?}; see `cmxctl rule list`")
 }
 
-impl Name {
+impl RuleName {
     fn existing(&self, sysfs: &Sysfs) -> Result<&str> {
         let name = &self.name;
         if sysfs.rules().join(name).exists() {
@@ -87,11 +88,11 @@ impl Name {
     fn switch(&self, sysfs: &Sysfs, enable: &str) -> Result {
         let name = self.existing(sysfs)?;
         let values = Values::from([(field::ENABLE, enable.into())]);
-        change::atomically(|change| cm::set_rule(change, sysfs, name, &values))
+        transaction::atomically(|transaction| cm::set_rule(transaction, sysfs, name, &values))
     }
 }
 
-/// A prefix of no bits is no more of a condition than "any" is.
+/// Whether `rule` has no condition. A /0 prefix counts as "any".
 fn matches_all(rule: &Values) -> bool {
     let has_no_bits = |text: &str| text.split(',').any(|prefix| prefix.ends_with("/0"));
     let open = |name, text: &str| text == ANY || name == field::DESTINATION && has_no_bits(text);
@@ -129,7 +130,9 @@ impl Edit {
                 "rule {name:?} would match every connection of the host; if that is meant, \
                  give --match-all"
             ))),
-            _ => change::atomically(|change| cm::set_rule(change, sysfs, &name, &rule)),
+            _ => transaction::atomically(|transaction| {
+                cm::set_rule(transaction, sysfs, &name, &rule)
+            }),
         }?;
         let (json, table) = view::rules(sysfs, std::slice::from_ref(&name))?;
         let effect = match rule[field::ENABLE].text.as_str() {

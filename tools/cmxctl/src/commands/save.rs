@@ -7,7 +7,7 @@ use crate::{
     error::{Error, Kind, Result},
     lock,
     output::{self, Output},
-    settings::{reader::Parts, writer, Settings},
+    settings::{reader::Sections, writer, Settings},
     srpt::saved,
     store::{self, Staged},
     sysfs::Sysfs,
@@ -40,7 +40,7 @@ impl Save {
         if cm_loaded || sysfs.target_module().is_none() {
             sysfs.require_settings()?;
         }
-        // Anyone may read the settings, but only root can make a change wait.
+        // Any user may save, but only root can take the lock.
         let lock = match lock::acquire() {
             Err(error) if error.kind == Kind::Permission => None,
             lock => Some(lock?),
@@ -48,7 +48,7 @@ impl Save {
 
         let to_stdout = path == Path::new("-");
         let old = if to_stdout {
-            Parts::default()
+            Sections::default()
         } else {
             store::previous(path)
         };

@@ -4,12 +4,13 @@
 
 use super::{status::settings::host, tuning::Tuning};
 use crate::{
-    change, cm,
+    cm,
     error::{Kind, Result},
     lock,
     output::Output,
     settings::{self, field},
     sysfs::Sysfs,
+    transaction,
 };
 
 /// Change host-wide settings, all or none
@@ -55,7 +56,7 @@ impl Set {
         }
         sysfs.require_settings()?;
         let lock = lock::acquire()?;
-        change::atomically(|change| cm::set_host(change, sysfs, &values))?;
+        transaction::atomically(|transaction| cm::set_host(transaction, sysfs, &values))?;
         let (json, text) = host(sysfs)?;
         drop(lock);
         output.show(&json, choice + &text)

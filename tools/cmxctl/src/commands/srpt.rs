@@ -10,13 +10,13 @@ use crate::{error::Result, output::Output, sysfs::Sysfs};
 
 /// Choose the module that serves the SRP targets
 #[derive(clap::Subcommand)]
-pub enum Target {
+pub enum TargetCommand {
     Switch(switch::Switch),
-    Load(load::Load),
+    Load(load::LoadModule),
     AdapterAdded(adapter_added::AdapterAdded),
 }
 
-impl Target {
+impl TargetCommand {
     pub fn run(self, sysfs: &Sysfs, output: Output) -> Result {
         match self {
             Self::Switch(command) => command.run(sysfs, output),

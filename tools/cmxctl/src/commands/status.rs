@@ -8,8 +8,8 @@ mod target;
 
 use crate::{
     error::Result,
-    output::{self, cell, printable, Output, Part, Table},
-    record::tally,
+    output::{self, cell, printable, Output, Rendered, Table},
+    record::counters,
     srpt::fallback::Fallback,
     sysfs::{self, Sysfs},
     units,
@@ -43,14 +43,14 @@ fn interval(text: &str) -> std::result::Result<Duration, String> {
 impl Status {
     pub fn run(self, sysfs: &Sysfs, output: Output) -> Result {
         if let Err(error) = sysfs.require_settings() {
-            // Our modules tend to be missing together, and then the target matters most.
+            // Without rdma_cmx, srpt_rs is missing too, so show whether a fallback serves.
             if sysfs.target_module().is_some() || Fallback::current(sysfs).is_some() {
                 let (json, text) = target::target(sysfs)?;
                 output.show(&json!({"target": json}), text)?;
             }
             return Err(error);
         }
-        let (json, text) = whole(sysfs)?;
+        let (json, text) = collect(sysfs)?;
         match self.watch {
             Some(interval) => watch(sysfs, output, interval, (json, text)),
             None => output.show(&json, text),
@@ -58,7 +58,7 @@ impl Status {
     }
 }
 
-fn watch(sysfs: &Sysfs, output: Output, interval: Duration, mut status: Part) -> Result {
+fn watch(sysfs: &Sysfs, output: Output, interval: Duration, mut status: Rendered) -> Result {
     const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
     loop {
@@ -72,7 +72,7 @@ fn watch(sysfs: &Sysfs, output: Output, interval: Duration, mut status: Part) ->
         }
         thread::sleep(interval);
         // A rule may go while it is read, and the module may be reloaded.
-        let next = sysfs.require_settings().and_then(|()| whole(sysfs));
+        let next = sysfs.require_settings().and_then(|()| collect(sysfs));
         status = next.unwrap_or_else(|error| {
             let text = printable(&error.message) + "\n";
             (json!({"error": error.message}), text)
@@ -80,12 +80,12 @@ fn watch(sysfs: &Sysfs, output: Output, interval: Duration, mut status: Part) ->
     }
 }
 
-fn whole(sysfs: &Sysfs) -> Result<Part> {
+fn collect(sysfs: &Sysfs) -> Result<Rendered> {
     let rules = sysfs::list(&sysfs.rules())?;
     let parts = [
         ("settings", settings::host(sysfs)?),
         ("rules", settings::rules(sysfs, &rules)?),
-        ("counters", counters(sysfs)?),
+        ("counters", statistics(sysfs)?),
         ("record", peers::peers(sysfs)?),
         ("target", target::target(sysfs)?),
     ];
@@ -95,12 +95,12 @@ fn whole(sysfs: &Sysfs) -> Result<Part> {
     Ok((Value::from_iter(json), text.join("\n")))
 }
 
-fn counters(sysfs: &Sysfs) -> Result<Part> {
-    let mut counters = sysfs::attributes(&sysfs.statistics())?;
-    counters.retain(|name, _| !tally::is_file(name));
+fn statistics(sysfs: &Sysfs) -> Result<Rendered> {
+    let mut statistics = sysfs::attributes(&sysfs.statistics())?;
+    statistics.retain(|name, _| !counters::is_file(name));
     let mut table = Table::new(&["COUNTER", "VALUE"]);
-    for (name, value) in &counters {
+    for (name, value) in &statistics {
         table.row([name, &cell(value)]);
     }
-    Ok((counters.into(), table.to_string()))
+    Ok((statistics.into(), table.to_string()))
 }

@@ -6,7 +6,7 @@ use crate::{
     settings::{
         self,
         field::{self, Checked},
-        give_up, Values,
+        timers, Values,
     },
     units::{self, counted, human, human_ms},
 };
@@ -74,7 +74,7 @@ pub struct Tuning<const IN_RULE: bool> {
 /// The host has nothing to inherit the CM's settings from.
 fn inheritable(in_rule: bool, check: fn(&str) -> Checked) -> impl Fn(&str) -> Checked + Clone {
     move |text| match in_rule {
-        true => field::or_word(text, INHERIT, check),
+        true => field::or_keyword(text, INHERIT, check),
         false => check(text),
     }
 }
@@ -91,7 +91,7 @@ impl GiveUp {
             return Ok(Self::Inherit);
         }
         let wanted = units::duration(text)?;
-        Ok(Self::After(wanted, give_up::timers_for(wanted)?))
+        Ok(Self::After(wanted, timers::timers_for(wanted)?))
     }
 }
 

@@ -15,21 +15,21 @@ pub struct Entry {
     pub time: Timestamp,
     pub side: Side,
     pub outcome: Outcome,
-    /// A word, as a newer module may know more causes than we do.
+    /// Text, since a newer module may report causes that we do not know.
     pub cause: Option<String>,
     /// A negative errno, a reject reason of the IB CM, or 0.
     pub status: i32,
     pub peer: Option<IpAddr>,
-    /// The listener's, on either side.
+    /// The listener's port, on either side.
     pub port: u16,
     pub local: Option<IpAddr>,
     pub device: Option<String>,
     pub program: Option<String>,
-    /// A kernel module has none.
+    /// `None` for a kernel module.
     pub pid: Option<u32>,
     pub rule: Option<String>,
     pub tries: Option<u32>,
-    /// The reason that the refusing program gave, and whose code that is.
+    /// The protocol of the program that refused, and its reason code.
     pub refusal: Option<(Protocol, u32)>,
     pub steps: Steps,
     pub total_us: u64,

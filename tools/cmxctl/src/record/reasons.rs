@@ -16,7 +16,7 @@ pub fn refusal(protocol: Protocol, code: u32) -> Reason {
     }
 }
 
-/// Linux targets use two of these for more than the standard says.
+/// Linux targets also send 0x10001 for a disabled port and 0x10006 for a missing ACL.
 fn srp(code: u32) -> Reason {
     match code {
         0x1_0000 => ("unable to establish the channel", SEE_TARGET_LOG),

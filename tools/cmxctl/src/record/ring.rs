@@ -6,10 +6,10 @@
 
 use super::entry::{self, Entry};
 use crate::{
-    change::Change,
     error::{Error, Kind, Result},
     settings::field,
     sysfs::{self, Sysfs},
+    transaction::Transaction,
 };
 use nix::mount::{mount, MsFlags};
 use std::{
@@ -30,7 +30,7 @@ const EVENT: &str = "events/rdma_cmx/rdma_cmx_connection/enable";
 const OPTIONS: [(&str, &str); 8] = [
     ("overwrite", "1"),
     ("pause-on-trace", "0"),
-    // The prefix has the name of a process, unescaped, which could pass for an entry.
+    // The prefix holds an unescaped process name, with which a user could forge an entry.
     ("context-info", "0"),
     ("latency-format", "0"),
     ("raw", "0"),
@@ -39,15 +39,15 @@ const OPTIONS: [(&str, &str); 8] = [
     ("fields", "0"),
 ];
 
-/// In a flood the file has no end. It is in order of time, so after this many entries that are too
-/// new, no older one is still to come.
+/// Under load the file grows as fast as it is read. It is sorted by time, so reading can stop after
+/// this many entries beyond the wanted range.
 const MAX_OVERSHOOT: usize = 1024;
 
-/// How far the record has come.
+/// The module's entry counts at one moment.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Position {
-    /// Tells one load of the module from the next, which counts from 1 again.
-    load: u64,
+    /// Changes when the module is reloaded, which restarts the counts.
+    module_inode: u64,
     entries: u64,
     missed: u64,
 }
@@ -104,27 +104,27 @@ impl<'a> Ring<'a> {
         Ok(())
     }
 
-    /// Has the ring take entries. One that exists keeps its size and what it holds.
-    pub fn prepare(&self, change: &mut Change<'_>) -> Result {
+    /// Creates and enables the ring. One that exists keeps its size and its entries.
+    pub fn prepare(&self, transaction: &mut Transaction<'_>) -> Result {
         self.mount()?;
         if !self.dir.exists() {
-            change.make_dir(self.dir.clone())?;
+            transaction.make_dir(self.dir.clone())?;
             let cpus = sysfs::list(&self.dir.join("per_cpu"))?.len().max(1);
             let size = (TOTAL_KIB / cpus).max(MIN_CPU_KIB);
             sysfs::write(&self.dir.join("buffer_size_kb"), &size.to_string())?;
         }
         self.set_options()?;
-        change.write(self.dir.join("tracing_on"), &"1".into())?;
-        // The event goes with the module, and comes back disabled.
-        change.write(self.dir.join(EVENT), &"1".into())
+        transaction.write(self.dir.join("tracing_on"), &"1".into())?;
+        // Reloading the module disables the event.
+        transaction.write(self.dir.join(EVENT), &"1".into())
     }
 
-    fn holds_one(file: PathBuf) -> bool {
+    fn is_enabled(file: PathBuf) -> bool {
         sysfs::optional(&file).is_some_and(|text| text.starts_with('1'))
     }
 
     pub fn is_on(&self) -> bool {
-        Self::holds_one(self.sysfs.knobs().join(field::RECORD))
+        Self::is_enabled(self.sysfs.host_settings().join(field::RECORD))
     }
 
     /// Whether the ring takes the entries that the module makes. Only root can tell.
@@ -135,12 +135,12 @@ impl<'a> Ring<'a> {
                 .because("only root can read the record; run cmxctl as root"),
             _ => error,
         })?;
-        let is_set = |file| Self::holds_one(self.dir.join(file));
+        let is_set = |file| Self::is_enabled(self.dir.join(file));
         Ok(exists && is_set(EVENT) && is_set("tracing_on"))
     }
 
     /// Says why no new entry will come, if none will.
-    pub fn caveat(&self) -> Option<&'static str> {
+    pub fn inactive_reason(&self) -> Option<&'static str> {
         if !self.is_on() {
             return Some("the record is off; start it with `cmxctl record on`");
         }
@@ -152,8 +152,8 @@ impl<'a> Ring<'a> {
     /// Checks that there is a ring and that we may read it.
     pub fn open(&self) -> Result {
         self.is_listening()?;
-        match self.caveat() {
-            Some(caveat) if !self.dir.exists() => Err(Kind::Missing.because(caveat)),
+        match self.inactive_reason() {
+            Some(reason) if !self.dir.exists() => Err(Kind::Missing.because(reason)),
             _ => Ok(()),
         }
     }
@@ -162,7 +162,7 @@ impl<'a> Ring<'a> {
         let dir = self.sysfs.statistics();
         let metadata = fs::metadata(&dir).map_err(|error| Error::io("read", &dir, &error))?;
         Ok(Position {
-            load: metadata.ino(),
+            module_inode: metadata.ino(),
             entries: sysfs::number(&dir.join("record_entries"))?,
             missed: sysfs::number(&dir.join("record_missed"))?,
         })
@@ -171,7 +171,7 @@ impl<'a> Ring<'a> {
     /// Reads the entries after `start`, up to `end`.
     pub fn read(&self, start: Position, end: Position) -> Result<Batch> {
         // Unloading the module empties the ring.
-        let start = Some(start).filter(|start| start.load == end.load);
+        let start = Some(start).filter(|start| start.module_inode == end.module_inode);
         let start = start.unwrap_or_default();
         self.set_options()?;
         let path = self.dir.join("trace");

@@ -3,7 +3,7 @@
 //! The attempts of each peer, and the timers that they suggest.
 
 use super::entry::Entry;
-use crate::settings::give_up;
+use crate::settings::timers;
 use logic::{
     record::{Outcome, Side},
     timers::Timers,
@@ -24,7 +24,7 @@ pub struct Summary {
     pub side: Side,
     pub attempts: usize,
     pub failures: BTreeMap<String, usize>,
-    /// Of the time that successful attempts waited for the network and the peer.
+    /// The median time that successful attempts waited for the network and the peer.
     pub median_us: Option<u64>,
     pub p99_us: Option<u64>,
     pub suggestion: Option<Timers>,
@@ -48,12 +48,12 @@ fn suggest(connected: &[&Entry]) -> Option<Timers> {
     let answer_us = percentile(&mut first_tries, 99).or(percentile(&mut all, 99))?;
 
     let lasts = |millis: u32, times: u64, micros: u64| u64::from(millis) * 1000 / times >= micros;
-    give_up::candidates(MIN_CODE, MIN_RETRIES).find(|timers| {
+    timers::candidates(MIN_CODE, MIN_RETRIES).find(|timers| {
         lasts(timers.timeout.millis(), 4, answer_us) && lasts(timers.give_up_ms(), 2, slowest_us)
     })
 }
 
-/// Those with the most failures come first. `has_timers` tells whether a device has CM timers.
+/// Sums up each peer, the most failures first. `has_timers` is false for an iWARP device.
 pub fn by_peer<'a>(
     entries: &'a [Entry],
     mut has_timers: impl FnMut(&'a str) -> bool,

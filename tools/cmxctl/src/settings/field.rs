@@ -14,6 +14,7 @@ use logic::{
 };
 use std::{fmt::Display, ops::RangeInclusive, time::Duration};
 
+/// A value as the kernel reads it back, or why it is invalid.
 pub type Checked = Result<String, String>;
 
 /// The TOML type that a setting is saved as. Keywords such as `inherit` are always strings.
@@ -99,7 +100,7 @@ pub const HOST: &[Field] = &[
     field(BACKLOG, Type::Integer, backlog),
     field(DISCONNECT_RATE, Type::Integer, disconnect_rate),
     field(DISCONNECT_TIMEOUT, Type::Integer, disconnect_timeout),
-    field(RECORD, Type::Boolean, switch),
+    field(RECORD, Type::Boolean, bool_attribute),
 ];
 
 /// `enable` is last, because it puts the others in force.
@@ -108,36 +109,38 @@ pub const RULE: &[Field] = &[
     field(PORT, Type::List(&Type::Integer), port),
     field(DESTINATION, Type::List(&Type::String), destination),
     field(TIMEOUT, Type::Timeout, |text| {
-        or_word(text, INHERIT, timeout)
+        or_keyword(text, INHERIT, timeout)
     }),
     field(RETRIES, Type::Integer, |text| {
-        or_word(text, INHERIT, retries)
+        or_keyword(text, INHERIT, retries)
     }),
-    field(PACING, Type::String, |text| or_word(text, INHERIT, pacing)),
+    field(PACING, Type::String, |text| {
+        or_keyword(text, INHERIT, pacing)
+    }),
     transport_field(Knob::AckTimeout),
     transport_field(Knob::RetryCount),
     transport_field(Knob::RnrRetry),
     transport_field(Knob::MinRnrTimer),
     transport_field(Knob::Tos),
-    field(ENABLE, Type::Boolean, switch),
+    field(ENABLE, Type::Boolean, bool_attribute),
 ];
 
 pub const TARGET: &[Field] = &[
-    field(MODULE, Type::String, |text| spelled(module_name(text))),
+    field(MODULE, Type::String, |text| canonical(module_name(text))),
     field(RDMA_CM_PORT, Type::Integer, |text| {
         number(text, 0..=u16::MAX.into())
     }),
     field(SERVICE_GUID, Type::String, guid),
     field(MAX_REQUEST_SIZE, Type::Integer, |text| {
-        count(text, limits::MAX_REQUEST_SIZE)
+        number_parameter(text, limits::MAX_REQUEST_SIZE)
     }),
     field(SRQ_SIZE, Type::Integer, |text| {
-        count(text, limits::SRQ_SIZE)
+        number_parameter(text, limits::SRQ_SIZE)
     }),
-    field(IB_CM_ON_ROCE, Type::Boolean, flag),
-    field(MATCH_INITIATOR_ADDRESS, Type::Boolean, flag),
+    field(IB_CM_ON_ROCE, Type::Boolean, bool_parameter),
+    field(MATCH_INITIATOR_ADDRESS, Type::Boolean, bool_parameter),
     field(MAX_CHANNELS, Type::Integer, |text| {
-        count(text, limits::MAX_CHANNELS)
+        number_parameter(text, limits::MAX_CHANNELS)
     }),
     field(DEAD_PEER_TIMEOUT, Type::Integer, dead_peer_timeout),
     field(LISTEN_ON, Type::List(&Type::String), listen_on),
@@ -167,67 +170,67 @@ pub fn rule_default(name: &str) -> &'static str {
     }
 }
 
-fn spelled(result: Result<impl Display, impl Display>) -> Checked {
+fn canonical(result: Result<impl Display, impl Display>) -> Checked {
     result.map(|v| v.to_string()).map_err(|e| e.to_string())
 }
 
 fn number(text: &str, range: RangeInclusive<u32>) -> Checked {
-    spelled(parse::narrow(text.as_bytes(), range))
+    canonical(parse::narrow(text.as_bytes(), range))
 }
 
-pub fn or_word(text: &str, word: &str, check: impl Fn(&str) -> Checked) -> Checked {
-    if text.trim().eq_ignore_ascii_case(word) {
-        return Ok(word.into());
+pub fn or_keyword(text: &str, keyword: &str, check: impl Fn(&str) -> Checked) -> Checked {
+    if text.trim().eq_ignore_ascii_case(keyword) {
+        return Ok(keyword.into());
     }
-    check(text).map_err(|error| format!("{error}, or \"{word}\""))
+    check(text).map_err(|error| format!("{error}, or \"{keyword}\""))
 }
 
 /// In the file a bare number is what the kernel's file of the same name takes: a code.
 fn timeout(text: &str) -> Checked {
     if !units::is_bare(text) {
-        return spelled(units::timeout(text));
+        return canonical(units::timeout(text));
     }
     timeout_code(text).map_err(|error| format!("{error} (a code), or a duration such as 500ms"))
 }
 
 pub fn timeout_code(text: &str) -> Checked {
-    spelled(units::timeout_code(text))
+    canonical(units::timeout_code(text))
 }
 
 pub fn timeout_option(text: &str) -> Checked {
-    spelled(units::timeout_option("--timeout", text))
+    canonical(units::timeout_option("--timeout", text))
 }
 
 pub fn retries(text: &str) -> Checked {
-    spelled(Retries::parse(text.as_bytes()))
+    canonical(Retries::parse(text.as_bytes()))
 }
 
 fn listen_on(text: &str) -> Checked {
-    let interfaces = |text: &str| spelled(Interface::parse_list(text.as_bytes()));
-    or_word(text, DEFAULT, |text| or_word(text, ANY, interfaces))
+    let interfaces = |text: &str| canonical(Interface::parse_list(text.as_bytes()));
+    or_keyword(text, DEFAULT, |text| or_keyword(text, ANY, interfaces))
 }
 
 pub fn pacing(text: &str) -> Checked {
-    spelled(Pacing::parse(text.as_bytes()))
+    canonical(Pacing::parse(text.as_bytes()))
 }
 
 /// A transport setting as the wire holds it.
 pub fn code(knob: Knob, text: &str) -> Checked {
-    or_word(text, INHERIT, |text| spelled(knob.parse(text.as_bytes())))
+    or_keyword(text, INHERIT, |text| canonical(knob.parse(text.as_bytes())))
 }
 
 fn code_or_duration(knob: Knob, text: &str) -> Checked {
-    or_word(text, INHERIT, |text| match units::is_bare(text) {
-        true => spelled(knob.parse(text.as_bytes()))
+    or_keyword(text, INHERIT, |text| match units::is_bare(text) {
+        true => canonical(knob.parse(text.as_bytes()))
             .map_err(|error| format!("{error} (a code), a duration such as 70ms")),
-        false => spelled(transport::code_for(knob, text)),
+        false => canonical(transport::code_for(knob, text)),
     })
 }
 
-/// A transport setting as a duration, for an option whose twin `option-code` takes a code.
+/// A transport setting as a duration, for an `option` that has an `option-code` beside it.
 pub fn duration_option(knob: Knob, option: &str, text: &str) -> Checked {
-    or_word(text, INHERIT, |text| {
-        spelled(transport::code_for(knob, text)).map_err(|error| {
+    or_keyword(text, INHERIT, |text| {
+        canonical(transport::code_for(knob, text)).map_err(|error| {
             match knob.parse(text.as_bytes()) {
                 Ok(code) => {
                     units::suggest_code(&error, option, code, &transport::meaning(knob, code))
@@ -252,7 +255,7 @@ pub fn tos(text: &str) -> Checked {
 
 /// Turns a DSCP into the `tos` that carries it.
 pub fn dscp(text: &str) -> Checked {
-    or_word(text, INHERIT, |text| spelled(transport::tos_for(text)))
+    or_keyword(text, INHERIT, |text| canonical(transport::tos_for(text)))
 }
 
 pub fn backlog(text: &str) -> Checked {
@@ -285,7 +288,7 @@ pub fn disconnect_timeout_option(text: &str) -> Checked {
 }
 
 fn dead_peer_timeout(text: &str) -> Checked {
-    or_word(text, DEFAULT, |text| {
+    or_keyword(text, DEFAULT, |text| {
         in_units(
             text,
             Duration::from_secs(1),
@@ -296,21 +299,21 @@ fn dead_peer_timeout(text: &str) -> Checked {
 }
 
 pub fn device(text: &str) -> Checked {
-    or_word(text, ANY, |text| {
-        spelled(DeviceName::parse(text.as_bytes()))
+    or_keyword(text, ANY, |text| {
+        canonical(DeviceName::parse(text.as_bytes()))
     })
 }
 
 fn list(result: Result<impl Display, impl Display>) -> Checked {
-    spelled(result).map_err(|error| format!("{error} (with commas between several)"))
+    canonical(result).map_err(|error| format!("{error} (with commas between several)"))
 }
 
 pub fn port(text: &str) -> Checked {
-    or_word(text, ANY, |text| list(rules::ports(text.as_bytes())))
+    or_keyword(text, ANY, |text| list(rules::ports(text.as_bytes())))
 }
 
 pub fn destination(text: &str) -> Checked {
-    or_word(text, ANY, |text| list(rules::destinations(text.as_bytes())))
+    or_keyword(text, ANY, |text| list(rules::destinations(text.as_bytes())))
 }
 
 fn boolean(text: &str) -> Result<bool, String> {
@@ -321,19 +324,20 @@ fn boolean(text: &str) -> Result<bool, String> {
     }
 }
 
-fn switch(text: &str) -> Checked {
-    spelled(boolean(text).map(u8::from))
+/// A boolean in configfs, which reads back as 1 or 0.
+fn bool_attribute(text: &str) -> Checked {
+    canonical(boolean(text).map(u8::from))
 }
 
-/// A module parameter that is a switch.
-fn flag(text: &str) -> Checked {
+/// A boolean module parameter, which reads back as Y or N.
+fn bool_parameter(text: &str) -> Checked {
     let letter = |set| if set { 'Y' } else { 'N' };
-    or_word(text, DEFAULT, |text| spelled(boolean(text).map(letter)))
+    or_keyword(text, DEFAULT, |text| canonical(boolean(text).map(letter)))
 }
 
 /// A module parameter that is a number.
-fn count(text: &str, range: RangeInclusive<u32>) -> Checked {
-    or_word(text, DEFAULT, |text| number(text, range.clone()))
+fn number_parameter(text: &str, range: RangeInclusive<u32>) -> Checked {
+    or_keyword(text, DEFAULT, |text| number(text, range.clone()))
 }
 
 /// To modprobe a dash and an underscore are the same.
@@ -343,7 +347,7 @@ pub fn module_name(text: &str) -> Result<&'static str, String> {
     known.ok_or_else(|| format!("expected {SRPT_RS} or {IB_SRPT}"))
 }
 
-/// Accepts the target's spelling, and the one with colons that `node_guid` has.
+/// Accepts `0x` and 16 digits, or the form with colons that `node_guid` has.
 pub fn guid(text: &str) -> Checked {
     let text = text.trim().to_ascii_lowercase();
     let digits = text.strip_prefix("0x").unwrap_or(&text).replace(':', "");

@@ -14,7 +14,7 @@ use logic::{
 use std::fmt::Display;
 
 /// Takes each setting from the first of `layers` that does not inherit it.
-pub fn of(layers: &[&Values]) -> Result<Policy> {
+pub fn resolve(layers: &[&Values]) -> Result<Policy> {
     let text = |name| {
         let values = layers.iter().filter_map(|values| values.get(name));
         let mut texts = values.map(|value| value.text.as_str());

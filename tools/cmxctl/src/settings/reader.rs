@@ -18,13 +18,13 @@ use toml::{
     Spanned,
 };
 
-/// The two parts of a file. A fault in one leaves the other usable.
-pub struct Parts {
+/// The two sections of a file. An error in one leaves the other usable.
+pub struct Sections {
     pub cm: Result<Cm>,
     pub target: Result<Values>,
 }
 
-impl Default for Parts {
+impl Default for Sections {
     fn default() -> Self {
         Self {
             cm: Ok(Cm::default()),
@@ -33,8 +33,8 @@ impl Default for Parts {
     }
 }
 
-impl Parts {
-    pub fn whole(self) -> Result<Settings> {
+impl Sections {
+    pub fn into_settings(self) -> Result<Settings> {
         match (self.cm, self.target) {
             (Ok(cm), Ok(target)) => Ok(Settings { cm, target }),
             (Err(cm), Err(target)) if cm.message != target.message => Err(cm.and(target.message)),
@@ -44,13 +44,13 @@ impl Parts {
 }
 
 /// Reads and checks a file. `name` is for messages.
-pub fn parse(name: &str, bytes: &[u8]) -> Parts {
+pub fn parse(name: &str, bytes: &[u8]) -> Sections {
     let text = normalize(&encoding_rs::UTF_8.decode(bytes).0);
     let (cm, target) = match DeTable::parse(&text) {
         Ok(_) => (text.clone(), text),
         Err(_) => split(&text),
     };
-    Parts {
+    Sections {
         cm: Source { name, text: &cm }.read(Source::cm),
         target: Source {
             name,
@@ -61,7 +61,7 @@ pub fn parse(name: &str, bytes: &[u8]) -> Parts {
 }
 
 /// Returns the text without `[target]`, and without the other tables, so that a syntax error
-/// spoils only its own part. Lines keep their numbers.
+/// affects only its own section. Lines keep their numbers.
 fn split(text: &str) -> (String, String) {
     let (mut cm, mut target, mut in_target) = (String::new(), String::new(), None);
     for line in text.split_inclusive('\n') {
@@ -102,14 +102,14 @@ type Item<'a> = Spanned<DeValue<'a>>;
 type Entries<'a> = BTreeMap<String, (&'a Spanned<DeString<'a>>, &'a Item<'a>)>;
 
 impl Source<'_> {
-    fn place(&self, offset: usize) -> String {
+    fn location(&self, offset: usize) -> String {
         format!("{}:{}", self.name, line_at(self.text.as_bytes(), offset))
     }
 
-    fn fault<T>(&self, at: &Spanned<T>, message: String) -> Error {
+    fn error_at<T>(&self, at: &Spanned<T>, message: String) -> Error {
         Kind::Invalid
             .because(message)
-            .at(self.place(at.span().start))
+            .at(self.location(at.span().start))
     }
 
     fn read<T>(&self, part: fn(&Self, &Entries<'_>) -> Result<T>) -> Result<T> {
@@ -123,7 +123,7 @@ impl Source<'_> {
             let chooses = |item: &Item<'_>| item.get_ref().get(field::MODULE).is_some();
             let mut others = document.iter().filter(|(name, _)| *name != "rules");
             return match others.find(|(_, (_, item))| chooses(item)) {
-                Some((_, (key, _))) => Err(self.fault(key, "module belongs in [target]".into())),
+                Some((_, (key, _))) => Err(self.error_at(key, "module belongs in [target]".into())),
                 None => Ok(Values::new()),
             };
         };
@@ -131,7 +131,7 @@ impl Source<'_> {
         self.values("target", item, field::TARGET)
     }
 
-    /// An unknown table counts as part of this: it may be meant for rules, which would be removed.
+    /// An unknown table fails this section: if it is a misspelt rule, that rule would be removed.
     fn cm(&self, document: &Entries<'_>) -> Result<Cm> {
         // First, as a newer file is bound to hold keys that are unknown here.
         self.check_version(document)?;
@@ -143,18 +143,20 @@ impl Source<'_> {
                 "rules" => {
                     for (key, item) in self.table("rules", item)? {
                         let name = field::rule_name(key.get_ref());
-                        let name = name.map_err(|error| self.fault(key, error))?;
+                        let name = name.map_err(|error| self.error_at(key, error))?;
                         let rule = self.rule(&name, item)?;
                         cm.rules.insert(name, rule);
                         if cm.rules.len() > MAX_RULES {
-                            return Err(self.fault(key, format!("there can be {MAX_RULES} rules")));
+                            return Err(
+                                self.error_at(key, format!("there can be {MAX_RULES} rules"))
+                            );
                         }
                     }
                 }
                 other => {
                     let expected = "version, [host], [rules.NAME] or [target]";
                     let message = format!("unknown key {other:?}; expected {expected}");
-                    return Err(self.fault(key, message));
+                    return Err(self.error_at(key, message));
                 }
             }
         }
@@ -166,7 +168,7 @@ impl Source<'_> {
         for (key, item) in table {
             let name = key.get_ref().to_ascii_lowercase();
             if entries.insert(name, (key, item)).is_some() {
-                return Err(self.fault(key, format!("duplicate key {:?}", key.get_ref())));
+                return Err(self.error_at(key, format!("duplicate key {:?}", key.get_ref())));
             }
         }
         Ok(entries)
@@ -179,13 +181,13 @@ impl Source<'_> {
         let quoted: String = quoted.chars().take(80).collect();
         Kind::Invalid
             .because(format!("{}, in `{quoted}`", error.message()))
-            .at(self.place(offset))
+            .at(self.location(offset))
     }
 
     fn check_version(&self, document: &Entries<'_>) -> Result {
         let Some((_, item)) = document.get("version") else {
             let message = format!("the version is missing; start with `version = {VERSION}`");
-            return Err(Kind::Invalid.because(message).at(self.place(0)));
+            return Err(Kind::Invalid.because(message).at(self.location(0)));
         };
         let message = match self.scalar(item).and_then(|text| text.parse::<u64>().ok()) {
             Some(VERSION) => return Ok(()),
@@ -194,12 +196,12 @@ impl Source<'_> {
             }
             _ => format!("unknown version; expected `version = {VERSION}`"),
         };
-        Err(self.fault(item, message))
+        Err(self.error_at(item, message))
     }
 
     fn table<'a>(&self, name: &str, item: &'a Item<'a>) -> Result<&'a DeTable<'a>> {
         let table = item.get_ref().as_table();
-        table.ok_or_else(|| self.fault(item, format!("{name} must be a table, as in [{name}]")))
+        table.ok_or_else(|| self.error_at(item, format!("{name} must be a table, as in [{name}]")))
     }
 
     fn scalar(&self, item: &Item<'_>) -> Option<String> {
@@ -211,7 +213,7 @@ impl Source<'_> {
         }
     }
 
-    /// Spells an array as the kernel's lists are spelled.
+    /// Joins an array with commas, as the kernel takes a list.
     fn list(&self, item: &Item<'_>) -> Option<String> {
         let items = item.get_ref().as_array()?.iter();
         let texts: Option<Vec<_>> = items.map(|item| self.scalar(item)).collect();
@@ -225,17 +227,18 @@ impl Source<'_> {
                 let known: Vec<_> = fields.iter().map(|field| field.name).collect();
                 let known = known.join(", ");
                 let message = format!("unknown key {name:?} in [{table}]; expected one of {known}");
-                return Err(self.fault(key, message));
+                return Err(self.error_at(key, message));
             };
             let list = || {
                 self.list(item)
                     .filter(|_| matches!(field.ty, Type::List(_)))
             };
             let given = self.scalar(item).or_else(list);
-            let given = given.ok_or_else(|| self.fault(key, format!("{name} takes one value")))?;
+            let given =
+                given.ok_or_else(|| self.error_at(key, format!("{name} takes one value")))?;
             let text = (field.check)(&given)
-                .map_err(|error| self.fault(key, format!("{name} = {given}: {error}")))?;
-            let origin = Some(self.place(key.span().start));
+                .map_err(|error| self.error_at(key, format!("{name} = {given}: {error}")))?;
+            let origin = Some(self.location(key.span().start));
             values.insert(field.name, Value { text, origin });
         }
         Ok(values)
@@ -246,7 +249,7 @@ impl Source<'_> {
         for &Field { name, .. } in field::RULE {
             values.entry(name).or_insert_with(|| Value {
                 text: field::rule_default(name).into(),
-                origin: Some(self.place(item.span().start)),
+                origin: Some(self.location(item.span().start)),
             });
         }
         Ok(values)

@@ -21,7 +21,7 @@ fn micros(knob: Knob, code: u8) -> Option<u64> {
 
 /// Parses a duration, and rounds it up to the next code of a timer.
 ///
-/// A code that falls short by a twentieth will do, or the 17 ms of a table would become 34.
+/// A code may fall 5% short, so that a rounded 17 ms gives the code for 16.8 ms and not the next.
 pub fn code_for(knob: Knob, text: &str) -> Result<u8, String> {
     let wanted = units::duration(text)?.as_micros();
     if wanted == 0 {

@@ -24,8 +24,8 @@ impl<T: Into<String>> From<T> for Value {
 }
 
 impl Value {
-    /// Names the line that this came from in any error.
-    pub fn blame<T>(&self, result: Result<T>) -> Result<T> {
+    /// Prefixes an error with the file and line of this value.
+    pub fn with_origin<T>(&self, result: Result<T>) -> Result<T> {
         result.map_err(|error| match &self.origin {
             Some(origin) => error.at(origin),
             None => error,

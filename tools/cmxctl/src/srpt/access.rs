@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Where the same targets let different hosts do different things under the two modules.
+//! Compares the access that `srpt_rs` and `ib_srpt` grant to the same targets.
 
-use super::lio::{Acl, Group, Target};
+use super::lio::{Acl, PortalGroup, Target};
 use crate::{
     error::{Kind, Result},
     settings::{
@@ -18,21 +18,21 @@ pub struct Difference {
     acl: String,
     srpt_rs: String,
     ib_srpt: String,
-    stock: Stock,
+    effect: Effect,
 }
 
 /// How `ib_srpt` departs from `srpt_rs`.
 #[derive(PartialEq)]
-enum Stock {
+enum Effect {
     AdmitsFewer,
     AdmitsMore,
     LetsWritesPass,
 }
 
 impl Difference {
-    /// Nobody relies on writing to a LUN that is write-protected.
+    /// Whether moving to `module` needs consent. Blocking writes to a protected LUN does not.
     pub fn matters_under(&self, module: &str) -> bool {
-        module == IB_SRPT || self.stock != Stock::LetsWritesPass
+        module == IB_SRPT || self.effect != Effect::LetsWritesPass
     }
 
     /// Says what would change on moving to `module`.
@@ -62,21 +62,21 @@ pub fn differences(targets: &[Target], parameters: &Values) -> Result<Vec<Differ
     Ok(found)
 }
 
-/// `ib_srpt` takes logins everywhere.
+/// `ib_srpt` has no `listen_on`, and takes logins on every address.
 fn restriction(parameters: &Values) -> Option<Difference> {
     let allowed = &parameters.get(field::LISTEN_ON)?.text;
     (![ANY, DEFAULT].contains(&allowed.as_str())).then(|| Difference {
         acl: "the target".into(),
         srpt_rs: format!("only logins on {allowed}"),
         ib_srpt: "logins on every address".into(),
-        stock: Stock::AdmitsMore,
+        effect: Effect::AdmitsMore,
     })
 }
 
 /// Says what `ib_srpt` would allow on `targets` that `srpt_rs` does not, if anything.
-pub fn widening(targets: &[Target], parameters: &Values) -> Result<Option<String>> {
+pub fn extra_access(targets: &[Target], parameters: &Values) -> Result<Option<String>> {
     let mut wider = differences(targets, parameters)?;
-    wider.retain(|difference| difference.stock != Stock::AdmitsFewer);
+    wider.retain(|difference| difference.effect != Effect::AdmitsFewer);
     Ok(wider.first().map(|first| match wider.len() - 1 {
         0 => first.under(IB_SRPT),
         more => format!("{} (and {more} more)", first.under(IB_SRPT)),
@@ -104,12 +104,12 @@ fn compare(targets: &[Target], by_initiator: bool, own: &[IpAddr]) -> Vec<Differ
         for group in &target.groups {
             for acl in &group.acls {
                 let name = format!("ACL {} of {}/{}", acl.name, target.name, group.name);
-                let mut add = |srpt_rs: &str, ib_srpt: &str, stock| {
+                let mut add = |srpt_rs: &str, ib_srpt: &str, effect| {
                     found.push(Difference {
                         acl: name.clone(),
                         srpt_rs: srpt_rs.into(),
                         ib_srpt: ib_srpt.into(),
-                        stock,
+                        effect,
                     });
                 };
                 compare_acl(group, acl, port_open, own, &mut add);
@@ -121,17 +121,17 @@ fn compare(targets: &[Target], by_initiator: bool, own: &[IpAddr]) -> Vec<Differ
 
 /// `own` is this host's addresses, if the modules read an address differently here.
 fn compare_acl(
-    group: &Group,
+    group: &PortalGroup,
     acl: &Acl,
     port_open: bool,
     own: Option<&[IpAddr]>,
-    add: &mut impl FnMut(&str, &str, Stock),
+    add: &mut impl FnMut(&str, &str, Effect),
 ) {
     if port_open && !group.enabled {
         add(
             "nobody (the group is disabled)",
             "its initiator",
-            Stock::AdmitsMore,
+            Effect::AdmitsMore,
         );
     }
     if let (Some(own), Ok(address)) = (own, acl.name.parse::<IpAddr>()) {
@@ -139,17 +139,17 @@ fn compare_acl(
             add(
                 "only this host",
                 "every host that reaches the address",
-                Stock::AdmitsMore,
+                Effect::AdmitsMore,
             );
         } else {
-            add("the host with that address", "nobody", Stock::AdmitsFewer);
+            add("the host with that address", "nobody", Effect::AdmitsFewer);
         }
     }
     if acl.name.trim_start_matches("0x") == "0".repeat(32) {
         add(
             "one host at a time",
             "all default iWARP hosts as one",
-            Stock::AdmitsMore,
+            Effect::AdmitsMore,
         );
     }
     for lun in acl.luns.iter().filter(|lun| lun.is_write_protected()) {
@@ -157,7 +157,7 @@ fn compare_acl(
         add(
             &format!("only reads of {}", lun.name),
             &writes,
-            Stock::LetsWritesPass,
+            Effect::LetsWritesPass,
         );
     }
 }
@@ -181,7 +181,7 @@ mod tests {
             logged_in: false,
             luns: vec![lun],
         };
-        let group = Group {
+        let group = PortalGroup {
             name: "tpgt_1".into(),
             enabled,
             attributes: Vec::new(),
@@ -200,7 +200,7 @@ mod tests {
         let found = compare(targets, by_initiator, &own);
         found
             .iter()
-            .map(|d| d.stock != Stock::AdmitsFewer)
+            .map(|d| d.effect != Effect::AdmitsFewer)
             .collect()
     }
 
@@ -230,7 +230,7 @@ mod tests {
 
     #[test]
     fn ib_srpt_would_lift_a_restriction_to_some_addresses() {
-        let with = |text: &str| widening(&[], &Values::from([(field::LISTEN_ON, text.into())]));
+        let with = |text: &str| extra_access(&[], &Values::from([(field::LISTEN_ON, text.into())]));
         assert_eq!((with(ANY).unwrap(), with(DEFAULT).unwrap()), (None, None));
         let why = with("mlx5_0").unwrap().unwrap();
         assert!(

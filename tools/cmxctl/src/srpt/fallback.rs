@@ -21,30 +21,30 @@ use std::{
     path::{Path, PathBuf},
 };
 
-/// What became of the storage without the chosen module.
+/// The outcome of a failure to load `srpt_rs`.
 pub struct Fallback {
-    /// Whether `ib_srpt` stands in. If not, the target was left closed.
+    /// Whether `ib_srpt` serves instead. If not, the saved targets were not created.
     pub serving: bool,
     pub message: String,
 }
 
-fn note() -> PathBuf {
+fn state_file() -> PathBuf {
     Path::new(RUN_DIR).join("fallback")
 }
 
-fn read_note() -> Option<Value> {
-    serde_json::from_slice(&fs::read(note()).ok()?).ok()
+fn read_state() -> Option<Value> {
+    serde_json::from_slice(&fs::read(state_file()).ok()?).ok()
 }
 
-/// Tells one load of `ib_srpt` from the next.
-fn instance(sysfs: &Sysfs) -> Option<u64> {
+/// Changes when `ib_srpt` is reloaded.
+fn module_inode(sysfs: &Sysfs) -> Option<u64> {
     Some(fs::metadata(sysfs.module(IB_SRPT)).ok()?.ino())
 }
 
 impl Fallback {
     /// Tries `ib_srpt` and records the outcome. `cause` is why `srpt_rs` is missing.
     fn attempt(sysfs: &Sysfs, wanted: &Values, cause: &Error) -> Self {
-        let outcome = stand_in(sysfs, wanted).map_err(|error| error.message);
+        let outcome = start_ib_srpt(sysfs, wanted).map_err(|error| error.message);
         let what = match &outcome {
             Ok(()) => "ib_srpt stands in for srpt_rs".into(),
             Err(why) if sysfs.target_module().is_some() => format!(
@@ -60,54 +60,55 @@ impl Fallback {
         )
     }
 
-    /// Tells the journal and `cmxctl status`.
+    /// Reports the outcome in the kernel's log, and saves it for `cmxctl status`.
     pub fn announce(sysfs: &Sysfs, serving: bool, message: String) -> Self {
         output::kernel_log(&message);
         let fallback = Self { serving, message };
-        fallback.record(sysfs);
+        fallback.save(sysfs);
         fallback
     }
 
-    /// The storage does not depend on being able to say this.
-    fn record(&self, sysfs: &Sysfs) {
-        let instance = instance(sysfs).filter(|_| self.serving);
-        let record = json!({"instance": instance, "message": self.message});
-        let _ = fs::write(note(), record.to_string());
+    /// Errors are ignored: a full /run must not keep the target from serving.
+    fn save(&self, sysfs: &Sysfs) {
+        let module_inode = module_inode(sysfs).filter(|_| self.serving);
+        let state = json!({"instance": module_inode, "message": self.message});
+        let _ = fs::write(state_file(), state.to_string());
     }
 
     /// Returns the last attempt, if it still describes the host.
     pub fn current(sysfs: &Sysfs) -> Option<Self> {
-        let record = read_note()?;
-        let recorded = record["instance"].as_u64();
+        let state = read_state()?;
+        let recorded = state["instance"].as_u64();
         let holds = match recorded {
-            Some(_) => recorded == instance(sysfs),
+            Some(_) => recorded == module_inode(sysfs),
             None => sysfs.target_module() != Some(SRPT_RS),
         };
         holds.then(|| Self {
             serving: recorded.is_some(),
-            message: record["message"].as_str().unwrap_or_default().into(),
+            message: state["message"].as_str().unwrap_or_default().into(),
         })
     }
 
-    /// Whether the saved targets were left out. Loading `srpt_rs` by hand does not bring them.
-    pub fn left_closed() -> bool {
-        read_note().is_some_and(|record| record["instance"].is_null())
+    /// Whether a refused fallback kept the saved targets from being created. Loading `srpt_rs` by
+    /// hand does not create them.
+    pub fn targets_withheld() -> bool {
+        read_state().is_some_and(|state| state["instance"].is_null())
     }
 
-    /// Runs `choose`, which ends any fallback if it has the chosen module serve.
+    /// Runs `choose`, which loads the chosen module, and clears the fallback if that succeeds.
     pub fn end(sysfs: &Sysfs, choose: impl FnOnce() -> Result) -> Result {
         let (before, result) = (Self::current(sysfs), choose());
         match before {
-            // Going back may have loaded the stand-in anew.
-            Some(fallback) if result.is_err() => fallback.record(sysfs),
-            _ if result.is_ok() => drop(fs::remove_file(note())),
+            // The rollback may have reloaded ib_srpt, which changes its inode.
+            Some(fallback) if result.is_err() => fallback.save(sysfs),
+            _ if result.is_ok() => drop(fs::remove_file(state_file())),
             _ => {}
         }
         result
     }
 }
 
-/// Says why the chosen module does not serve, and which ACLs mean something else for that.
+/// Says why the chosen module does not serve, and which ACLs change their meaning as a result.
 pub fn warnings(sysfs: &Sysfs) -> Result<Vec<String>> {
     let saved = store::saved_target();
     let (saved, loaded) = (saved.unwrap_or_default(), sysfs.target_module());
@@ -130,9 +131,9 @@ pub fn warnings(sysfs: &Sysfs) -> Result<Vec<String>> {
 }
 
 /// Applies `wanted` to `ib_srpt`, unless that would let anyone do more.
-fn stand_in(sysfs: &Sysfs, wanted: &Values) -> Result {
+fn start_ib_srpt(sysfs: &Sysfs, wanted: &Values) -> Result {
     let values = parameters::resolve(SRPT_RS, wanted)?;
-    match objection(sysfs, &values)? {
+    match refusal_reason(sysfs, &values)? {
         None => module::restore(sysfs, IB_SRPT, &values),
         Some(why) => Err(Kind::Refused
             .because(why)
@@ -140,16 +141,16 @@ fn stand_in(sysfs: &Sysfs, wanted: &Values) -> Result {
     }
 }
 
-/// At boot the targets do not exist yet, so this also goes by what targetcli and we have saved.
-fn objection(sysfs: &Sysfs, values: &Values) -> Result<Option<String>> {
+/// Says why a fallback is unsafe. At boot no target exists yet, so the saved ones count too.
+fn refusal_reason(sysfs: &Sysfs, values: &Values) -> Result<Option<String>> {
     if let Some(saved) = values.get(field::NO_FALLBACK) {
         return Ok(Some(saved.text.clone()));
     }
-    let live = access::widening(&lio::read(sysfs)?, values)?;
-    Ok(live.or(access::widening(&saveconfig::read(sysfs)?, values)?))
+    let live = access::extra_access(&lio::read(sysfs)?, values)?;
+    Ok(live.or(access::extra_access(&saveconfig::read(sysfs)?, values)?))
 }
 
-/// Has `module` serve as `wanted`, or falls back if that is `srpt_rs` and it cannot be loaded.
+/// Applies `wanted` to `module`, or falls back if that is `srpt_rs` and it cannot be loaded.
 pub fn restore(sysfs: &Sysfs, module: &'static str, wanted: &Values) -> Result<Option<Fallback>> {
     let Err(error) = Fallback::end(sysfs, || module::restore(sysfs, module, wanted)) else {
         return Ok(None);

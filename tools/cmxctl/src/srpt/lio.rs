@@ -24,10 +24,10 @@ pub type Link = (String, PathBuf);
 pub struct Target {
     pub name: String,
     pub attributes: Attributes,
-    pub groups: Vec<Group>,
+    pub groups: Vec<PortalGroup>,
 }
 
-pub struct Group {
+pub struct PortalGroup {
     pub name: String,
     pub enabled: bool,
     pub attributes: Attributes,
@@ -102,12 +102,12 @@ pub fn read(sysfs: &Sysfs) -> Result<Vec<Target>> {
     })
 }
 
-fn read_group(sysfs: &Sysfs, dir: &Path, name: String) -> Result<Group> {
+fn read_group(sysfs: &Sysfs, dir: &Path, name: String) -> Result<PortalGroup> {
     let enabled = sysfs::read(&dir.join("enable"))? == "1";
     let names = sysfs::list(&dir.join("attrib"))?.into_iter();
     // Initiators know a path by its relative target port identifier, which enabling assigns.
     let names = (names.map(|name| format!("attrib/{name}"))).chain(enabled.then(|| "rtpi".into()));
-    Ok(Group {
+    Ok(PortalGroup {
         name,
         enabled,
         attributes: attributes(dir, names)?,
@@ -223,20 +223,20 @@ fn remove_lun(parent: &Path, lun: &Lun) -> Result {
     sysfs::remove_dir(&dir)
 }
 
-/// Builds whatever is missing of `targets`. One that fails stays closed, and stops no other.
+/// Builds whatever is missing of `targets`. One that fails stays disabled, and stops no other.
 pub fn build(sysfs: &Sysfs, targets: &[Target]) -> Result {
-    let (mut switches, mut result) = (Vec::new(), Ok(()));
+    let (mut enable_files, mut result) = (Vec::new(), Ok(()));
     for target in targets {
-        result = result.and(build_closed(sysfs, target).map(|files| switches.extend(files)));
+        result = result.and(build_disabled(sysfs, target).map(|files| enable_files.extend(files)));
     }
-    // Last, because in ib_srpt one group opens the whole port.
-    let enabled = switches.iter().map(|file| sysfs::write(file, "1"));
+    // Last, because in ib_srpt enabling one group enables the whole port.
+    let enabled = enable_files.iter().map(|file| sysfs::write(file, "1"));
     enabled.fold(result, Result::and)
 }
 
-/// Returns the `enable` files that are left to write.
-fn build_closed(sysfs: &Sysfs, target: &Target) -> Result<Vec<PathBuf>> {
-    let mut switches = Vec::new();
+/// Builds `target` without enabling it, and returns the `enable` files to write.
+fn build_disabled(sysfs: &Sysfs, target: &Target) -> Result<Vec<PathBuf>> {
+    let mut enable_files = Vec::new();
     let dir = ensure_dir(&ensure_dir(&sysfs.lio(), "srpt")?, &target.name)?;
     write_attributes(&dir, &target.attributes)?;
     for group in &target.groups {
@@ -247,9 +247,9 @@ fn build_closed(sysfs: &Sysfs, target: &Target) -> Result<Vec<PathBuf>> {
             let dir = ensure_dir(&dir.join("acls"), &acl.name)?;
             acl.luns.iter().try_for_each(|lun| build_lun(&dir, lun))?;
         }
-        switches.extend(group.enabled.then(|| dir.join("enable")));
+        enable_files.extend(group.enabled.then(|| dir.join("enable")));
     }
-    Ok(switches)
+    Ok(enable_files)
 }
 
 fn build_lun(parent: &Path, lun: &Lun) -> Result {

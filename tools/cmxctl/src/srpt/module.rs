@@ -1,10 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Has one of the two modules serve, with given parameters and on a given port.
+//! Loads, configures and replaces the SRP target module.
 
 use super::{access, lio, parameters, ports};
 use crate::{
-    change::{self, Change},
     error::{Kind, Result},
     kmod,
     settings::{
@@ -12,6 +11,7 @@ use crate::{
         Value, Values,
     },
     sysfs::{self, Sysfs},
+    transaction::{self, Transaction},
 };
 
 /// Adds the module's name and its port to its `parameters`.
@@ -31,7 +31,7 @@ pub fn current(sysfs: &Sysfs, module: &str) -> Result<Values> {
     describe(sysfs, module, parameters::read(sysfs, module)?)
 }
 
-/// Reads the same as the settings file holds it.
+/// Like [`current`], but with `default` for each parameter that nobody has set.
 pub fn chosen(sysfs: &Sysfs, module: &str) -> Result<Values> {
     describe(sysfs, module, parameters::chosen(sysfs, module)?)
 }
@@ -42,35 +42,35 @@ pub fn chosen(sysfs: &Sysfs, module: &str) -> Result<Values> {
 pub fn restore(sysfs: &Sysfs, module: &'static str, wanted: &Values) -> Result {
     let values = parameters::resolve(module, wanted)?;
     let Some(loaded) = sysfs.target_module() else {
-        return change::atomically(|change| start(change, sysfs, module, &values));
+        return transaction::atomically(|transaction| start(transaction, sysfs, module, &values));
     };
     let Some((value, conflict)) = conflict(sysfs, loaded, module, wanted, &values)? else {
         let mut values = values;
         values.retain(|key, _| wanted.contains_key(key));
-        return change::atomically(|change| adjust(change, sysfs, module, &values));
+        return transaction::atomically(|transaction| adjust(transaction, sysfs, module, &values));
     };
     kmod::find(module)?;
-    let obstacle = match wanted.contains_key(field::MODULE) {
-        true => obstacle(sysfs, loaded, module)?,
+    let refusal_reason = match wanted.contains_key(field::MODULE) {
+        true => refusal_reason(sysfs, loaded, module)?,
         false => Some("unload it, or name a module in [target] to have it replaced".into()),
     };
-    if let Some(obstacle) = obstacle {
-        return value.blame(Err(Kind::Refused.because(conflict).and(obstacle)));
+    if let Some(refusal_reason) = refusal_reason {
+        return value.with_origin(Err(Kind::Refused.because(conflict).and(refusal_reason)));
     }
     let mut carried = chosen(sysfs, loaded)?;
     carried.extend(values);
     replace(sysfs, loaded, module, &carried)
 }
 
-/// Says why replacing `loaded` with `module` is a step for the operator to take.
-fn obstacle(sysfs: &Sysfs, loaded: &str, module: &str) -> Result<Option<String>> {
+/// Says why `restore` must not replace `loaded` with `module` by itself.
+fn refusal_reason(sysfs: &Sysfs, loaded: &str, module: &str) -> Result<Option<String>> {
     let targets = lio::read(sysfs)?;
     let why = if in_use(&targets) {
         Some("initiators have sessions or reservations".into())
     } else if (loaded, module) == (SRPT_RS, IB_SRPT) {
-        access::widening(&targets, &current(sysfs, loaded)?)?
+        access::extra_access(&targets, &current(sysfs, loaded)?)?
     } else {
-        stranded(sysfs, &targets)?.into_iter().next()
+        unmatched_targets(sysfs, &targets)?.into_iter().next()
     };
     Ok(why.map(|why| match loaded == module {
         true => format!("{why}, so see to that first"),
@@ -78,10 +78,10 @@ fn obstacle(sysfs: &Sysfs, loaded: &str, module: &str) -> Result<Option<String>>
     }))
 }
 
-/// Names the targets that a module which is loaded now would find no port for.
+/// Describes each target that would match no port after a reload.
 ///
 /// Both modules go on serving a port whose GID changes, but only while they stay loaded.
-pub fn stranded(sysfs: &Sysfs, targets: &[lio::Target]) -> Result<Vec<String>> {
+pub fn unmatched_targets(sysfs: &Sysfs, targets: &[lio::Target]) -> Result<Vec<String>> {
     let absent = ports::targets_without(sysfs, targets)?.into_iter();
     let lines = absent.map(|lio::Target { name, .. }| {
         format!("the target {name} would wait for its port, since none has that GID now")
@@ -105,7 +105,7 @@ fn conflict(
     for parameter in parameters::of(module).filter(|p| !p.writable && wanted.contains_key(p.key)) {
         let (key, value) = (parameter.key, &values[parameter.key]);
         let has = current.get(key).map(|value| value.text.as_str());
-        if has != spelled(sysfs, module, parameter, value).as_deref() {
+        if has != effective(sysfs, module, parameter, value).as_deref() {
             let has = has.unwrap_or("unset");
             let why = format!("{loaded} is loaded with {key} {has}, which is fixed at load time");
             return Ok(Some((value.clone(), why)));
@@ -115,7 +115,7 @@ fn conflict(
 }
 
 /// Returns `value` as the loaded module would show it.
-fn spelled(
+fn effective(
     sysfs: &Sysfs,
     module: &str,
     parameter: &parameters::Parameter,
@@ -134,38 +134,43 @@ fn in_use(targets: &[lio::Target]) -> bool {
 }
 
 fn start<'a>(
-    change: &mut Change<'a>,
+    transaction: &mut Transaction<'a>,
     sysfs: &'a Sysfs,
     module: &'static str,
     values: &Values,
 ) -> Result {
     kmod::load(sysfs, module, &parameters::options(module, values))?;
-    change.on_failure(move || kmod::unload(sysfs, module));
-    set_port(change, sysfs, values)
+    transaction.on_failure(move || kmod::unload(sysfs, module));
+    set_port(transaction, sysfs, values)
 }
 
 /// Sets what can be changed while `module` is loaded.
-fn adjust(change: &mut Change<'_>, sysfs: &Sysfs, module: &str, values: &Values) -> Result {
+fn adjust(
+    transaction: &mut Transaction<'_>,
+    sysfs: &Sysfs,
+    module: &str,
+    values: &Values,
+) -> Result {
     for parameter in parameters::of(module).filter(|parameter| parameter.writable) {
         let Some(value) = values.get(parameter.key) else {
             continue;
         };
-        if let Some(text) = spelled(sysfs, module, parameter, value) {
+        if let Some(text) = effective(sysfs, module, parameter, value) {
             let origin = value.origin.clone();
-            change.write(parameter.file(sysfs, module), &Value { text, origin })?;
+            transaction.write(parameter.file(sysfs, module), &Value { text, origin })?;
         }
     }
-    set_port(change, sysfs, values)
+    set_port(transaction, sysfs, values)
 }
 
-fn set_port(change: &mut Change<'_>, sysfs: &Sysfs, values: &Values) -> Result {
+fn set_port(transaction: &mut Transaction<'_>, sysfs: &Sysfs, values: &Values) -> Result {
     let Some(port) = values.get(field::RDMA_CM_PORT) else {
         return Ok(());
     };
     if !sysfs.fabric().exists() {
-        port.blame(change.make_dir(sysfs.fabric()))?;
+        port.with_origin(transaction.make_dir(sysfs.fabric()))?;
     }
-    change.write(sysfs.rdma_cm_port(), port)
+    transaction.write(sysfs.rdma_cm_port(), port)
 }
 
 /// Fails if `module` would refuse one of `targets`, for an ACL's name or for want of its port.
@@ -193,10 +198,10 @@ pub fn replace(sysfs: &Sysfs, old: &'static str, new: &'static str, values: &Val
     let values = parameters::resolve(new, values)?;
     let (before, targets) = (current(sysfs, old)?, lio::read(sysfs)?);
     check_targets(sysfs, new, &targets)?;
-    change::atomically(|change| {
-        change.on_failure(|| serve(sysfs, old, &before, &targets));
+    transaction::atomically(|transaction| {
+        transaction.on_failure(|| serve(sysfs, old, &before, &targets));
         stop(sysfs, old)?;
-        change.on_failure(|| sysfs.target_module().map_or(Ok(()), |new| stop(sysfs, new)));
+        transaction.on_failure(|| sysfs.target_module().map_or(Ok(()), |new| stop(sysfs, new)));
         serve(sysfs, new, &values, &targets)
     })
 }
@@ -209,7 +214,7 @@ fn stop(sysfs: &Sysfs, module: &str) -> Result {
     kmod::unload(sysfs, module)
 }
 
-/// Does what is left to do until `module` serves `targets`.
+/// Loads `module` and builds `targets`. It skips what exists, so a rollback can use it too.
 fn serve(sysfs: &Sysfs, module: &str, values: &Values, targets: &[lio::Target]) -> Result {
     if !sysfs.module(module).exists() {
         kmod::load(sysfs, module, &parameters::options(module, values))?;

@@ -28,11 +28,11 @@ pub struct Parameter {
 const fn shared(key: &'static str, default: Option<&'static dyn Display>) -> Parameter {
     Parameter {
         shared: true,
-        ..ours(key, default, false)
+        ..srpt_rs_only(key, default, false)
     }
 }
 
-const fn ours(
+const fn srpt_rs_only(
     key: &'static str,
     default: Option<&'static dyn Display>,
     writable: bool,
@@ -52,15 +52,15 @@ const ALL: &[Parameter] = &[
         Some(&limits::DEFAULT_MAX_REQUEST_SIZE),
     ),
     shared(field::SRQ_SIZE, Some(&limits::DEFAULT_SRQ_SIZE)),
-    ours(field::IB_CM_ON_ROCE, Some(&'N'), false),
-    ours(field::MATCH_INITIATOR_ADDRESS, Some(&'Y'), true),
-    ours(field::MAX_CHANNELS, None, true),
-    ours(
+    srpt_rs_only(field::IB_CM_ON_ROCE, Some(&'N'), false),
+    srpt_rs_only(field::MATCH_INITIATOR_ADDRESS, Some(&'Y'), true),
+    srpt_rs_only(field::MAX_CHANNELS, None, true),
+    srpt_rs_only(
         field::DEAD_PEER_TIMEOUT,
         Some(&limits::DEFAULT_DEAD_PEER_TIMEOUT_S),
         true,
     ),
-    ours(field::LISTEN_ON, Some(&logic::rules::ANY), true),
+    srpt_rs_only(field::LISTEN_ON, Some(&logic::rules::ANY), true),
 ];
 
 /// Returns the parameters that `module` has.
@@ -103,7 +103,7 @@ pub fn read(sysfs: &Sysfs, module: &str) -> Result<Values> {
     Ok(values)
 }
 
-/// Reads them as the settings file holds them: a default is not pinned to its present value.
+/// Reads the parameters for saving: one that nobody has set is `default`, not its present value.
 pub fn chosen(sysfs: &Sysfs, module: &str) -> Result<Values> {
     let (mut values, configured) = (read(sysfs, module)?, configured(module)?);
     for parameter in of(module).filter(|parameter| !configured.contains_key(parameter.key)) {
@@ -158,7 +158,7 @@ pub fn resolve(module: &str, wanted: &Values) -> Result<Values> {
     Ok(values)
 }
 
-/// Spells `values` as options for loading `module`.
+/// Formats `values` as options for loading `module`.
 pub fn options(module: &str, values: &Values) -> Vec<String> {
     let option = |parameter: &Parameter| {
         let value = values.get(parameter.key)?;

@@ -3,7 +3,7 @@
 //! The SRP targets that `targetcli saveconfig` has saved.
 
 use super::{
-    lio::{self, Acl, Group, Lun, Target},
+    lio::{self, Acl, Lun, PortalGroup, Target},
     ports,
 };
 use crate::{
@@ -19,13 +19,13 @@ use std::{
     slice,
 };
 
-/// Debian's place for the file, and everyone else's.
+/// The file's path on Debian, and on other distributions.
 const FILES: [&str; 2] = [
     "/etc/rtslib-fb-target/saveconfig.json",
     "/etc/target/saveconfig.json",
 ];
 
-/// Reads them. A LUN whose backstore does not exist now has no link.
+/// Reads the saved SRP targets. A LUN whose backstore does not exist now has no link.
 pub fn read(sysfs: &Sysfs) -> Result<Vec<Target>> {
     let Some(path) = FILES.iter().map(Path::new).find(|path| path.exists()) else {
         return Ok(Vec::new());
@@ -88,7 +88,7 @@ fn target(sysfs: &Sysfs, saved: &Value) -> Target {
     }
 }
 
-fn group(sysfs: &Sysfs, target: &Path, saved: &Value) -> Group {
+fn group(sysfs: &Sysfs, target: &Path, saved: &Value) -> PortalGroup {
     let tag = name("tpgt_", saved.get("tag").unwrap_or(&1.into()));
     let luns: Vec<_> = items(&saved["luns"]).map(|l| lun(sysfs, l)).collect();
     let dir = target.join(&tag).join("lun");
@@ -99,7 +99,7 @@ fn group(sysfs: &Sysfs, target: &Path, saved: &Value) -> Group {
     });
     let attributes = saved["attributes"].as_object().into_iter().flatten();
     let attributes = attributes.map(|(key, value)| (name("attrib/", &key[..].into()), cell(value)));
-    Group {
+    PortalGroup {
         name: tag,
         enabled: saved.get("enable").is_none_or(is_set),
         attributes: attributes.collect(),

@@ -13,16 +13,16 @@ use crate::{
     sysfs::Sysfs,
 };
 
-/// Returns the target's settings, with those of the `old` file where the host cannot tell.
+/// Returns the target's settings. Those that the loaded module lacks come from the `old` file.
 pub fn to_save(sysfs: &Sysfs, old: Result<Values>) -> Result<Values> {
     let fallback = Fallback::current(sysfs);
     let Some(loaded) = sysfs.target_module() else {
         return old;
     };
     let (mut values, targets) = (old.unwrap_or_default(), lio::read(sysfs)?);
-    let is_closed = Fallback::left_closed() && (fallback.is_some() || targets.is_empty());
+    let is_closed = Fallback::targets_withheld() && (fallback.is_some() || targets.is_empty());
     match fallback {
-        // A stand-in is nobody's choice, and one that was left closed has nothing to tell.
+        // A fallback is not the operator's choice, so it must not replace what was saved.
         _ if is_closed && !values.is_empty() => return Ok(values),
         Some(Fallback { serving: true, .. }) => {
             values.extend(module::chosen(sysfs, loaded)?);
@@ -41,6 +41,6 @@ pub fn to_save(sysfs: &Sysfs, old: Result<Values>) -> Result<Values> {
 
 /// Returns `no_fallback` with its reason if `ib_srpt` would allow more on `targets`, or nothing.
 pub fn no_fallback(targets: &[lio::Target], parameters: &Values) -> Result<Values> {
-    let why = access::widening(targets, parameters)?;
+    let why = access::extra_access(targets, parameters)?;
     Ok(settings::given([(field::NO_FALLBACK, why)]))
 }

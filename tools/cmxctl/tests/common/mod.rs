@@ -69,7 +69,7 @@ pub fn tree(name: &str, files: &[&str]) -> PathBuf {
     root
 }
 
-pub const KNOBS: &str = "kernel/config/rdma_cmx";
+pub const HOST_SETTINGS: &str = "kernel/config/rdma_cmx";
 pub const RULES: &str = "kernel/config/rdma_cmx_rules";
 pub const STATISTICS: &str = "module/rdma_cmx/statistics";
 pub const RING: &str = "kernel/tracing/instances/rdma_cmx";
@@ -86,7 +86,7 @@ const TRANSPORT: [&str; 5] = [
 /// A host that has just loaded `rdma_cmx`.
 pub fn host(name: &str) -> PathBuf {
     let root = tree(name, &[]);
-    let knobs = [
+    let settings = [
         "cm_response_timeout=20",
         "max_cm_retries=15",
         "listen_backlog=1024",
@@ -95,7 +95,10 @@ pub fn host(name: &str) -> PathBuf {
         "pacing=off",
         "record=0",
     ];
-    put(&root.join(KNOBS), &[&knobs[..], &TRANSPORT].concat());
+    put(
+        &root.join(HOST_SETTINGS),
+        &[&settings[..], &TRANSPORT].concat(),
+    );
     put(
         &root.join(STATISTICS),
         &["requests_tuned=0", "connects=", "accepts="],
@@ -126,7 +129,7 @@ pub fn record(root: &Path, made: u64, lines: &[String]) {
     let trace = format!("trace=# tracer: nop\n#\n{}", lines.join("\n"));
     let event = "events/rdma_cmx/rdma_cmx_connection/enable=1";
     put(&root.join(RING), &[&trace, event, "tracing_on=1"]);
-    put(&root.join(KNOBS), &["record=1"]);
+    put(&root.join(HOST_SETTINGS), &["record=1"]);
     let entries = format!("record_entries={made}");
     put(&root.join(STATISTICS), &["record_missed=0", &entries]);
 }

@@ -2,7 +2,7 @@
 
 //! What a check looks at, and what it reports.
 
-use crate::{settings::reader::Parts, store, sysfs::Sysfs};
+use crate::{settings::reader::Sections, store, sysfs::Sysfs};
 use std::path::PathBuf;
 
 pub struct Host<'a> {
@@ -10,7 +10,7 @@ pub struct Host<'a> {
     pub root: PathBuf,
     /// The settings file, and what it holds.
     pub file: PathBuf,
-    pub saved: Parts,
+    pub saved: Sections,
 }
 
 impl<'a> Host<'a> {

@@ -23,7 +23,7 @@ pub fn module(host: &Host<'_>) -> Result<Vec<Finding>> {
             "rdma_cmx is not loaded, so no setting is in force.",
             format!("Run `{command}`."),
         )
-    } else if !host.sysfs.knobs().exists() {
+    } else if !host.sysfs.host_settings().exists() {
         Problem.that(
             "configfs is not mounted, so the settings cannot be reached.",
             format!(

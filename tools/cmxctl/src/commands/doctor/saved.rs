@@ -121,7 +121,7 @@ fn target_differences(sysfs: &Sysfs, saved: &Values) -> Result<Vec<String>> {
             DEFAULT
         };
         let then = text(&saved, name).unwrap_or(unsaved);
-        // A value may be saved as a number or as "default". The module has a check of its own.
+        // A value may be saved as a number or as "default". Another check covers `module`.
         if name != field::MODULE && chosen.text != then {
             found.extend(difference(name, text(&current, name), Some(then)));
         }

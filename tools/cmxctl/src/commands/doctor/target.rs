@@ -12,7 +12,7 @@ use crate::{
     settings::field::{self, IB_SRPT, SRPT_RS},
     srpt::{
         fallback::Fallback,
-        lio::{self, Group},
+        lio::{self, PortalGroup},
         module,
     },
     sysfs::{self, Sysfs},
@@ -54,7 +54,7 @@ pub fn logins(host: &Host<'_>) -> Result<Vec<Finding>> {
         return Ok(findings);
     };
     findings.extend(port(sysfs, loaded)?);
-    for line in module::stranded(sysfs, &targets)? {
+    for line in module::unmatched_targets(sysfs, &targets)? {
         findings.push(Warning.that(
             format!("After a reload, {line}."),
             "Bring that port up, or create the target anew under the port's present GID.",
@@ -99,7 +99,7 @@ fn port(sysfs: &Sysfs, loaded: &str) -> Result<Option<Finding>> {
     )))
 }
 
-fn group(sysfs: &Sysfs, target: &str, group: &Group) -> Vec<Finding> {
+fn group(sysfs: &Sysfs, target: &str, group: &PortalGroup) -> Vec<Finding> {
     let (name, mut findings) = (format!("{target}/{}", group.name), Vec::new());
     if !group.enabled {
         let file = sysfs.fabric().join(&name).join("enable");

@@ -3,41 +3,42 @@
 //! The metrics of `rdma_cmx`.
 
 use super::samples::{
-    File, Name, Samples,
-    Value::{self, Counter, Gauge, Millis},
+    FileMetric, Metric,
+    Sample::{self, Counter, Gauge, Millis},
+    Samples,
 };
 use crate::{
     cm,
     error::Result,
-    record::tally::{self, Tally},
+    record::counters::{self, Counters},
     settings::field,
     sysfs::{self, Sysfs},
 };
 use logic::record::Cause;
 
-const LOADED: Name = ("loaded", "Whether the rdma_cmx module is loaded.");
-const PACING: Name = ("pacing_enabled", "Whether the host-wide pacing is auto.");
-const RULE_HITS: Name = ("rule_hits", "Connections that a rule has won.");
-const ATTEMPTS: Name = (
+const LOADED: Metric = ("loaded", "Whether the rdma_cmx module is loaded.");
+const PACING: Metric = ("pacing_enabled", "Whether the host-wide pacing is auto.");
+const RULE_HITS: Metric = ("rule_hits", "Connections that a rule has won.");
+const ATTEMPTS: Metric = (
     "attempts",
     "Connection attempts that have succeeded or failed.",
 );
-const FAILURES: Name = ("failures", "Connection attempts that failed.");
-const CLOSES: Name = ("closes", "Connections that ended.");
-const RESENDS: Name = ("resends", "CM messages that were sent again.");
-const CONNECT_TIME: Name = (
+const FAILURES: Metric = ("failures", "Connection attempts that failed.");
+const CLOSES: Metric = ("closes", "Connections that ended.");
+const RESENDS: Metric = ("resends", "CM messages that were sent again.");
+const CONNECT_TIME: Metric = (
     "connect_duration_seconds",
     "Time that successful attempts waited for the network and the peer.",
 );
 
 #[rustfmt::skip]
-const KNOBS: &[File] = &[
+const SETTINGS: &[FileMetric] = &[
     (field::RECORD, Gauge, ("record_enabled", "Whether connections are recorded and counted.")),
     ("give_up_ms", Millis, ("give_up_seconds", "Time until a connect to a silent peer fails.")),
 ];
 
 #[rustfmt::skip]
-const STATISTICS: &[File] = &[
+const STATISTICS: &[FileMetric] = &[
     ("requests_tuned", Counter, ("requests_tuned", "Requests sent with timers other than the kernel's.")),
     ("queue_pairs_tuned", Counter, ("queue_pairs_tuned", "Queue pairs given a transport setting.")),
     ("messages_paced", Counter, ("messages_paced", "Connects and disconnects that pacing has timed.")),
@@ -53,7 +54,7 @@ const STATISTICS: &[File] = &[
 ];
 
 /// The kernel leaves these out while they are 0, but `increase()` needs to see that 0.
-const ENDS: [Cause; 4] = [
+const CLOSE_CAUSES: [Cause; 4] = [
     Cause::ClosedHere,
     Cause::ClosedByPeer,
     Cause::NoAnswer,
@@ -68,13 +69,13 @@ pub fn collect(sysfs: &Sysfs, samples: &mut Samples) -> Result {
         return Ok(());
     }
     sysfs.require_settings()?;
-    let host = cm::read(&sysfs.knobs(), field::HOST)?;
+    let host = cm::read(&sysfs.host_settings(), field::HOST)?;
     samples.add(
         PACING,
         &[],
         Gauge((host[field::PACING].text == "auto").into()),
     );
-    samples.add_files(&sysfs.knobs(), KNOBS)?;
+    samples.add_files(&sysfs.host_settings(), SETTINGS)?;
     samples.add_files(&sysfs.statistics(), STATISTICS)?;
 
     let rules = sysfs::each(&sysfs.rules(), |dir, name| {
@@ -83,24 +84,24 @@ pub fn collect(sysfs: &Sysfs, samples: &mut Samples) -> Result {
     for (name, hits) in rules? {
         samples.add(RULE_HITS, &[("rule", &name)], Counter(hits));
     }
-    for (device, side, tally) in tally::all(sysfs)? {
-        add_tally(
+    for (device, side, counters) in counters::all(sysfs)? {
+        add_counters(
             samples,
             [("device", &device), ("side", &side.to_string())],
-            tally,
+            counters,
         );
     }
     Ok(())
 }
 
-fn add_tally(samples: &mut Samples, labels: [(&'static str, &str); 2], mut tally: Tally) {
-    let attempts = tally.connected + tally.failed.values().sum::<u64>();
+fn add_counters(samples: &mut Samples, labels: [(&'static str, &str); 2], mut counters: Counters) {
+    let attempts = counters.connected + counters.failed.values().sum::<u64>();
     samples.add(ATTEMPTS, &labels, Counter(attempts));
-    samples.add(RESENDS, &labels, Counter(tally.resends));
-    for cause in ENDS {
-        tally.closed.entry(cause.to_string()).or_default();
+    samples.add(RESENDS, &labels, Counter(counters.resends));
+    for cause in CLOSE_CAUSES {
+        counters.closed.entry(cause.to_string()).or_default();
     }
-    for (name, counts) in [(FAILURES, &tally.failed), (CLOSES, &tally.closed)] {
+    for (name, counts) in [(FAILURES, &counters.failed), (CLOSES, &counters.closed)] {
         for (cause, &count) in counts {
             samples.add(
                 name,
@@ -110,12 +111,15 @@ fn add_tally(samples: &mut Samples, labels: [(&'static str, &str); 2], mut tally
         }
     }
 
-    let totals = tally.within_us.iter().map(|(&bound, &n)| (Some(bound), n));
+    let totals = counters
+        .within_us
+        .iter()
+        .map(|(&bound, &n)| (Some(bound), n));
     let (mut buckets, mut below) = (Vec::new(), 0);
-    for (bound, total) in totals.chain([(None, tally.connected)]) {
+    for (bound, total) in totals.chain([(None, counters.connected)]) {
         buckets.push((bound, total.saturating_sub(below)));
         below = total;
     }
-    let sum_us = tally.waited_us;
-    samples.add(CONNECT_TIME, &labels, Value::Histogram { sum_us, buckets });
+    let sum_us = counters.waited_us;
+    samples.add(CONNECT_TIME, &labels, Sample::Histogram { sum_us, buckets });
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Values that were counted elsewhere, on their way to the Prometheus client library.
+//! Hands the kernel's counters to the Prometheus client library.
 
 use crate::{
     error::{Kind, Result},
@@ -16,10 +16,10 @@ use prometheus_client::{
 use std::{collections::BTreeMap, fmt, path::Path};
 
 /// A metric's name, without our prefix or `_total`, and its help.
-pub type Name = (&'static str, &'static str);
+pub type Metric = (&'static str, &'static str);
 
 #[derive(Debug)]
-pub enum Value {
+pub enum Sample {
     Counter(u64),
     Gauge(u64),
     /// A gauge in seconds, given in milliseconds.
@@ -32,16 +32,17 @@ pub enum Value {
 }
 
 /// A file that holds one number, and the metric that it becomes.
-pub type File = (&'static str, fn(u64) -> Value, Name);
+pub type FileMetric = (&'static str, fn(u64) -> Sample, Metric);
 
 type Labels = Vec<(&'static str, String)>;
 
 #[derive(Debug, Default)]
-pub struct Samples(BTreeMap<Name, BTreeMap<Labels, Value>>);
+pub struct Samples(BTreeMap<Metric, BTreeMap<Labels, Sample>>);
 
 impl Samples {
-    pub fn add(&mut self, name: Name, labels: &[(&'static str, &str)], value: Value) {
-        // The format lets most control characters through. Doubling keeps two names apart.
+    pub fn add(&mut self, name: Metric, labels: &[(&'static str, &str)], value: Sample) {
+        // The format passes control characters on, so escape them. Escaping backslashes too
+        // keeps distinct names distinct.
         let text = |text: &str| printable(&text.replace('\\', "\\\\"));
         let labels = labels.iter().map(|&(key, value)| (key, text(value)));
         let family = self.0.entry(name).or_default();
@@ -49,7 +50,7 @@ impl Samples {
     }
 
     /// Adds those of `files` that exist. A module that is not loaded has none.
-    pub fn add_files(&mut self, dir: &Path, files: &[File]) -> Result {
+    pub fn add_files(&mut self, dir: &Path, files: &[FileMetric]) -> Result {
         for &(file, value, name) in files.iter().filter(|(file, ..)| dir.join(file).exists()) {
             self.add(name, &[], value(sysfs::number(&dir.join(file))?));
         }
@@ -73,18 +74,18 @@ impl Collector for Samples {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
         for (&(name, help), family) in &self.0 {
             let kind = match family.values().next() {
-                Some(Value::Counter(_)) => MetricType::Counter,
-                Some(Value::Histogram { .. }) => MetricType::Histogram,
+                Some(Sample::Counter(_)) => MetricType::Counter,
+                Some(Sample::Histogram { .. }) => MetricType::Histogram,
                 _ => MetricType::Gauge,
             };
             let mut encoder = encoder.encode_descriptor(name, help, None, kind)?;
             for (labels, value) in family {
                 let mut one = encoder.encode_family(labels)?;
                 match value {
-                    Value::Counter(count) => one.encode_counter::<NoLabelSet, _, u64>(count, None),
-                    Value::Gauge(level) => one.encode_gauge(level),
-                    Value::Millis(millis) => one.encode_gauge(&(*millis as f64 / 1e3)),
-                    Value::Histogram { sum_us, buckets } => {
+                    Sample::Counter(count) => one.encode_counter::<NoLabelSet, _, u64>(count, None),
+                    Sample::Gauge(level) => one.encode_gauge(level),
+                    Sample::Millis(millis) => one.encode_gauge(&(*millis as f64 / 1e3)),
+                    Sample::Histogram { sum_us, buckets } => {
                         let bound = |micros: Option<u64>| micros.map_or(f64::INFINITY, seconds);
                         let buckets: Vec<_> = buckets.iter().map(|&(b, n)| (bound(b), n)).collect();
                         let count = buckets.iter().map(|&(_, count)| count).sum();

@@ -3,8 +3,9 @@
 //! The metrics of `srpt_rs`.
 
 use super::samples::{
-    File, Name, Samples,
-    Value::{self, Counter, Gauge},
+    FileMetric, Metric,
+    Sample::{self, Counter, Gauge},
+    Samples,
 };
 use crate::{
     error::{Kind, Result},
@@ -13,14 +14,14 @@ use crate::{
 };
 use std::path::Path;
 
-const REFUSALS: Name = ("srpt_refusals", "SRP logins that were refused.");
-const LATENCY: Name = (
+const REFUSALS: Metric = ("srpt_refusals", "SRP logins that were refused.");
+const LATENCY: Metric = (
     "srpt_command_duration_seconds",
     "Time that commands spent in a LUN's backstore.",
 );
 
 #[rustfmt::skip]
-const STATS: &[File] = &[
+const STATS: &[FileMetric] = &[
     ("sessions", Gauge, ("srpt_sessions", "Initiator ports that are logged in.")),
     ("channels", Gauge, ("srpt_channels", "Channels that are open or closing.")),
     ("in_flight", Gauge, ("srpt_commands_in_flight", "Requests that are not yet answered.")),
@@ -67,7 +68,7 @@ pub fn collect(sysfs: &Sysfs, samples: &mut Samples) -> Result {
     Ok(())
 }
 
-fn latency(dir: &Path, operation: &str) -> Result<Value> {
+fn latency(dir: &Path, operation: &str) -> Result<Sample> {
     let file = dir.join(format!("{operation}_latency"));
     let bounds = sysfs::read(&dir.join("latency_bounds_us"))?;
     // The last bound is "inf".
@@ -76,7 +77,7 @@ fn latency(dir: &Path, operation: &str) -> Result<Value> {
     let buckets = bounds.zip(counts.split(' '));
     let buckets = buckets.map(|(bound, count)| Some((bound, count.parse().ok()?)));
     let odd = || Kind::Refused.because(format!("{} holds odd counts", file.display()));
-    Ok(Value::Histogram {
+    Ok(Sample::Histogram {
         buckets: buckets.collect::<Option<_>>().ok_or_else(odd)?,
         sum_us: sysfs::number(&dir.join(format!("{operation}_time_us")))?,
     })

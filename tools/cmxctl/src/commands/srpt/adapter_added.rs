@@ -30,7 +30,7 @@ impl AdapterAdded {
         let saved = store::saved_target()?;
         let serving = sysfs.target_module() == Some(IB_SRPT) && sysfs.fabric().exists();
         let mut created = Vec::new();
-        if serving && !saved.is_empty() && !Fallback::left_closed() {
+        if serving && !saved.is_empty() && !Fallback::targets_withheld() {
             let mut ports = ports::present(sysfs)?;
             ports.retain(|port| port.adapter.as_ref() == Some(&self.guid));
             created = saveconfig::build_skipped(sysfs, |target| ports::include(&ports, target))?;

@@ -19,7 +19,7 @@ use crate::{
 ///
 /// So the choice holds even if targetcli asks for a target before `cmxctl restore` has run.
 #[derive(clap::Args)]
-pub struct Load {
+pub struct LoadModule {
     /// The module to load if the settings file has no target table
     #[arg(long, value_name = "MODULE", default_value = IB_SRPT, value_parser = field::module_name)]
     default: &'static str,
@@ -28,7 +28,7 @@ pub struct Load {
     options: Vec<String>,
 }
 
-impl Load {
+impl LoadModule {
     pub fn run(self, sysfs: &Sysfs, output: Output) -> Result {
         let _lock = lock::acquire()?;
         let fallback = match store::saved_target() {
@@ -41,7 +41,7 @@ impl Load {
                 let (mut typed, configured) = (self.options, kmod::options(&[IB_SRPT])?);
                 typed.retain(|option| !configured.contains(option));
                 wanted.extend(parameters::parse(&typed)?);
-                // A port would pin the module. It is left to `cmxctl restore`.
+                // Setting the port creates the fabric, which pins the module; `restore` sets it.
                 wanted.remove(field::RDMA_CM_PORT);
                 fallback::restore(sysfs, module::named(&wanted).unwrap_or(SRPT_RS), &wanted)?
             }

@@ -54,11 +54,11 @@ impl Switch {
             return Err(Kind::Invalid.because("--file must name a file"));
         }
         let _lock = lock::acquire()?;
-        let (old, was_closed) = (sysfs.target_module(), Fallback::left_closed());
+        let (old, was_withheld) = (sysfs.target_module(), Fallback::targets_withheld());
         if old != Some(new) {
             kmod::find(new)?;
         }
-        let previous = store::previous(&self.file).whole()?;
+        let previous = store::previous(&self.file).into_settings()?;
         let mut values = saved::to_save(sysfs, Ok(previous.target))?;
         values.insert(field::MODULE, new.into());
 
@@ -66,10 +66,10 @@ impl Switch {
         module::check_targets(sysfs, new, &targets)?;
         let has_live_targets = !targets.is_empty();
         let mut changes = match old == Some(IB_SRPT) && new == SRPT_RS {
-            true => module::stranded(sysfs, &targets)?,
+            true => module::unmatched_targets(sysfs, &targets)?,
             false => Vec::new(),
         };
-        if old.is_none() || was_closed {
+        if old.is_none() || was_withheld {
             let mut saved = saveconfig::read(sysfs)?;
             saved.retain(|saved| targets.iter().all(|live| live.name != saved.name));
             targets.append(&mut saved);
@@ -91,7 +91,7 @@ impl Switch {
             }
         }
 
-        // Without targets to judge by, a script may be yet to create the ACL that it is about.
+        // Keep `no_fallback` while no target exists: a script may create its ACL later.
         if has_live_targets || new == IB_SRPT {
             values.remove(field::NO_FALLBACK);
         }
@@ -103,16 +103,16 @@ impl Switch {
             target: values,
             ..previous
         };
-        // Written first, so that a full disk stops the switch and not the record of it.
+        // Written first, so that a full disk fails before anything is switched.
         let staged = Staged::new(&self.file, &writer::format(&settings))?;
         Fallback::end(sysfs, || match old {
             Some(old) if old != new => module::replace(sysfs, old, new, &settings.target),
             _ => module::restore(sysfs, new, &settings.target),
         })?;
         (staged.commit()).map_err(|error| error.and(format!("{new} serves until a reboot")))?;
-        if was_closed || old == Some(IB_SRPT) {
+        if was_withheld || old == Some(IB_SRPT) {
             let ports = ports::present(sysfs)?;
-            let skipped = |target: &_| was_closed || !ports::include(&ports, target);
+            let skipped = |target: &_| was_withheld || !ports::include(&ports, target);
             let built = saveconfig::build_skipped(sysfs, skipped);
             built.map_err(|error| error.and(format!("{new} serves the others")))?;
         }
@@ -129,7 +129,9 @@ impl Switch {
         values: &Values,
     ) -> Result<Vec<String>> {
         let (old, new) = (sysfs.target_module(), self.module);
-        if old == Some(new) && !Fallback::left_closed() || old != Some(IB_SRPT) && new == SRPT_RS {
+        if old == Some(new) && !Fallback::targets_withheld()
+            || old != Some(IB_SRPT) && new == SRPT_RS
+        {
             return Ok(Vec::new());
         }
         let differences = access::differences(targets, &parameters::resolve(SRPT_RS, values)?)?;

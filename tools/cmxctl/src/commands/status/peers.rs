@@ -5,7 +5,7 @@
 use crate::{
     adapter,
     error::{Kind, Result},
-    output::{Part, Table},
+    output::{Rendered, Table},
     record::{
         ring::{Position, Ring},
         summary::{self, Summary},
@@ -20,7 +20,7 @@ use std::collections::BTreeMap;
 /// The table stops here, so that it fits a screen. The JSON has every peer.
 const MAX_ROWS: usize = 20;
 
-pub fn peers(sysfs: &Sysfs) -> Result<Part> {
+pub fn peers(sysfs: &Sysfs) -> Result<Rendered> {
     let ring = Ring::new(sysfs);
     let batch = (ring.open().and_then(|()| ring.position()))
         .and_then(|end| ring.read(Position::default(), end));
@@ -43,8 +43,8 @@ pub fn peers(sysfs: &Sysfs) -> Result<Part> {
         counted(entries as u64, "entry", "entries"),
         batch.lost()
     );
-    if let Some(caveat) = ring.caveat() {
-        text += &format!("Note: {caveat}.\n");
+    if let Some(reason) = ring.inactive_reason() {
+        text += &format!("Note: {reason}.\n");
     }
     if !peers.is_empty() {
         text += &table(&peers);

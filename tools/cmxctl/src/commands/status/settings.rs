@@ -5,7 +5,7 @@
 use crate::{
     cm,
     error::Result,
-    output::{printable, scalar, to_json, Part, Table},
+    output::{printable, scalar, to_json, Rendered, Table},
     settings::{field, policy, transport, Values},
     sysfs::{self, Sysfs},
     units::{counted, human_ms, human_us},
@@ -19,7 +19,7 @@ use logic::{
 };
 use serde_json::{json, Value};
 
-/// Says what a request will carry, which is seldom quite what was asked for.
+/// Says what a request will carry, after rounding.
 fn on_the_wire(timers: Timers) -> String {
     let (ours, theirs) = (timers.timeout, timers.floored_timeout());
     format!(
@@ -34,12 +34,12 @@ fn on_the_wire(timers: Timers) -> String {
     )
 }
 
-/// How long a send over a dead link takes to fail, if the operator has a say in that.
+/// How long a send over a dead link takes to fail, if a setting changes that.
 fn dead_link(transport: Transport) -> Option<String> {
-    let has_a_say = transport
+    let is_tuned = transport
         .get(Knob::AckTimeout)
         .or(transport.get(Knob::RetryCount));
-    has_a_say.map(|_| human_us(transport.dead_link_ms() * 1000))
+    is_tuned.map(|_| human_us(transport.dead_link_ms() * 1000))
 }
 
 fn effect(policy: Policy) -> String {
@@ -85,7 +85,7 @@ fn add_waits(
     json["min_rnr_timer_us"] = transport.min_rnr_timer_us().into();
 }
 
-fn knob_meaning(knob: Knob, transport: Transport) -> String {
+fn transport_meaning(knob: Knob, transport: Transport) -> String {
     let Some(code) = transport.get(knob) else {
         return "as each program chooses".into();
     };
@@ -101,7 +101,7 @@ fn knob_meaning(knob: Knob, transport: Transport) -> String {
 
 fn meaning(name: &str, text: &str, policy: Policy) -> String {
     if let Some(knob) = Knob::ALL.into_iter().find(|knob| knob.name() == name) {
-        return knob_meaning(knob, policy.transport);
+        return transport_meaning(knob, policy.transport);
     }
     let timers = policy.timers;
     match (name, text.parse().unwrap_or(0)) {
@@ -118,9 +118,9 @@ fn meaning(name: &str, text: &str, policy: Policy) -> String {
     }
 }
 
-pub fn host(sysfs: &Sysfs) -> Result<Part> {
-    let values = cm::read(&sysfs.knobs(), field::HOST)?;
-    let policy = policy::of(&[&values])?;
+pub fn host(sysfs: &Sysfs) -> Result<Rendered> {
+    let values = cm::read(&sysfs.host_settings(), field::HOST)?;
+    let policy = policy::resolve(&[&values])?;
     let mut table = Table::new(&["SETTING", "VALUE", "MEANING"]);
     for field in field::HOST {
         let text = &values[field.name].text;
@@ -134,9 +134,9 @@ pub fn host(sysfs: &Sysfs) -> Result<Part> {
 
 /// Says what a rule gives its connections, with what it inherits.
 pub fn rule_effect(sysfs: &Sysfs, name: &str) -> Result<String> {
-    let host = cm::read(&sysfs.knobs(), field::HOST)?;
+    let host = cm::read(&sysfs.host_settings(), field::HOST)?;
     let rule = cm::read(&sysfs.rules().join(name), field::RULE)?;
-    let mut text = effect(policy::of(&[&rule, &host])?);
+    let mut text = effect(policy::resolve(&[&rule, &host])?);
     let device = &rule[field::DEVICE].text;
     if cm::is_absent(sysfs, device, &cm::adapters(sysfs, name)?) {
         text += &format!(
@@ -162,11 +162,11 @@ fn others(rule: &Values) -> String {
     all.join(", ")
 }
 
-pub fn rules(sysfs: &Sysfs, names: &[String]) -> Result<Part> {
+pub fn rules(sysfs: &Sysfs, names: &[String]) -> Result<Rendered> {
     if names.is_empty() {
         return Ok((json!([]), "No rules.\n".into()));
     }
-    let host = cm::read(&sysfs.knobs(), field::HOST)?;
+    let host = cm::read(&sysfs.host_settings(), field::HOST)?;
     let mut table = Table::new(&[
         "RULE",
         "STATE",
@@ -185,7 +185,7 @@ pub fn rules(sysfs: &Sysfs, names: &[String]) -> Result<Part> {
     for name in names {
         let dir = sysfs.rules().join(name);
         let values = cm::read(&dir, field::RULE)?;
-        let policy = policy::of(&[&values, &host])?;
+        let policy = policy::resolve(&[&values, &host])?;
         let text = |name| values[name].text.as_str();
         let (enabled, pending) = (text(field::ENABLE) == "1", cm::is_pending(&dir)?);
         let hits = sysfs::read(&dir.join("hits"))?;

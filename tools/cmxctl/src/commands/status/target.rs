@@ -4,7 +4,7 @@
 
 use crate::{
     error::Result,
-    output::{cell, printable, scalar, to_json, Part, Table},
+    output::{cell, printable, scalar, to_json, Rendered, Table},
     settings::field,
     srpt::{
         fallback::{self, Fallback},
@@ -14,7 +14,7 @@ use crate::{
 };
 use serde_json::Value;
 
-pub fn target(sysfs: &Sysfs) -> Result<Part> {
+pub fn target(sysfs: &Sysfs) -> Result<Rendered> {
     let (mut json, mut text) = loaded_target(sysfs)?;
     let fallback = Fallback::current(sysfs);
     let warnings = fallback::warnings(sysfs)?;
@@ -28,7 +28,7 @@ pub fn target(sysfs: &Sysfs) -> Result<Part> {
     Ok((json, text))
 }
 
-fn loaded_target(sysfs: &Sysfs) -> Result<Part> {
+fn loaded_target(sysfs: &Sysfs) -> Result<Rendered> {
     const COLUMNS: [&str; 9] = [
         "channel",
         "initiator",

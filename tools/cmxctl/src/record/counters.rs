@@ -11,64 +11,64 @@ use std::{collections::BTreeMap, path::Path};
 
 const FILES: [(&str, Side); 2] = [("connects", Side::Connect), ("accepts", Side::Accept)];
 
-/// Whether a file in sysfs holds a tally, and not one value.
+/// Whether a file in sysfs holds [`Counters`], and not one value.
 pub fn is_file(name: &str) -> bool {
     FILES.iter().any(|&(file, _)| file == name)
 }
 
-/// The entries of one side on one device.
+/// The counts of one side on one device.
 #[derive(Default)]
-pub struct Tally {
+pub struct Counters {
     pub connected: u64,
     pub resends: u64,
     pub waited_us: u64,
-    /// By bound, the successes that waited no longer than that.
+    /// A cumulative histogram of how long successful attempts waited.
     pub within_us: BTreeMap<u64, u64>,
     /// By cause.
     pub failed: BTreeMap<String, u64>,
     pub closed: BTreeMap<String, u64>,
 }
 
-impl Tally {
+impl Counters {
     fn parse(text: &str) -> Option<Self> {
-        let mut tally = Self::default();
+        let mut counters = Self::default();
         for line in text.lines() {
             let (name, count) = line.rsplit_once(' ')?;
             let count = count.parse().ok()?;
             match name.split_once(' ').unwrap_or((name, "")) {
-                ("connected", _) => tally.connected = count,
-                ("resends", _) => tally.resends = count,
-                ("waited_us", _) => tally.waited_us = count,
-                ("within_us", bound) => drop(tally.within_us.insert(bound.parse().ok()?, count)),
-                ("failed", cause) => drop(tally.failed.insert(cause.into(), count)),
-                ("closed", cause) => drop(tally.closed.insert(cause.into(), count)),
+                ("connected", _) => counters.connected = count,
+                ("resends", _) => counters.resends = count,
+                ("waited_us", _) => counters.waited_us = count,
+                ("within_us", bound) => drop(counters.within_us.insert(bound.parse().ok()?, count)),
+                ("failed", cause) => drop(counters.failed.insert(cause.into(), count)),
+                ("closed", cause) => drop(counters.closed.insert(cause.into(), count)),
                 _ => {}
             }
         }
-        Some(tally)
+        Some(counters)
     }
 }
 
-/// A tally, with the name of its device and its side.
-pub type Labelled = (String, Side, Tally);
+/// Counters, with the name of their device and their side.
+pub type Labelled = (String, Side, Counters);
 
 fn read(dir: &Path, device: &str) -> Result<Vec<Labelled>> {
-    let mut tallies = Vec::new();
+    let mut all = Vec::new();
     for (file, side) in FILES {
         let file = dir.join(file);
         let odd = || Kind::Refused.because(format!("{} holds odd counts", file.display()));
-        let tally = Tally::parse(&sysfs::read(&file)?).ok_or_else(odd)?;
-        tallies.push((device.into(), side, tally));
+        let counters = Counters::parse(&sysfs::read(&file)?).ok_or_else(odd)?;
+        all.push((device.into(), side, counters));
     }
-    Ok(tallies)
+    Ok(all)
 }
 
-/// Reads every tally. Those of the entries that had no device have an empty name.
+/// Reads the counters of every device. Those of attempts without a device have an empty name.
 pub fn all(sysfs: &Sysfs) -> Result<Vec<Labelled>> {
     let devices = sysfs::each(&sysfs.module("rdma_cmx").join("devices"), |dir, _| {
         read(dir, &sysfs::read(&dir.join("name"))?)
     });
-    let mut tallies = read(&sysfs.statistics(), "")?;
-    tallies.extend(devices?.into_iter().flatten());
-    Ok(tallies)
+    let mut all = read(&sysfs.statistics(), "")?;
+    all.extend(devices?.into_iter().flatten());
+    Ok(all)
 }

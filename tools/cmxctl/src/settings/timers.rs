@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Picks the timers with which a connect to a silent peer fails after a given time.
+//! Searches the CM timer pairs, such as for one that gives up after a given time.
 
 use crate::units::{human_ms, SHORTEST_TIMEOUT};
 use logic::timers::{Retries, Timeout, Timers};
@@ -13,8 +13,10 @@ pub fn candidates(min_code: u8, min_retries: u8) -> impl Iterator<Item = Timers>
     (min_code..=Timeout::MAX).flat_map(with_code)
 }
 
-/// Of the timers that come close, takes those with the most tries, as one try is lost with one
-/// packet. It goes past `wanted` only if no pair with several tries ends just before it.
+/// Picks the timers with which a connect to a silent peer fails after about `wanted`.
+///
+/// It prefers several tries that end just before `wanted`, then the most tries, since each try
+/// survives one more lost packet.
 pub fn timers_for(wanted: Duration) -> Result<Timers, String> {
     let wanted = wanted.as_secs_f64() * 1e3;
     let ratio = |millis: u32| f64::from(millis) / wanted;
@@ -28,8 +30,8 @@ pub fn timers_for(wanted: Duration) -> Result<Timers, String> {
         let error_ms = (f64::from(timers.give_up_ms()) - wanted).abs() as u64;
         (!is_in_time, Reverse(tries), error_ms)
     };
-    let is_in_reach = ratio(soonest) <= 1.05 && ratio(latest) >= 0.95;
-    let best = all().min_by_key(rank).filter(|_| is_in_reach);
+    let is_possible = ratio(soonest) <= 1.05 && ratio(latest) >= 0.95;
+    let best = all().min_by_key(rank).filter(|_| is_possible);
     best.ok_or_else(|| {
         format!(
             "out of reach: a connect can give up after {}, which is one try on RoCE, and up to {}",

@@ -1,25 +1,25 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Changes to the kernel that are taken back if a later one fails.
+//! A series of changes to the kernel, which is rolled back if one of them fails.
 
 use crate::{error::Result, settings::Value, sysfs};
 use std::path::PathBuf;
 
 #[derive(Default)]
-pub struct Change<'a> {
+pub struct Transaction<'a> {
     undo: Vec<Box<dyn FnOnce() -> Result + 'a>>,
 }
 
-/// Runs `steps`, and takes back what they did if they fail.
-pub fn atomically<'a>(steps: impl FnOnce(&mut Change<'a>) -> Result) -> Result {
-    let mut change = Change::default();
-    let Err(error) = steps(&mut change) else {
+/// Runs `steps`, and rolls back what they did if they fail.
+pub fn atomically<'a>(steps: impl FnOnce(&mut Transaction<'a>) -> Result) -> Result {
+    let mut transaction = Transaction::default();
+    let Err(error) = steps(&mut transaction) else {
         return Ok(());
     };
-    if change.undo.is_empty() {
+    if transaction.undo.is_empty() {
         return Err(error);
     }
-    let undone = change.undo.into_iter().rev().map(|undo| undo());
+    let undone = transaction.undo.into_iter().rev().map(|undo| undo());
     let failures: Vec<_> = undone.filter_map(|r| Some(r.err()?.message)).collect();
     Err(if failures.is_empty() {
         error.and("this was undone")
@@ -28,8 +28,8 @@ pub fn atomically<'a>(steps: impl FnOnce(&mut Change<'a>) -> Result) -> Result {
     })
 }
 
-impl<'a> Change<'a> {
-    /// Has `undo` run if the change fails. The last one given runs first.
+impl<'a> Transaction<'a> {
+    /// Registers `undo` for a rollback. The last one registered runs first.
     pub fn on_failure(&mut self, undo: impl FnOnce() -> Result + 'a) {
         self.undo.push(Box::new(undo));
     }
@@ -38,7 +38,7 @@ impl<'a> Change<'a> {
     pub fn write(&mut self, path: PathBuf, value: &Value) -> Result {
         let old = sysfs::read(&path)?;
         if old != value.text {
-            value.blame(sysfs::write(&path, &value.text))?;
+            value.with_origin(sysfs::write(&path, &value.text))?;
             self.on_failure(move || sysfs::write(&path, &old));
         }
         Ok(())
