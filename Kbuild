@@ -36,8 +36,9 @@ $(call cmx-crate,rust/lio/lio.o,sys support)
 $(call cmx-crate,rust/srpt/srpt.o,logic support rdma srp engine lio)
 
 obj-$(CONFIG_RDMA_CMX_LOAD) += rdma_load.o
-rdma_load-y := rust/load/load.o rust/bindings/same_build.o
-$(call cmx-crate,rust/load/load.o,logic support rdma)
+rdma_load-y := rust/load_protocol/load_protocol.o rust/load/load.o rust/bindings/same_build.o
+$(call cmx-crate,rust/load_protocol/load_protocol.o,logic)
+$(call cmx-crate,rust/load/load.o,logic support rdma load_protocol)
 
 include $(src)/rust/bindings/bindings.mk
 

@@ -31,7 +31,7 @@ check:
 
 cmxctl: $(cmxctl)
 
-$(cmxctl): $(wildcard Cargo.*) $(shell find tools/cmxctl rust/logic rust/srp -type f 2>/dev/null)
+$(cmxctl): $(wildcard Cargo.*) $(shell find tools/cmxctl rust/load_protocol rust/logic rust/srp -type f 2>/dev/null)
 	cargo build --release --locked --package cmxctl --target-dir $(CARGO_TARGET_DIR)
 	touch $@
 

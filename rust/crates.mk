@@ -20,9 +20,10 @@ clean-files += rust/lib$(basename $(notdir $(1))).rmeta
 endef
 
 # Rust symbols carry no version, so rdma_cmx.ko exports one that is named after
-# the shared sources. A module that links rust/bindings/same_build.c needs it.
+# the shared sources, less their tests. A module that links
+# rust/bindings/same_build.c needs it.
 cmx-shared := $(addprefix $(cmx-src)/rust/,logic bindings support hooks rdma)
-cmx-hash := $(shell find $(cmx-shared) -name target -prune -o -name '*_generated.*' -o \
-	-name '*.rs' -print -o -name '*.[ch]' -print | LC_ALL=C sort | xargs cat | \
-	sha256sum | cut -c-12)
+cmx-hash := $(shell find $(cmx-shared) \( -name target -o -name tests -o -name examples \) -prune -o \
+	-name '*_generated.*' -o -name '*.rs' -print -o -name '*.[ch]' -print | LC_ALL=C sort | \
+	xargs sed -s '/^\x23\[cfg(test)\]/,$$d' | sha256sum | cut -c-12)
 cmx-build-symbol := -DCMX_BUILD=rdma_cmx_$(cmx-hash)_build_these_modules_together

@@ -21,6 +21,14 @@ the_rust_example_echoes() {
 	api ask "$ADDR4:7" over-ipv4
 	api ask "[$ADDR6]:7" over-ipv6
 	assert_logged 'the answer is "over-ipv4"' 'the answer is "over-ipv6"'
+}
+
+a_loop_of_one_s_own_echoes() {
+	use "$1"
+	load_module api_user
+	api loop_serve 7
+	api loop_ask "$ADDR4:7" by-hand
+	assert_logged 'the answer is "by-hand"'
 	[[ $1 == rxe ]] || assert_logged "only InfiniBand and RoCE have them, not iWARP"
 	[[ $1 == rxe ]] || assert_file "$STATISTICS/requests_tuned" 0
 }
@@ -77,5 +85,6 @@ a_caller_s_timers_win_for_that_call_alone() {
 	c_connect "failed with -34" port=4 own_timers=1 cm_response_timeout=264
 }
 
-run_tests "the_rust_example_echoes "{rxe,siw} "the_c_example_accepts "{rxe,siw} \
-	the_c_example_halves_its_queue_pair a_caller_s_timers_win_for_that_call_alone
+run_tests "the_rust_example_echoes "{rxe,siw} "a_loop_of_one_s_own_echoes "{rxe,siw} \
+	"the_c_example_accepts "{rxe,siw} the_c_example_halves_its_queue_pair \
+	a_caller_s_timers_win_for_that_call_alone

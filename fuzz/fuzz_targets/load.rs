@@ -7,7 +7,7 @@
 #![forbid(unsafe_code)]
 
 use libfuzzer_sys::fuzz_target;
-use logic::load::{Hello, Message, Order, Refusal, Sequence, Stream};
+use load_protocol::{Hello, Message, Order, Refusal, Sequence, Stream};
 
 const ORDERS: [&str; 3] = [
     "serve address=192.0.2.1:1 connections=1",

@@ -8,7 +8,7 @@
 
 use libfuzzer_sys::fuzz_target;
 use srp::{
-    data::{Data, Descriptor, Direction, Place, Table, MAX_DESCRIPTORS, MAX_TRANSFER},
+    data::{Data, Descriptor, Direction, Location, Table, MAX_DESCRIPTORS, MAX_TRANSFER},
     dm, login,
     request::{Action, Request, COMMAND_LEN},
     response::{self, Report, Residual},
@@ -59,13 +59,13 @@ fn request(iu: &[u8], immediate_offset: Option<u16>) {
 fn check_data(data: Data<'_>, immediate_room: Option<&[u8]>) {
     assert!((1..=MAX_TRANSFER).contains(&data.len));
     match data.place {
-        Place::Direct(descriptor) => assert_eq!(checked_len(descriptor), data.len.into()),
-        Place::Table(table) => check_table(table, data.len),
-        Place::RemoteTable(table) => {
+        Location::Direct(descriptor) => assert_eq!(checked_len(descriptor), data.len.into()),
+        Location::Table(table) => check_table(table, data.len),
+        Location::RemoteTable(table) => {
             assert_eq!(checked_len(table) % 16, 0);
             assert!(table.len / 16 <= MAX_DESCRIPTORS.min(data.len));
         }
-        Place::Immediate => {
+        Location::Immediate => {
             assert_eq!(data.direction, Direction::Out);
             assert!(immediate_room.is_some_and(|room| room.len() >= data.len as usize));
         }

@@ -11,6 +11,7 @@ cmx-bindgen-cflags = -Wp,-MMD,$(depfile) $(NOSTDINC_FLAGS) $(LINUXINCLUDE) \
 	-include $(srctree)/include/linux/compiler_types.h \
 	$(filter -D% -std=% -m32 -m64 -m%-endian -fshort-wchar -funsigned-char -fms-% --target=%, \
 		$(KBUILD_CPPFLAGS) $(KBUILD_CFLAGS)) \
+	$(if $(CROSS_COMPILE),--target=$(notdir $(CROSS_COMPILE:%-=%))) \
 	-w -fno-builtin -DMODULE -D__BINDGEN__ -DKBUILD_MODNAME='"rdma_cmx"'
 
 quiet_cmd_cmx_bindgen = BINDGEN $@

@@ -6,22 +6,10 @@
 
 mod connect;
 mod depths;
+mod id;
 mod sizing;
 
-use kernel::prelude::*;
-
 const __LOG_PREFIX: &[u8] = b"rdma_cmx\0";
-
-/// The device and the port that `id` is bound to, or `EINVAL` if it has none yet.
-///
-/// # Safety
-///
-/// `id` must be alive, and not being bound or resolved.
-unsafe fn port_of(id: *mut sys::rdma_cm_id) -> Result<(*mut sys::ib_device, u32)> {
-    // SAFETY: By the caller's promise.
-    let (device, port) = unsafe { ((*id).device, (*id).port_num) };
-    (!device.is_null()).then_some((device, port)).ok_or(EINVAL)
-}
 
 /// Fails the build unless each function has the signature that the header declares.
 macro_rules! declared_in_header {

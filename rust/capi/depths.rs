@@ -39,7 +39,7 @@ fn store(settled: Settled, param: &mut sys::rdma_conn_param) -> c_int {
 /// `id` must be alive.
 unsafe fn capacity(id: *mut sys::rdma_cm_id, send_wr: u32) -> Result<Depths> {
     // SAFETY: By the caller's promise.
-    let (device, _) = unsafe { crate::port_of(id) }?;
+    let (device, _) = unsafe { crate::id::port_of(id) }?;
     // SAFETY: An id holds its device, whose attributes do not change.
     let attributes = unsafe { &(*device).attrs };
     Ok(rdma::device::read_capacity_of(attributes, send_wr))
@@ -50,7 +50,9 @@ unsafe fn capacity(id: *mut sys::rdma_cm_id, send_wr: u32) -> Result<Depths> {
 /// `id` must be alive.
 unsafe fn events(id: *mut sys::rdma_cm_id) -> Result<depth::Events> {
     // SAFETY: By the caller's promise. An id holds its device, and its port is valid.
-    unsafe { crate::port_of(id).map(|(device, port)| rdma::device::depth_events_of(device, port)) }
+    unsafe {
+        crate::id::port_of(id).map(|(device, port)| rdma::device::depth_events_of(device, port))
+    }
 }
 
 /// # Safety

@@ -6,7 +6,7 @@ use kernel::{
     error::{from_result, to_result},
     prelude::*,
 };
-use logic::sizing::{Demand, Direction, Limits, Plan, DEFAULT_FLOOR};
+use logic::sizing::{Demand, Limits, Plan, RdmaOp, DEFAULT_FLOOR};
 use rdma::fit;
 
 /// # Safety
@@ -77,8 +77,8 @@ pub(crate) unsafe extern "C" fn rdma_cmx_count_wrs(
 ) -> c_int {
     from_result(|| {
         let direction = match dir {
-            sys::DMA_TO_DEVICE => Direction::Write,
-            sys::DMA_FROM_DEVICE => Direction::Read,
+            sys::DMA_TO_DEVICE => RdmaOp::Write,
+            sys::DMA_FROM_DEVICE => RdmaOp::Read,
             _ => return Err(EINVAL),
         };
         // SAFETY: By the caller's promise.
@@ -120,7 +120,7 @@ pub(crate) unsafe extern "C" fn rdma_cmx_create_qp(
     from_result(|| {
         // SAFETY: By the caller's promise, and an id holds its device.
         let (limits, demand, template, has_qp) = unsafe {
-            let (device, port) = crate::port_of(id)?;
+            let (device, port) = crate::id::port_of(id)?;
             let has_qp = !(*id).qp.is_null();
             (limits(device, port)?, demand_of(&*demand)?, *attr, has_qp)
         };

@@ -5,7 +5,7 @@
 use core::fmt;
 use hooks::rules::Adapter;
 use logic::rules::DeviceName;
-use rdma::{device, Device};
+use rdma::Device;
 
 /// Calls `visit` with each name that `device` goes by: its own, and that of each port's netdev.
 fn each_name(device: &Device, mut visit: impl FnMut(&[u8], Adapter)) {
@@ -24,7 +24,7 @@ pub(crate) fn pin(device: &Device) {
 
 pub(crate) fn is_present(adapter: &Adapter) -> bool {
     let mut found = false;
-    device::each(|device| found |= device.index() == adapter.index);
+    rdma::each_device(|device| found |= device.index() == adapter.index);
     found
 }
 
@@ -58,7 +58,7 @@ impl fmt::Display for Meant {
             return f.write_str(logic::rules::ANY);
         }
         let (mut result, mut gap) = (Ok(()), "");
-        device::each(|device| {
+        rdma::each_device(|device| {
             if self.covers(device) {
                 result = result.and_then(|()| write!(f, "{gap}{}", device.name()));
                 gap = ",";

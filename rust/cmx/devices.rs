@@ -8,14 +8,12 @@ use hooks::record;
 use kernel::{
     new_mutex,
     prelude::*,
+    str::Formatter,
     sync::{Arc, Mutex},
 };
 use logic::record::Side;
 use rdma::{Device, Watch, Watcher};
-use support::{
-    sysfs::{Directory, File},
-    text::Writer,
-};
+use support::sysfs::{Directory, File};
 
 macro_rules! limit {
     ($field:ident) => {
@@ -52,7 +50,7 @@ static FILES: [File<Device>; 15] = [
     limit!(max_fast_reg_page_list_len),
 ];
 
-fn show_mtus(device: &Device, out: &mut Writer<'_>) -> fmt::Result {
+fn show_mtus(device: &Device, out: &mut Formatter<'_>) -> fmt::Result {
     for port in device.ports() {
         let gap = if port.number() > 1 { " " } else { "" };
         write!(out, "{gap}{}", port.mtu().unwrap_or(0))?;

@@ -3,11 +3,11 @@
 //! Telling the operator that timers do nothing on iWARP.
 
 use crate::adapters::Meant;
-use rdma::{device, Transport};
+use rdma::Transport;
 
 /// Logs each iWARP device that new timers might seem to cover.
 pub(crate) fn remind(meant: Meant) {
-    device::each(|device| {
+    rdma::each_device(|device| {
         let is_iwarp = (device.ports()).all(|port| port.transport() == Transport::Iwarp);
         if is_iwarp && meant.covers(device) {
             let name = device.name();

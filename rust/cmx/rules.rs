@@ -112,7 +112,7 @@ impl State {
         let meant = self.adapters();
         self.slot.enable(&self.draft, meant.pinned)?;
         if meant.name.is_some() {
-            rdma::device::each(adapters::pin);
+            rdma::each_device(adapters::pin);
         }
         if self.draft.timeout.is_some() || self.draft.retries.is_some() {
             iwarp::remind(meant);

@@ -9,7 +9,7 @@ use crate::{
     task::{Data, Task, Ticket, Verdict},
 };
 use srp::{
-    data::Place,
+    data::Location,
     request::{self, Action, Function, Request},
 };
 
@@ -31,10 +31,10 @@ fn describe<H: Host>(task: &mut Task<H>, command: &request::Command<'_>) -> Resu
     };
     (task.direction, task.len) = (Some(data.direction), data.len);
     match data.place {
-        Place::Direct(descriptor) => task.remotes = Some(H::remote(descriptor)),
-        Place::Table(table) => task.remotes = Some(H::remotes(table)?),
-        Place::RemoteTable(descriptor) => task.table = Some(descriptor),
-        Place::Immediate => return Ok(Kind::Immediate),
+        Location::Direct(descriptor) => task.remotes = Some(H::remote(descriptor)),
+        Location::Table(table) => task.remotes = Some(H::remotes(table)?),
+        Location::RemoteTable(descriptor) => task.table = Some(descriptor),
+        Location::Immediate => return Ok(Kind::Immediate),
     }
     Ok(Kind::Command)
 }

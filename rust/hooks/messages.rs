@@ -157,6 +157,7 @@ impl Taps {
         let published = KBox::new(shared.clone(), GFP_KERNEL)?;
         launcher.launch(KBox::new(Reviewer(shared.clone()), GFP_KERNEL)?);
         SHARED.replace(Some(published));
+        disconnects::forget();
 
         let mut this = Self {
             shared,

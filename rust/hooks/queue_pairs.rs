@@ -24,24 +24,17 @@ pub(crate) struct Probes {
 
 impl Probes {
     pub(crate) fn arm() -> Result<Self> {
+        let attributes = sys::rdma_init_qp_attr as *const ();
+        let (connect, listen) = (
+            sys::iw_cm_connect as *const (),
+            sys::iw_cm_listen as *const (),
+        );
         // SAFETY: Each handler asks only for the arguments of its function, and does not sleep.
         unsafe {
             Ok(Self {
-                _attributes: Fprobe::arm(
-                    sys::rdma_init_qp_attr as *const (),
-                    is_connecting,
-                    Some(tune),
-                )?,
-                _iwarp_connect: Fprobe::arm(
-                    sys::iw_cm_connect as *const (),
-                    tune_iwarp::<false>,
-                    None,
-                )?,
-                _iwarp_listen: Fprobe::arm(
-                    sys::iw_cm_listen as *const (),
-                    tune_iwarp::<true>,
-                    None,
-                )?,
+                _attributes: Fprobe::arm(attributes, is_connecting, Some(tune))?,
+                _iwarp_connect: Fprobe::arm(connect, tune_iwarp::<false>, None)?,
+                _iwarp_listen: Fprobe::arm(listen, tune_iwarp::<true>, None)?,
             })
         }
     }

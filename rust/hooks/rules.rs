@@ -210,7 +210,7 @@ pub(crate) fn select<'a>(
     let place = OnceCell::new();
     let rank = |one: &'a Arc<InForce>| {
         let is_on = |name| {
-            let place = place.get_or_init(|| Place::of(id)).as_ref();
+            let place = place.get_or_init(|| LocalPort::of(id)).as_ref();
             place.is_some_and(|place| place.is(name, one.adapter()))
         };
         let device = one.rule.device.as_ref();
@@ -228,14 +228,14 @@ pub(crate) fn select<'a>(
 }
 
 /// What a rule's device is compared with.
-struct Place {
+struct LocalPort {
     index: u32,
     port: u32,
     device: [u8; 64],
     netdev: [u8; 16],
 }
 
-impl Place {
+impl LocalPort {
     fn of(id: Id<'_>) -> Option<Self> {
         let device = id.device()?;
         Some(Self {

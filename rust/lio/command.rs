@@ -2,7 +2,11 @@
 
 //! SCSI commands and task management, on their way through LIO.
 
-use crate::guards::{self, Withheld};
+use crate::{
+    guards::{self, FIXED_CDB_LEN, VARIABLE_LENGTH},
+    raw::{Raw, SENSE_LEN},
+    submission::{DataDirection, Function, Operation, Payload, Submission},
+};
 use core::{
     ops::{Deref, DerefMut},
     ptr::NonNull,
@@ -10,87 +14,8 @@ use core::{
 use kernel::{error::to_result, prelude::*, types::Opaque};
 use support::{
     fifo::{self, Inbox, Item, Node},
-    pages::Lent,
     work::Waker,
 };
-
-const SENSE_LEN: usize = sys::TRANSPORT_SENSE_BUFFER as usize;
-
-/// The longest CDB whose length follows from its opcode.
-pub(crate) const FIXED_CDB_LEN: usize = 16;
-pub(crate) const VARIABLE_LENGTH: u8 = 0x7f;
-
-/// Which way a command's data goes.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Direction {
-    /// To the initiator.
-    In,
-    /// To the target.
-    Out,
-}
-
-/// A command's place in the task set.
-///
-/// ORDERED is left to the driver. LIO goes on counting a command that was aborted in the backend as
-/// running, so an ordered one would wait for it forever, and the whole device behind that.
-#[derive(Clone, Copy)]
-#[repr(u32)]
-pub enum Attribute {
-    /// In any order.
-    Simple = sys::TCM_SIMPLE_TAG,
-    /// Before all others.
-    HeadOfQueue = sys::TCM_HEAD_TAG,
-    /// During an auto contingent allegiance.
-    Aca = sys::TCM_ACA_TAG,
-}
-
-/// A task-management function. LIO carries out only the first two.
-#[derive(Clone, Copy)]
-pub enum Function {
-    /// Ends this session's command with this tag.
-    AbortTask(u64),
-    /// Ends all commands of the logical unit, and resets it.
-    LunReset,
-    /// Ends this session's commands.
-    AbortTaskSet,
-    /// Ends all commands.
-    ClearTaskSet,
-    /// Clears an auto contingent allegiance.
-    ClearAca,
-    /// Any other.
-    Unknown,
-}
-
-/// What a [`Task`] asks for.
-pub enum Operation<'a> {
-    /// A SCSI command.
-    Scsi {
-        /// Its place in the task set.
-        attribute: Attribute,
-        /// The CDB, padded to at least 16 bytes.
-        cdb: &'a [u8],
-        /// The buffer, which for [`Direction::Out`] holds the data already.
-        data: Option<(Direction, Lent<'a>)>,
-    },
-    /// A task-management function.
-    Manage(Function),
-}
-
-/// What LIO is asked to do.
-pub struct Task<'a> {
-    /// The name by which it can be aborted.
-    pub tag: u64,
-    /// The logical unit.
-    pub lun: u64,
-    /// What to do.
-    pub operation: Operation<'a>,
-}
-
-/// The driver's part of a [`Command`].
-pub trait Payload: Send + 'static {
-    /// The task to submit. What it borrows stays borrowed until the command comes back.
-    fn task(&mut self) -> Result<Task<'_>>;
-}
 
 /// How the data that a command moved differs from its buffer's size.
 #[derive(Clone, Copy)]
@@ -158,14 +83,6 @@ pub struct Stay {
 pub(crate) struct Mailbox<T> {
     pub(crate) finished: Inbox<Command<T>>,
     pub(crate) waker: Waker,
-}
-
-/// The part of a command that is cleared for each use. LIO writes sense data only with its length.
-#[repr(C)]
-pub(crate) struct Raw {
-    pub(crate) se_cmd: sys::se_cmd,
-    pub(crate) withheld: Withheld,
-    sense: [u8; SENSE_LEN],
 }
 
 /// A reusable command, which derefs to the driver's payload.
@@ -264,27 +181,36 @@ impl<T: Payload> Command<T> {
         mailbox: &Mailbox<T>,
     ) -> Option<NonNull<Node<Self>>> {
         let this = KBox::into_raw(item).cast::<Self>();
-        // SAFETY: The command is ours until LIO takes it. LIO uses the task's buffer only until
-        // the release, and nothing else reaches the payload before that.
+        // SAFETY: The command is ours until LIO takes it.
+        let raw = unsafe {
+            (*this).verdict = Verdict::Aborted;
+            (*this).stay = None;
+            (*this).mailbox = mailbox;
+            Opaque::cast_into(&raw const (*this).raw)
+        };
+        // SAFETY: As above. Any bytes are valid there.
         unsafe {
-            let raw = Opaque::cast_into(&raw const (*this).raw);
             if (*raw).se_cmd.scsi_sense_length != 0 {
                 (*raw).sense = [0; SENSE_LEN];
             }
             (&raw mut (*raw).se_cmd).write_bytes(0, 1);
-            (*this).verdict = Verdict::Aborted;
-            (*this).stay = None;
-            (*this).mailbox = mailbox;
-            let started = (*this)
+        }
+        // SAFETY: The command is cleared. LIO uses the submission's buffer only until the release,
+        // and nothing else reaches the payload before that.
+        let started = unsafe {
+            (*this)
                 .payload
-                .task()
-                .and_then(|task| start(raw, session, task));
-            if let Err(error) = started {
+                .submission()
+                .and_then(|task| start(raw, session, task))
+        };
+        if let Err(error) = started {
+            // SAFETY: LIO has not taken the command, so it is ours to give up.
+            unsafe {
                 (*this).verdict = Verdict::Refused(error);
                 Self::release_cmd(raw.cast());
             }
-            NonNull::new(this.cast()).filter(|_| started == Ok(Progress::Prepared))
         }
+        NonNull::new(this.cast()).filter(|_| started == Ok(Progress::Prepared))
     }
 
     /// # Safety
@@ -376,7 +302,11 @@ enum Progress {
 /// `raw` must be cleared and `session` running. Both, and the task's buffer, must stay valid until
 /// the release.
 #[inline(always)]
-unsafe fn start(raw: *mut Raw, session: *mut sys::se_session, task: Task<'_>) -> Result<Progress> {
+unsafe fn start(
+    raw: *mut Raw,
+    session: *mut sys::se_session,
+    task: Submission<'_>,
+) -> Result<Progress> {
     // SAFETY: By the caller's promise.
     let (se_cmd, sense) = unsafe {
         (*raw).se_cmd.tag = task.tag;
@@ -402,32 +332,33 @@ unsafe fn start(raw: *mut Raw, session: *mut sys::se_session, task: Task<'_>) ->
     let (direction, len, (list, count)) = match &mut data {
         None if guards::always_writes(head) => (sys::DMA_TO_DEVICE, 0, (core::ptr::null_mut(), 0)),
         None => (sys::DMA_NONE, 0, (core::ptr::null_mut(), 0)),
-        Some((Direction::In, _)) if guards::always_writes(head) => return Err(EINVAL),
-        Some((Direction::In, lent)) => (
+        Some((DataDirection::In, _)) if guards::always_writes(head) => return Err(EINVAL),
+        Some((DataDirection::In, lent)) => (
             sys::DMA_FROM_DEVICE,
             lent.size(),
             lent.scatterlist(u32::MAX),
         ),
-        Some((Direction::Out, lent)) => {
+        Some((DataDirection::Out, lent)) => {
             (sys::DMA_TO_DEVICE, lent.size(), lent.scatterlist(u32::MAX))
         }
     };
-    // SAFETY: The command is cleared, and the CDB is as long as LIO takes it to be. Without
-    // `TARGET_SCF_ACK_KREF` the only reference is LIO's, so the command is not touched once a
-    // failed preparation may have dropped that.
+    let (attribute, direction, lun) = (attribute as c_int, direction as c_int, task.lun);
+    // SAFETY: The command is cleared, and the session is running.
+    to_result(unsafe {
+        sys::target_init_cmd(se_cmd, session, sense, lun, len, attribute, direction, 0)
+    })?;
+    let (cdb, none, gfp) = (
+        cdb.as_ptr().cast_mut(),
+        core::ptr::null_mut(),
+        sys::GFP_KERNEL,
+    );
+    // SAFETY: The CDB is as long as LIO takes it to be. Without `TARGET_SCF_ACK_KREF` the only
+    // reference is LIO's, so the command is not touched once a failure may have dropped that.
+    if unsafe { sys::target_submit_prep(se_cmd, cdb, list, count, none, 0, none, 0, gfp) } != 0 {
+        return Ok(Progress::Running);
+    }
+    // SAFETY: The command is prepared, with this CDB and buffer, and not yet submitted.
     unsafe {
-        let (attribute, direction) = (attribute as c_int, direction as c_int);
-        let lun = task.lun;
-        let status =
-            sys::target_init_cmd(se_cmd, session, sense, lun, len, attribute, direction, 0);
-        if status < 0 {
-            return Err(Error::from_errno(status));
-        }
-        let (cdb, none) = (cdb.as_ptr().cast_mut(), core::ptr::null_mut());
-        if sys::target_submit_prep(se_cmd, cdb, list, count, none, 0, none, 0, sys::GFP_KERNEL) != 0
-        {
-            return Ok(Progress::Running);
-        }
         if guards::overruns(&*se_cmd, len) {
             sys::transport_generic_request_failure(se_cmd, sys::TCM_INVALID_FIELD_IN_COMMAND_IU);
             return Ok(Progress::Running);
@@ -435,9 +366,10 @@ unsafe fn start(raw: *mut Raw, session: *mut sys::se_session, task: Task<'_>) ->
         guards::skip_empty_protection(&mut *se_cmd);
         guards::await_flush(&mut *se_cmd, head[0]);
         guards::withhold_completion(&mut *raw);
-        if let Some((direction, lent)) = &mut data {
-            guards::fit_buffer(&mut *se_cmd, head[0], *direction, lent);
-        }
+    }
+    if let Some((direction, lent)) = &mut data {
+        // SAFETY: As above.
+        unsafe { guards::fit_buffer(&mut *se_cmd, head[0], *direction, lent) };
     }
     Ok(Progress::Prepared)
 }
@@ -459,19 +391,9 @@ unsafe fn manage(
         Function::ClearAca => (sys::TMR_CLEAR_ACA, 0),
         Function::Unknown => (sys::TMR_UNKNOWN, 0),
     };
-    let (sense, private) = (core::ptr::null_mut(), core::ptr::null_mut());
+    let (none, code, gfp) = (core::ptr::null_mut(), code as u8, sys::GFP_KERNEL);
     // SAFETY: By the caller's promise. On an error, LIO has freed what it allocated.
     to_result(unsafe {
-        sys::target_submit_tmr(
-            se_cmd,
-            session,
-            sense,
-            lun,
-            private,
-            code as u8,
-            sys::GFP_KERNEL,
-            tag,
-            0,
-        )
+        sys::target_submit_tmr(se_cmd, session, none, lun, none.cast(), code, gfp, tag, 0)
     })
 }

@@ -3,11 +3,13 @@
 //! Registering a fabric, and the ports, portal groups and ACLs that operators create in it.
 
 use crate::{
-    command::{self, Command, Payload},
-    files::{File, Place, Table},
+    command::{self, Command},
+    files::{DirectoryKind, File, Table},
     group::PortalGroup,
     link::{Link, LinkId},
-    session, Claim,
+    session,
+    submission::Payload,
+    Claim,
 };
 use core::{marker::PhantomData, mem::offset_of};
 use kernel::{error::to_result, prelude::*, types::Opaque};
@@ -109,7 +111,7 @@ macro_rules! place {
     ($name:ident, $files:ident, $data:ty, |$item:pat_param| $find:expr) => {
         struct $name<F>(PhantomData<F>);
 
-        impl<F: Fabric> Place for $name<F> {
+        impl<F: Fabric> DirectoryKind for $name<F> {
             type Data = $data;
 
             const FILES: &'static [File<$data>] = F::$files;

@@ -3,21 +3,21 @@
 //! A fabric's own files in LIO's configfs tree.
 
 use core::fmt;
-use kernel::prelude::*;
-use support::text::{render_page, Writer};
+use kernel::{prelude::*, str::Formatter};
+use support::text::render_page;
 
 /// A file that shows, and perhaps changes, something of a `T`.
 pub struct File<T> {
     /// Its name.
     pub name: &'static CStr,
     /// Writes its contents, at most a page.
-    pub show: fn(&T, &mut Writer<'_>) -> fmt::Result,
+    pub show: fn(&T, &mut Formatter<'_>) -> fmt::Result,
     /// Takes what was written to it, if it is writable.
     pub store: Option<fn(&T, &[u8]) -> Result>,
 }
 
 /// One kind of directory.
-pub(crate) trait Place {
+pub(crate) trait DirectoryKind {
     /// What its files are about.
     type Data: 'static;
 
@@ -32,7 +32,7 @@ pub(crate) trait Place {
 /// # Safety
 ///
 /// Only for configfs to call, for a directory of the kind `P`.
-unsafe extern "C" fn show<P: Place, const INDEX: usize>(
+unsafe extern "C" fn show<P: DirectoryKind, const INDEX: usize>(
     item: *mut sys::config_item,
     page: *mut c_char,
 ) -> isize {
@@ -46,7 +46,7 @@ unsafe extern "C" fn show<P: Place, const INDEX: usize>(
 /// # Safety
 ///
 /// Only for configfs to call, for a directory of the kind `P`.
-unsafe extern "C" fn store<P: Place, const INDEX: usize>(
+unsafe extern "C" fn store<P: DirectoryKind, const INDEX: usize>(
     item: *mut sys::config_item,
     page: *const c_char,
     len: usize,
@@ -65,7 +65,7 @@ pub(crate) struct Table {
 }
 
 impl Table {
-    pub(crate) fn new<P: Place>(module: &'static ThisModule) -> Result<Self> {
+    pub(crate) fn new<P: DirectoryKind>(module: &'static ThisModule) -> Result<Self> {
         const { assert!(P::FILES.len() <= 4) };
         // configfs does not tell a callback which file it is for, so each needs its own.
         let shows = [show::<P, 0>, show::<P, 1>, show::<P, 2>, show::<P, 3>];

@@ -2,8 +2,15 @@
 
 //! What LIO and its backends get wrong if a fabric passes commands on as they come.
 
-use crate::command::{Direction, Raw, FIXED_CDB_LEN, VARIABLE_LENGTH};
+use crate::{
+    raw::{Raw, Withheld},
+    submission::DataDirection,
+};
 use support::pages::Lent;
+
+/// The longest CDB whose length follows from its opcode.
+pub(crate) const FIXED_CDB_LEN: usize = 16;
+pub(crate) const VARIABLE_LENGTH: u8 = 0x7f;
 
 /// READ(6), READ(10), READ(12) and READ(16).
 const READS: [u8; 4] = [0x08, 0x28, 0xa8, 0x88];
@@ -85,12 +92,6 @@ pub(crate) unsafe fn await_flush(se_cmd: &mut sys::se_cmd, opcode: u8) {
     }
 }
 
-/// The two steps of a COMPARE AND WRITE, between its preparation and its start.
-pub(crate) struct Withheld {
-    execute: Option<unsafe extern "C" fn(*mut sys::se_cmd) -> sys::sense_reason_t>,
-    complete: Option<unsafe extern "C" fn(*mut sys::se_cmd, bool, *mut i32) -> sys::sense_reason_t>,
-}
-
 /// Withholds the completion step of a COMPARE AND WRITE until the command starts.
 ///
 /// That step releases the device's lock. LIO also runs it after a unit attention or a reservation
@@ -158,7 +159,7 @@ unsafe fn has_backend(se_cmd: &sys::se_cmd, names: &[[u8; 7]]) -> bool {
 pub(crate) unsafe fn fit_buffer(
     se_cmd: &mut sys::se_cmd,
     opcode: u8,
-    direction: Direction,
+    direction: DataDirection,
     lent: &mut Lent<'_>,
 ) {
     let len = se_cmd.data_length;
@@ -171,12 +172,12 @@ pub(crate) unsafe fn fit_buffer(
     // SAFETY: A prepared command holds its device.
     let backstore = unsafe { (*se_cmd.se_dev).dev_index };
     let stored = match direction {
-        Direction::Out if moves_blocks => lent.size(),
-        Direction::Out => {
+        DataDirection::Out if moves_blocks => lent.size(),
+        DataDirection::Out => {
             lent.zero(len, len);
             lent.size()
         }
-        Direction::In => {
+        DataDirection::In => {
             // SAFETY: By the caller's promise.
             let fills = unsafe { has_backend(se_cmd, &FILLING_BACKENDS) };
             if !(fills && moves_blocks && READS.contains(&opcode)) {

@@ -35,15 +35,13 @@ impl Link<'_> {
         // SAFETY: A link holds its device and that its HBA. configfs renames neither.
         unsafe {
             let device = (*lun).lun_se_dev;
-            let names = [
-                (*(*device).se_hba).hba_group.cg_item.ci_name,
-                (*device).dev_group.cg_item.ci_name,
-            ];
+            let hba = &raw const (*(*device).se_hba).hba_group;
+            let own = &raw const (*device).dev_group;
             Self {
                 id: LinkId::of(lun),
                 backstore: BackstoreId::of(device),
                 index: (*device).dev_index,
-                path: names.map(|name| CStr::from_char_ptr(name)),
+                path: [hba, own].map(|group| CStr::from_char_ptr((*group).cg_item.ci_name)),
             }
         }
     }

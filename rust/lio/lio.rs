@@ -20,13 +20,12 @@ mod link;
 mod mapping;
 mod plug;
 mod prepared;
+mod raw;
 mod session;
+mod submission;
 
 pub use claim::Claim;
-pub use command::{
-    Attribute, Command, Direction, Function, Managed, Operation, Outcome, Payload, Residual, Stay,
-    Task,
-};
+pub use command::{Command, Managed, Outcome, Residual, Stay};
 pub use fabric::{Acl, Fabric, Registration, WwnName};
 pub use files::File;
 pub use group::PortalGroup;
@@ -35,3 +34,4 @@ pub use mapping::BackstoreId;
 pub use plug::Plug;
 pub use prepared::{Backlog, Prepared};
 pub use session::Session;
+pub use submission::{Attribute, DataDirection, Function, Operation, Payload, Submission};

@@ -3,10 +3,11 @@
 //! An initiator's session with a portal group.
 
 use crate::{
-    command::{Command, Mailbox, Payload},
+    command::{Command, Mailbox},
     group::PortalGroup,
     mapping::{self, BackstoreId},
     prepared::{Backlog, Prepared},
+    submission::Payload,
 };
 use kernel::{
     error::from_err_ptr,

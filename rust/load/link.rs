@@ -5,10 +5,8 @@
 use crate::{report::Report, session::Session};
 use core::net::SocketAddr;
 use kernel::prelude::*;
-use logic::{
-    load::{Message, Refusal},
-    sizing::Demand,
-};
+use load_protocol::{Message, Refusal};
+use logic::sizing::Demand;
 use rdma::{Address, Connection, Domain, Pd, Port, QpConfig, RecvBuf, Route};
 use support::{clock::now_ns, net::Net};
 
@@ -53,7 +51,7 @@ pub(crate) fn config(session: &Session, demand: Demand, message_size: u32) -> Qp
         demand,
         message_size,
         shared_receives: None,
-        waker: session.bell.waker(),
+        waker: session.notifier.waker(),
     }
 }
 

@@ -8,8 +8,9 @@
 
 #![forbid(unsafe_code)]
 
-mod bell;
+mod file;
 mod link;
+mod notifier;
 mod receiver;
 mod report;
 mod sender;
@@ -32,7 +33,7 @@ module! {
 #[pin_data]
 struct Load {
     #[pin]
-    device: MiscDeviceRegistration<session::Session>,
+    device: MiscDeviceRegistration<file::OpenFile>,
 }
 
 impl kernel::InPlaceModule for Load {

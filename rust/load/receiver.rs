@@ -7,11 +7,8 @@ use crate::{
     session::Session,
 };
 use kernel::prelude::*;
-use logic::{
-    credits::Credits,
-    depth::Wish,
-    load::{Hello, Message, Operation, Refusal, Sequence},
-};
+use load_protocol::{Hello, Message, Operation, Refusal, Sequence};
+use logic::{credits::Credits, depth::Wish};
 use rdma::{Completion, Connection, Datagrams, QpConfig, State};
 use support::clock::{cpu_ns, now_ns};
 

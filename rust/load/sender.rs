@@ -7,9 +7,9 @@ use crate::{
     session::Session,
 };
 use kernel::{page::PAGE_SIZE, prelude::*};
+use load_protocol::{Hello, Message, Operation, Stream};
 use logic::{
     depth::{Depth, Wish},
-    load::{Hello, Message, Operation, Stream},
     sizing::Demand,
 };
 use rdma::{BufferPool, Completion, Connection, Datagrams, Remote, Remotes, State};
@@ -114,15 +114,15 @@ impl<'a> Sender<'a> {
                 0 => Depth::Max,
                 count => Depth::Count(count),
             },
-            // An older server needs a READ to make siw notice our first message.
-            responder: Depth::Count(1),
+            // The server posts no READs.
+            responder: Depth::Count(0),
         };
         let receives = self.connection.granted().recv_wr;
         link::fill(&mut self.connection, receives, Message::MAX_LEN)?;
         self.connection.connect(&hello.to_bytes(), depths, None)?;
         loop {
             match self.connection.state() {
-                State::Connecting => self.session.bell.wait(TICK_MS)?,
+                State::Connecting => self.session.notifier.wait(TICK_MS)?,
                 State::Established => break,
                 State::Closed(error) => return Err(link::reason(&self.connection, error)),
             }
@@ -139,7 +139,7 @@ impl<'a> Sender<'a> {
         };
         (self.remote.key, self.remote.address, self.credit) = (key, address, receives);
         if let Some(datagrams) = &mut self.datagrams {
-            datagrams.aim(&self.connection, key)?;
+            datagrams.set_destination(&self.connection, key)?;
         }
         let mut report = self.session.report();
         report.depth = self.depth.into();
@@ -174,7 +174,7 @@ impl<'a> Sender<'a> {
         self.connection.poll();
         while let Some(completion) = self.connection.next_completion() {
             match completion {
-                Completion::Sent(buffer) | Completion::Fetched(buffer, _) => {
+                Completion::Sent(buffer) | Completion::Fetched(buffer) => {
                     self.posted -= 1;
                     self.pool.put(buffer);
                 }
@@ -208,8 +208,8 @@ impl<'a> Sender<'a> {
             return Err(ETIMEDOUT);
         }
         match self.connection.arm() || self.datagrams.as_mut().is_some_and(Datagrams::arm) {
-            true => self.session.bell.check(),
-            false => self.session.bell.wait(TICK_MS),
+            true => self.session.notifier.check(),
+            false => self.session.notifier.wait(TICK_MS),
         }
     }
 
@@ -238,7 +238,7 @@ impl<'a> Sender<'a> {
         };
         let (mut buffer, remote) = (self.pool.take(size)?, Remotes::One(self.remote));
         match self.order.operation {
-            Operation::Read => slot.read(buffer, size, remote, 0),
+            Operation::Read => slot.read(buffer, size, remote),
             Operation::Write => slot.write(buffer, size, remote),
             Operation::Send | Operation::Datagram => {
                 let mut head = [0; 8];
@@ -300,7 +300,7 @@ impl<'a> Sender<'a> {
                 (self.session.report().sent, shown) = (self.sent.into(), now);
             }
             match self.post_batch()? {
-                true => self.session.bell.check()?,
+                true => self.session.notifier.check()?,
                 false => self.rest()?,
             }
         }

@@ -8,10 +8,8 @@ use crate::{
     session::Session,
 };
 use kernel::{prelude::*, sync::Arc};
-use logic::{
-    depth::Wish,
-    load::{Hello, Refusal, Serve},
-};
+use load_protocol::{Hello, Refusal, Serve};
+use logic::depth::Wish;
 use rdma::{Acceptor, Connection, Domain, Listener, Request, State};
 use support::{
     fifo::{self, Inbox},
@@ -20,12 +18,12 @@ use support::{
 };
 
 /// Passes requests on to the server's thread. The listener's backlog bounds their number.
-struct Door {
+struct AcceptQueue {
     requests: Inbox<Request>,
     waker: Waker,
 }
 
-impl Acceptor for Door {
+impl Acceptor for AcceptQueue {
     fn request(&self, request: Request) {
         if let Ok(request) = fifo::item(request) {
             self.requests.push(request);
@@ -39,7 +37,6 @@ struct Server<'a> {
     limit: usize,
     idle: KVVec<Connection>,
     stream: Option<KBox<Receiver>>,
-    // Dropped last, as it waits for the connections.
     domain: Option<Domain>,
 }
 
@@ -52,25 +49,25 @@ pub(crate) fn run(session: &Session, order: &Serve) -> Result {
         stream: None,
         domain: None,
     };
-    let door = Door {
+    let accept_queue = AcceptQueue {
         requests: Inbox::new(),
-        waker: session.bell.waker().clone(),
+        waker: session.notifier.waker().clone(),
     };
-    let door = Arc::new(door, GFP_KERNEL)?;
-    let _listener = Listener::bind(&Net::current(), order.address, None, door.clone())?;
+    let accept_queue = Arc::new(accept_queue, GFP_KERNEL)?;
+    let _listener = Listener::bind(&Net::current(), order.address, None, accept_queue.clone())?;
     session.enter("listening");
     loop {
         // First, so that a stream that has just ended does not turn the next one away.
         let busy = server.tend();
-        let mut requests = door.requests.take();
+        let mut requests = accept_queue.requests.take();
         while let Some(request) = requests.pop() {
             server.answer(KBox::into_inner(request).into_value());
         }
         server.release_device();
         match (busy, &server.stream) {
-            (true, _) => session.bell.check()?,
-            (false, Some(_)) => session.bell.wait(TICK_MS)?,
-            (false, None) => session.bell.wait(u32::MAX)?,
+            (true, _) => session.notifier.check()?,
+            (false, Some(_)) => session.notifier.wait(TICK_MS)?,
+            (false, None) => session.notifier.wait(u32::MAX)?,
         }
     }
 }

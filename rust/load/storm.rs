@@ -7,10 +7,8 @@ use crate::{
     session::Session,
 };
 use kernel::{prelude::*, sync::Arc};
-use logic::{
-    depth::Wish,
-    load::{Hello, Storm},
-};
+use load_protocol::{Hello, Storm};
+use logic::depth::Wish;
 use rdma::{stats, Connection, Domain, State};
 use support::{clock::now_ns, quota::Quota};
 
@@ -25,7 +23,6 @@ struct Run<'a> {
     open: KVVec<Connection>,
     /// Counts the connections that exist, with us or with the pacer.
     alive: Quota,
-    // Dropped last, as it waits for the connections.
     domain: Option<Domain>,
 }
 
@@ -106,11 +103,11 @@ impl Run<'_> {
         let (start, mut left) = (now_ns(), self.order.connections);
         while left > 0 || !self.connecting.is_empty() {
             if left > 0 && self.connecting.len() < self.order.parallel as usize {
-                self.session.bell.check()?;
+                self.session.notifier.check()?;
                 self.request()?;
                 left -= 1;
             } else {
-                self.session.bell.wait(TICK_MS)?;
+                self.session.notifier.wait(TICK_MS)?;
             }
             self.collect_answers()?;
         }
@@ -135,7 +132,7 @@ impl Run<'_> {
             if !self.order.hold || self.session.may_go() {
                 return Ok(());
             }
-            self.session.bell.wait(u32::MAX)?;
+            self.session.notifier.wait(u32::MAX)?;
         }
     }
 
@@ -148,7 +145,7 @@ impl Run<'_> {
         // Those that are done go to the end. Destroying them now would add to the times.
         let mut waiting = self.open.len();
         while waiting > 0 {
-            self.session.bell.wait(TICK_MS)?;
+            self.session.notifier.wait(TICK_MS)?;
             for index in (0..waiting).rev() {
                 let Some(answer) = self.open[index].disconnect_answer() else {
                     continue;
@@ -173,7 +170,7 @@ impl Run<'_> {
         let timed_out = stats::DISCONNECTS_TIMED_OUT.get();
         self.open.clear();
         while waiting > 0 {
-            self.session.bell.wait(PACER_POLL_MS)?;
+            self.session.notifier.wait(PACER_POLL_MS)?;
             let (mut report, elapsed) = (self.session.report(), now_ns() - start);
             while waiting > self.alive.taken() {
                 waiting -= 1;

@@ -21,9 +21,9 @@ pub enum Registration {
     Always,
 }
 
-/// Which way an RDMA transfer goes, seen from the side that posts it.
+/// A one-sided operation, seen from the side that posts it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Direction {
+pub enum RdmaOp {
     /// From the peer's memory to ours.
     Read,
     /// From our memory to the peer's.
@@ -32,8 +32,8 @@ pub enum Direction {
 
 impl Registration {
     /// Whether a transfer cannot do without an MR.
-    pub fn is_required(self, direction: Direction) -> bool {
-        self == Self::Always || (self == Self::Reads && direction == Direction::Read)
+    pub fn is_required(self, op: RdmaOp) -> bool {
+        self == Self::Always || (self == Self::Reads && op == RdmaOp::Read)
     }
 }
 
@@ -69,28 +69,28 @@ pub struct Payload {
 
 impl Limits {
     /// The SGEs of one unregistered transfer on a queue pair with `sges` of them.
-    pub fn sges(&self, direction: Direction, sges: u32) -> u32 {
+    pub fn sges(&self, op: RdmaOp, sges: u32) -> u32 {
         let sges = sges.min(self.max_send_sge);
-        match direction {
-            Direction::Read => sges.min(self.max_read_sge).max(1),
-            Direction::Write => sges.max(1),
+        match op {
+            RdmaOp::Read => sges.min(self.max_read_sge).max(1),
+            RdmaOp::Write => sges.max(1),
         }
     }
 
     /// The payload on a queue pair with `sges` SGEs.
     pub fn payload(&self, sges: u32) -> Payload {
         let bytes = |pages: u32| pages.saturating_mul(self.page_size);
-        let per_request = |direction| match self.registration.is_required(direction) {
+        let per_request = |op| match self.registration.is_required(op) {
             true => bytes(self.pages_per_mr),
-            false => bytes(self.sges(direction, sges)),
+            false => bytes(self.sges(op, sges)),
         };
         Payload {
             mr: match self.registration {
                 Registration::Never => 0,
                 _ => bytes(self.pages_per_mr),
             },
-            read: per_request(Direction::Read),
-            write: per_request(Direction::Write),
+            read: per_request(RdmaOp::Read),
+            write: per_request(RdmaOp::Write),
         }
     }
 
@@ -114,19 +114,19 @@ impl Limits {
     ///
     /// Where a port can use MRs at all, `force_mr` cannot be seen from outside `ib_core`. So a
     /// transfer that needs no MR is counted both ways.
-    pub fn work_requests(&self, direction: Direction, segments: u32, sges: u32) -> u32 {
+    pub fn work_requests(&self, op: RdmaOp, segments: u32, sges: u32) -> u32 {
         let registered = self.mrs(segments).saturating_mul(WORK_REQUESTS_PER_MR);
-        if self.registration.is_required(direction) {
+        if self.registration.is_required(op) {
             return registered;
         }
-        registered.max(segments.div_ceil(self.sges(direction, sges)))
+        registered.max(segments.div_ceil(self.sges(op, sges)))
     }
 
     /// Send slots for one command: its larger transfer, and one SEND.
     pub fn slots_per_command(&self, max_transfer: u32, sges: u32) -> u32 {
-        let count = |direction| self.work_requests(direction, self.segments(max_transfer), sges);
-        count(Direction::Read)
-            .max(count(Direction::Write))
+        let count = |op| self.work_requests(op, self.segments(max_transfer), sges);
+        count(RdmaOp::Read)
+            .max(count(RdmaOp::Write))
             .saturating_add(1)
     }
 
@@ -134,7 +134,7 @@ impl Limits {
     pub fn plan(&self, demand: &Demand) -> Plan {
         let spare = u32::from(demand.drain_slots);
         let segments = self.segments(demand.max_transfer);
-        let send_sge = self.sges(Direction::Write, segments);
+        let send_sge = self.sges(RdmaOp::Write, segments);
         let receives = match demand.receives {
             0 => 0,
             receives => receives.saturating_add(spare),
@@ -247,7 +247,7 @@ impl Plan {
 
 #[cfg(test)]
 mod tests {
-    use super::{Direction::*, *};
+    use super::{RdmaOp::*, *};
     use proptest::prelude::*;
 
     const RXE: Limits = Limits {

@@ -4,7 +4,7 @@
 //! those bounce.
 
 use crate::{
-    dma::{Flow, Mapped, Memory},
+    dma::{DmaDirection, Mapped, Memory},
     Device,
 };
 use kernel::{
@@ -62,15 +62,12 @@ pub(crate) struct Pages {
     pub(crate) chunks: KVVec<Mapped>,
     pub(crate) size: u32,
     pub(crate) class: usize,
-    /// Set once a software iWARP device has sent from here. TCP holds on to such pages until
-    /// the peer has acknowledged them, which is after the completion.
+    /// Set once a device that splices pages has sent from here, so that TCP may still hold them.
     pub(crate) spliced: bool,
     /// While posted: the bytes synced for the device.
     synced: u32,
-    /// While posted: how many work requests of its lane must complete to free it.
-    pub(crate) until: u32,
-    /// While posted: what the completion reports.
-    pub(crate) token: u32,
+    /// While posted: the sequence number of the work request whose completion frees it.
+    pub(crate) sequence: u32,
     /// While a READ on rxe fills it: where that must overwrite a canary.
     pub(crate) canary_at: Option<u32>,
     /// What it was last taken from its pool for.
@@ -104,23 +101,23 @@ impl Pages {
     }
 
     #[inline(always)]
-    pub(crate) fn hand_over(&mut self, len: u32, flow: Flow) {
+    pub(crate) fn hand_over(&mut self, len: u32, direction: DmaDirection) {
         self.synced = len;
         self.each_chunk(
             len,
             #[inline(always)]
-            |chunk, part| chunk.hand_over(part, flow),
+            |chunk, part| chunk.hand_over(part, direction),
         );
     }
 
     /// [`Self::hand_over`] for pages that are not mapped. A failure changes nothing.
-    pub(crate) fn map(&mut self, len: u32, flow: Flow) -> Result {
+    pub(crate) fn map(&mut self, len: u32, direction: DmaDirection) -> Result {
         for chunk in &mut self.chunks {
             let part = (len - self.synced).min(chunk.memory().len());
             if part == 0 {
                 break;
             }
-            if let Err(error) = chunk.map(0..part, flow) {
+            if let Err(error) = chunk.map(0..part, direction) {
                 self.take_back();
                 return Err(error);
             }
@@ -155,7 +152,7 @@ impl Buffer {
         while missing > 0 {
             let chunk = Memory::compound(order).and_then(|memory| match device.bounces() {
                 true => Ok(Mapped::unmapped(device, memory)),
-                false => Mapped::new(device, memory, Flow::Both),
+                false => Mapped::new(device, memory, DmaDirection::Both),
             });
             let chunk = match chunk {
                 Ok(chunk) => chunk,
@@ -176,8 +173,7 @@ impl Buffer {
             class,
             spliced: false,
             synced: 0,
-            until: 0,
-            token: 0,
+            sequence: 0,
             canary_at: None,
             purpose: 0,
             charge: Charge::default(),

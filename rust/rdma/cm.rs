@@ -7,12 +7,12 @@
 
 mod connect;
 mod connection;
-pub(crate) mod events;
-pub(crate) mod id;
+mod events;
+mod id;
+mod link;
 mod listener;
 pub(crate) mod pacer;
 mod request;
-mod siw;
 
 pub use connect::{Address, Route};
 pub use connection::{Connection, State};

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! RDMA devices and their ports, and learning when they come and go.
+//! RDMA devices and their ports.
 //!
-//! Lock order: `WATCHERS`, then `DEVICES` or a device's `connections`, then a connection's events.
+//! Lock order: a device's `users`, then a connection's events.
 
-use crate::cm::events::Events;
+use crate::quirks::Quirks;
 use kernel::{
     error::to_result,
     new_mutex,
@@ -15,23 +15,27 @@ use kernel::{
         atomic::{Atomic, Relaxed},
         Arc, Mutex,
     },
-    types::Opaque,
 };
 use logic::{
     depth::{self, Depths},
     sizing::{Limits, Registration},
 };
 use support::{
-    global::Global,
     text::{Escaped, Text},
-    wait_group::{Member, WaitGroup},
+    wait_group::Member,
 };
 
 /// The most pages that `rdma_rw` puts in an MR, whatever the device allows.
 const RW_MAX_PAGES_PER_MR: u32 = 256;
 
-static DEVICES: Global<KVec<(Device, WaitGroup)>> = Global::new(KVec::new);
-static WATCHERS: Global<KVec<Arc<dyn Watcher>>> = Global::new(KVec::new);
+/// Something that holds a device, and lets go of it once told.
+pub(crate) trait DeviceUser: Send + Sync {
+    fn device_removed(&self);
+}
+
+fn key_of(user: &dyn DeviceUser) -> usize {
+    core::ptr::from_ref(user).addr()
+}
 
 /// # Invariants
 ///
@@ -39,6 +43,7 @@ static WATCHERS: Global<KVec<Arc<dyn Watcher>>> = Global::new(KVec::new);
 #[pin_data]
 struct Inner {
     raw: *mut sys::ib_device,
+    quirks: Quirks,
     virtual_dma: bool,
     /// 0 unless it bounces.
     bounce_size: u64,
@@ -48,7 +53,7 @@ struct Inner {
     disconnects: Atomic<u32>,
     /// Who to tell of the removal, by address. `None` once it has begun.
     #[pin]
-    connections: Mutex<Option<RBTree<usize, Arc<Events>>>>,
+    users: Mutex<Option<RBTree<usize, Arc<dyn DeviceUser>>>>,
     _member: Member,
 }
 
@@ -60,7 +65,7 @@ unsafe impl Sync for Inner {}
 /// A handle to an RDMA device.
 ///
 /// The device's removal waits until every handle, and everything made from one, is dropped. Keep a
-/// handle only in a connection, which is told of the removal, or under a [`Watch`].
+/// handle only in a connection, which is told of the removal, or under a [`Watch`](crate::Watch).
 #[derive(Clone)]
 pub struct Device(Arc<Inner>);
 
@@ -72,11 +77,30 @@ impl PartialEq for Device {
 }
 
 impl Device {
-    /// The handle for `raw`, unless its removal has begun.
-    pub(crate) fn find(raw: *mut sys::ib_device) -> Result<Self> {
-        let devices = DEVICES.lock();
-        let found = devices.iter().find(|(device, _)| device.as_raw() == raw);
-        found.map(|(device, _)| device.clone()).ok_or(ENODEV)
+    /// # Safety
+    ///
+    /// `raw` must be a device that stays usable until `member` is dropped.
+    pub(crate) unsafe fn new(raw: *mut sys::ib_device, member: Member) -> Result<Self> {
+        // SAFETY: By the caller's promise.
+        let (driver, virtual_dma, bounce_size) = unsafe {
+            (
+                sys::ib_driver_id(raw),
+                sys::ib_uses_virt_dma(raw),
+                sys::ib_dma_bounce_size(raw),
+            )
+        };
+        // INVARIANT: By the caller's promise.
+        let inner = pin_init!(Inner {
+            raw,
+            quirks: Quirks::of(driver),
+            virtual_dma,
+            bounce_size,
+            last_receive: Atomic::new(0),
+            disconnects: Atomic::new(0),
+            users <- new_mutex!(Some(RBTree::new())),
+            _member: member,
+        });
+        Ok(Self(Arc::pin_init(inner, GFP_KERNEL)?))
     }
 
     /// The C device, usable while `self` exists.
@@ -145,10 +169,7 @@ impl Device {
 
     /// Whether it may report that a queue pair will take no more from a shared receive queue.
     pub(crate) fn may_report_last_receive(&self) -> bool {
-        // SAFETY: The device is alive.
-        let driver = unsafe { sys::ib_driver_id(self.as_raw()) };
-        !matches!(driver, sys::RDMA_DRIVER_QEDR | sys::RDMA_DRIVER_IRDMA)
-            && self.0.last_receive.load(Relaxed) >= 0
+        !self.quirks().lacks_last_wqe_event && self.0.last_receive.load(Relaxed) >= 0
     }
 
     /// Notes whether such a report has come. A device that has made one is always waited for.
@@ -159,35 +180,33 @@ impl Device {
         }
     }
 
-    pub(crate) fn is_siw(&self) -> bool {
-        // SAFETY: The device is alive.
-        unsafe { sys::ib_driver_id(self.as_raw()) == sys::RDMA_DRIVER_SIW }
-    }
-
-    pub(crate) fn is_rxe(&self) -> bool {
-        // SAFETY: The device is alive.
-        unsafe { sys::ib_driver_id(self.as_raw()) == sys::RDMA_DRIVER_RXE }
+    pub(crate) fn quirks(&self) -> Quirks {
+        self.0.quirks
     }
 
     pub(crate) fn disconnects(&self) -> &Atomic<u32> {
         &self.0.disconnects
     }
 
-    /// Has `events` told of the device's removal, until [`Self::detach`].
-    pub(crate) fn attach(&self, events: &Arc<Events>) -> Result {
-        let mut connections = self.0.connections.lock();
-        let connections = connections.as_mut().get_mut().as_mut().ok_or(ENODEV)?;
-        connections.try_create_and_insert(
-            Arc::as_ptr(events).addr(),
-            events.clone(),
-            GFP_KERNEL,
-        )?;
+    /// Has `user` told of the device's removal, until [`Self::detach`].
+    pub(crate) fn attach(&self, user: Arc<dyn DeviceUser>) -> Result {
+        let mut users = self.0.users.lock();
+        let users = users.as_mut().get_mut().as_mut().ok_or(ENODEV)?;
+        users.try_create_and_insert(key_of(&*user), user, GFP_KERNEL)?;
         Ok(())
     }
 
-    pub(crate) fn detach(&self, events: &Arc<Events>) {
-        if let Some(connections) = &mut *self.0.connections.lock() {
-            connections.remove(&Arc::as_ptr(events).addr());
+    pub(crate) fn detach(&self, user: &dyn DeviceUser) {
+        if let Some(users) = &mut *self.0.users.lock() {
+            users.remove(&key_of(user));
+        }
+    }
+
+    /// Tells the users that the device is going, and refuses new ones.
+    pub(crate) fn announce_removal(&self) {
+        let users = self.0.users.lock().take();
+        for user in users.iter().flat_map(RBTree::values) {
+            user.device_removed();
         }
     }
 }
@@ -363,156 +382,5 @@ pub unsafe fn limits_of(device: *mut sys::ib_device, port: u32) -> Limits {
         } else {
             Registration::Never
         },
-    }
-}
-
-/// Learns of devices. Calls never overlap and may sleep, but must not make or drop a [`Watch`].
-pub trait Watcher: Send + Sync + 'static {
-    /// `device` is ready for use.
-    fn added(&self, device: &Device);
-
-    /// `device` is going, or the watch is. Let go of everything made from it.
-    fn removed(&self, device: &Device);
-}
-
-/// Keeps a [`Watcher`] informed, starting with the devices that are there.
-pub struct Watch(Arc<dyn Watcher>);
-
-impl Watch {
-    /// Starts to inform `watcher`.
-    pub fn new(watcher: Arc<dyn Watcher>) -> Result<Self> {
-        let mut watchers = WATCHERS.lock();
-        watchers.push(watcher.clone(), GFP_KERNEL)?;
-        for_each_device(|device| watcher.added(device));
-        Ok(Self(watcher))
-    }
-}
-
-impl Drop for Watch {
-    fn drop(&mut self) {
-        let mut watchers = WATCHERS.lock();
-        if let Some(index) = watchers.iter().position(|w| Arc::ptr_eq(w, &self.0)) {
-            let _ = watchers.remove(index);
-        }
-        for_each_device(|device| self.0.removed(device));
-    }
-}
-
-/// Whether any device is an iWARP one.
-pub(crate) fn any_is_iwarp() -> bool {
-    let is_iwarp = |device: &Device| {
-        device
-            .ports()
-            .any(|port| port.transport() == Transport::Iwarp)
-    };
-    DEVICES.lock().iter().any(|(device, _)| is_iwarp(device))
-}
-
-/// Calls `visit` with each device. None comes or goes meanwhile. Not for a [`Watcher`] to call.
-pub fn each(visit: impl FnMut(&Device)) {
-    let _watchers = WATCHERS.lock();
-    for_each_device(visit);
-}
-
-/// The caller holds `WATCHERS`, which keeps the list still while `DEVICES` is free for lookups.
-fn for_each_device(mut visit: impl FnMut(&Device)) {
-    (0..)
-        .map_while(|index| {
-            DEVICES
-                .lock()
-                .get(index)
-                .map(|entry: &(Device, _)| entry.0.clone())
-        })
-        .for_each(|device| visit(&device));
-}
-
-/// Our registration with the RDMA core, which reports devices through it.
-pub(crate) struct Client(Pin<KBox<Opaque<sys::ib_client>>>);
-
-// SAFETY: A client may be unregistered from any thread.
-unsafe impl Send for Client {}
-// SAFETY: There are no operations on a shared reference.
-unsafe impl Sync for Client {}
-
-impl Client {
-    pub(crate) fn register() -> Result<Self> {
-        let client = sys::ib_client {
-            name: c"rdma_cmx".as_char_ptr(),
-            add: Some(Self::add),
-            remove: Some(Self::remove),
-            ..Default::default()
-        };
-        let client = KBox::pin(Opaque::new(client), GFP_KERNEL)?;
-        // SAFETY: The client stays in place until `drop` has unregistered it.
-        to_result(unsafe { sys::ib_register_client(client.get()) })?;
-        Ok(Self(client))
-    }
-
-    /// # Safety
-    ///
-    /// Only for the RDMA core to call, which later calls [`Self::remove`].
-    unsafe extern "C" fn add(raw: *mut sys::ib_device) -> c_int {
-        kernel::error::from_result(|| {
-            let users = WaitGroup::new()?;
-            let member = users.join();
-            // SAFETY: The core passes a live device.
-            let (virtual_dma, bounce_size) =
-                unsafe { (sys::ib_uses_virt_dma(raw), sys::ib_dma_bounce_size(raw)) };
-            // INVARIANT: The core calls `remove` before the device goes, and that drops `users`.
-            let inner = pin_init!(Inner {
-                raw,
-                virtual_dma,
-                bounce_size,
-                last_receive: Atomic::new(0),
-                disconnects: Atomic::new(0),
-                connections <- new_mutex!(Some(RBTree::new())),
-                _member: member,
-            });
-            let device = Device(Arc::pin_init(inner, GFP_KERNEL)?);
-            let watchers = WATCHERS.lock();
-            {
-                let mut devices = DEVICES.lock();
-                // Reserved first: a failed push would drop `users`, which waits for `device`.
-                devices.reserve(1, GFP_KERNEL)?;
-                let _ = devices.push_within_capacity((device.clone(), users));
-            }
-            watchers.iter().for_each(|watcher| watcher.added(&device));
-            Ok(0)
-        })
-    }
-
-    /// # Safety
-    ///
-    /// Only for the RDMA core to call.
-    unsafe extern "C" fn remove(raw: *mut sys::ib_device, _data: *mut c_void) {
-        let watchers = WATCHERS.lock();
-        let entry = {
-            let mut devices = DEVICES.lock();
-            let index = devices.iter().position(|entry| entry.0.as_raw() == raw);
-            index.and_then(|index| devices.remove(index).ok())
-        };
-        let Some((device, users)) = entry else {
-            return;
-        };
-        // The CM reports the removal only after we return, which is too late for our users.
-        let connections = device.0.connections.lock().take();
-        for events in connections.iter().flat_map(RBTree::values) {
-            events.device_removed();
-        }
-        watchers.iter().for_each(|watcher| watcher.removed(&device));
-        drop((watchers, device));
-        drop(users);
-    }
-}
-
-impl Drop for Client {
-    fn drop(&mut self) {
-        // SAFETY: The client is registered.
-        unsafe { sys::ib_unregister_client(self.0.get()) };
-        // Statics are never dropped, so free what the emptied lists have allocated.
-        let (mut watchers, mut devices) = (WATCHERS.lock(), DEVICES.lock());
-        if watchers.is_empty() && devices.is_empty() {
-            (*watchers, *devices) = (KVec::new(), KVec::new());
-        }
     }
 }

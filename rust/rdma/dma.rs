@@ -8,13 +8,13 @@ use kernel::{page::PAGE_SIZE, prelude::*, warn_on};
 
 /// Who writes to a mapping.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Flow {
+pub(crate) enum DmaDirection {
     ToDevice,
     FromDevice,
     Both,
 }
 
-impl Flow {
+impl DmaDirection {
     pub(crate) fn as_raw(self) -> sys::dma_data_direction {
         match self {
             Self::ToDevice => sys::DMA_TO_DEVICE,
@@ -130,11 +130,11 @@ impl Drop for Memory {
 ///
 /// # Invariants
 ///
-/// Unless `len` is 0, `address` maps `len` bytes of `memory` for `device`, as `flow` says.
+/// Unless `len` is 0, `address` maps `len` bytes of `memory` for `device`, as `direction` says.
 pub(crate) struct Mapped {
     address: u64,
     len: u32,
-    flow: Flow,
+    direction: DmaDirection,
     with_device: bool,
     needs_sync: bool,
     lasts_one_turn: bool,
@@ -145,9 +145,9 @@ pub(crate) struct Mapped {
 
 impl Mapped {
     /// Maps `memory` and gives the CPU the first turn.
-    pub(crate) fn new(device: &Device, memory: Memory, flow: Flow) -> Result<Self> {
+    pub(crate) fn new(device: &Device, memory: Memory, direction: DmaDirection) -> Result<Self> {
         let len = memory.len();
-        Self::part(device, memory, 0..len, flow)
+        Self::part(device, memory, 0..len, direction)
     }
 
     /// Like [`Self::new`], for a `range` of the memory. Offsets then count from its start.
@@ -155,12 +155,12 @@ impl Mapped {
         device: &Device,
         memory: Memory,
         range: Range<u32>,
-        flow: Flow,
+        direction: DmaDirection,
     ) -> Result<Self> {
         let mut this = Self::unmapped(device, memory);
         this.lasts_one_turn = false;
         this.bounced = Bounced::lasting(device, range.len() as u32)?;
-        this.map(range, flow)?;
+        this.map(range, direction)?;
         this.take_back(this.len);
         Ok(this)
     }
@@ -170,7 +170,7 @@ impl Mapped {
         Self {
             address: 0,
             len: 0,
-            flow: Flow::Both,
+            direction: DmaDirection::Both,
             with_device: false,
             needs_sync: !device.has_virtual_dma(),
             lasts_one_turn: true,
@@ -181,7 +181,7 @@ impl Mapped {
     }
 
     /// Maps a `range` of memory that has no mapping, which starts the device's turn.
-    pub(crate) fn map(&mut self, range: Range<u32>, flow: Flow) -> Result {
+    pub(crate) fn map(&mut self, range: Range<u32>, direction: DmaDirection) -> Result {
         if self.len > 0 || range.is_empty() || range.end > self.memory.len() {
             return Err(EINVAL);
         }
@@ -189,12 +189,12 @@ impl Mapped {
         let start = self.memory.start().wrapping_add(range.start as usize);
         // SAFETY: The device is alive, and the range is our memory in the direct map.
         let address =
-            unsafe { sys::ib_dma_map_single(raw, start.cast(), range.len(), flow.as_raw()) };
+            unsafe { sys::ib_dma_map_single(raw, start.cast(), range.len(), direction.as_raw()) };
         // SAFETY: The device is alive.
         if unsafe { sys::ib_dma_mapping_error(raw, address) } != 0 {
             return Err(ENOMEM);
         }
-        (self.address, self.len, self.flow) = (address, range.end - range.start, flow);
+        (self.address, self.len, self.direction) = (address, range.end - range.start, direction);
         self.with_device = true;
         Ok(())
     }
@@ -206,7 +206,7 @@ impl Mapped {
         );
         if len > 0 {
             // SAFETY: This undoes the mapping with the arguments that made it.
-            unsafe { sys::ib_dma_unmap_single(raw, self.address, len, self.flow.as_raw()) };
+            unsafe { sys::ib_dma_unmap_single(raw, self.address, len, self.direction.as_raw()) };
         }
     }
 
@@ -225,10 +225,13 @@ impl Mapped {
         self.address
     }
 
-    /// Starts the device's turn with the first `len` bytes, in which data moves as `flow` says.
+    /// Starts the device's turn with the first `len` bytes, in which data moves as `direction` says.
     #[inline(always)]
-    pub(crate) fn hand_over(&mut self, len: u32, flow: Flow) {
-        warn_on!(self.with_device || (self.flow != Flow::Both && self.flow != flow));
+    pub(crate) fn hand_over(&mut self, len: u32, direction: DmaDirection) {
+        warn_on!(
+            self.with_device
+                || (self.direction != DmaDirection::Both && self.direction != direction)
+        );
         self.with_device = true;
         self.sync(sys::ib_dma_sync_single_for_device, 0, len);
     }
@@ -247,7 +250,7 @@ impl Mapped {
     /// Shows the device a part of a mapping that only the CPU writes to. That needs no turns.
     #[inline]
     pub(crate) fn publish(&self, offset: u32, len: u32) {
-        warn_on!(self.flow != Flow::ToDevice);
+        warn_on!(self.direction != DmaDirection::ToDevice);
         self.sync(sys::ib_dma_sync_single_for_device, offset, len);
     }
 
@@ -263,7 +266,7 @@ impl Mapped {
             let address = self.address + u64::from(offset);
             if len > 0 {
                 // SAFETY: The range is inside the mapping, and the direction is the mapping's.
-                unsafe { sync(self.device.as_raw(), address, len, self.flow.as_raw()) };
+                unsafe { sync(self.device.as_raw(), address, len, self.direction.as_raw()) };
             }
         }
     }

@@ -87,20 +87,13 @@ impl<R: Responder> Agent<R> {
         };
         wanted.method_mask[0] = (1 << sys::IB_MGMT_METHOD_GET) | (1 << sys::IB_MGMT_METHOD_SET);
 
+        let (device, number, gsi) = (port.device().as_raw(), port.number(), sys::IB_QPT_GSI);
+        let (send, recv) = (Some(Self::sent as _), Some(Self::received as _));
+        let data = Arc::as_ptr(&context).cast_mut().cast();
         // SAFETY: The device is alive, `wanted` is copied, and the context has the type that the
         // handlers expect. It is freed only after `drop` has unregistered the agent.
         let raw = from_err_ptr(unsafe {
-            sys::ib_register_mad_agent(
-                port.device().as_raw(),
-                port.number(),
-                sys::IB_QPT_GSI,
-                &mut wanted,
-                0,
-                Some(Self::sent),
-                Some(Self::received),
-                Arc::as_ptr(&context).cast_mut().cast(),
-                0,
-            )
+            sys::ib_register_mad_agent(device, number, gsi, &mut wanted, 0, send, recv, data, 0)
         })?;
         // INVARIANT: It has just been registered so.
         Ok(Self {

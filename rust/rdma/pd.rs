@@ -4,12 +4,11 @@
 
 use crate::{dma::Mapped, Device, Port};
 use kernel::{error::from_err_ptr, prelude::*, sync::Arc};
-use logic::sizing::Direction;
+use logic::sizing::RdmaOp;
 use support::{
     fifo::{self, Inbox},
     quota::{Permit, Quota},
     text::{Escaped, Text},
-    wait_group::{Member, WaitGroup},
 };
 
 /// The most regions that a domain exposes in its life.
@@ -25,7 +24,6 @@ struct Inner {
     exposed: Inbox<(Mapped, Permit)>,
     exposures: Quota,
     device: Device,
-    _member: Member,
 }
 
 // SAFETY: The verbs may be called on a protection domain from any thread.
@@ -45,7 +43,7 @@ impl Drop for Inner {
 pub struct Pd(Arc<Inner>);
 
 impl Pd {
-    fn new(device: &Device, owner: Text<64>, member: Member) -> Result<Self> {
+    fn new(device: &Device, owner: Text<64>) -> Result<Self> {
         let (owner, exposures) = (KBox::new(owner, GFP_KERNEL)?, Quota::new()?);
         let name = owner.as_c_str().as_char_ptr();
         // SAFETY: The device is alive, and the boxed name outlives the domain.
@@ -56,7 +54,6 @@ impl Pd {
             exposed: Inbox::new(),
             exposures,
             device: device.clone(),
-            _member: member,
         };
         Ok(Self(Arc::new(inner, GFP_KERNEL)?))
     }
@@ -79,7 +76,7 @@ impl Pd {
 
     /// Keeps memory that peers get a key to until the domain is gone.
     ///
-    /// siw finishes a transfer even after its MR is deregistered, on any queue pair of the domain.
+    /// Some devices go on copying to an MR after it is deregistered.
     pub(crate) fn keep_exposed(&self, memory: Mapped) -> Result {
         let permit = self.0.exposures.take(MAX_EXPOSED).ok_or(ENOSPC)?;
         self.0.exposed.push(fifo::item((memory, permit))?);
@@ -92,36 +89,31 @@ impl Pd {
     }
 }
 
-/// The owner of a protection domain.
+/// A module's protection domains on one device.
 ///
-/// Dropping it waits until every [`Pd`] is gone, which includes the connections that are still
-/// saying goodbye. A module that has dropped its domains leaves no RDMA resource behind.
-pub struct Domain {
-    pd: Pd,
-    users: WaitGroup,
-}
+/// It may be dropped at any time, and that never waits: each domain is freed with the last of its
+/// connections, which may still be disconnecting.
+pub struct Domain(Pd);
 
 impl Domain {
     /// Allocates a domain that `rdma resource` lists under `owner`.
     pub fn new(device: &Device, owner: &CStr) -> Result<Self> {
-        let users = WaitGroup::new()?;
-        let pd = Pd::new(device, Text::new(Escaped(owner.to_bytes())), users.join())?;
-        Ok(Self { pd, users })
+        Pd::new(device, Text::new(Escaped(owner.to_bytes()))).map(Self)
     }
 
     /// The domain.
     pub fn pd(&self) -> &Pd {
-        &self.pd
+        &self.0
     }
 
     /// A domain in which no other peer's keys are good, for a connection of its own.
     ///
-    /// On iWARP every READ gives the peer a key to write with, so this allocates another domain,
-    /// for which the drop waits too. Elsewhere READs need no key, and it is [`Self::pd`].
+    /// On iWARP every READ gives the peer a key to write with, so this allocates another domain.
+    /// Elsewhere READs need no key, and it is [`Self::pd`].
     pub fn pd_for_one_peer(&self, port: &Port) -> Result<Pd> {
-        match port.limits().registration.is_required(Direction::Read) {
-            true => Pd::new(self.pd.device(), *self.pd.0.owner, self.users.join()),
-            false => Ok(self.pd.clone()),
+        match port.limits().registration.is_required(RdmaOp::Read) {
+            true => Pd::new(self.0.device(), *self.0 .0.owner),
+            false => Ok(self.0.clone()),
         }
     }
 }

@@ -5,29 +5,35 @@
 //! One owner posts and polls, so nothing here takes a lock. Work requests are staged, and go to
 //! the device together at the next flush.
 
+mod batch;
 mod canary;
-mod datagram;
+mod config;
+mod destination;
 mod messages;
 mod piece;
 mod queues;
 mod region;
+mod requester;
 mod send;
 mod slot;
 mod transfer;
 
-pub use datagram::Datagrams;
+pub use config::QpConfig;
+pub(crate) use queues::QpFactory;
 pub use slot::{Mark, Slot};
 pub use transfer::{Remote, Remotes};
 
-use crate::{fit, recv::Receive, Buffer, Pd, Port, RecvBuf, SharedReceives};
+use crate::{fit, recv::Receive, wr_id::WrId, Buffer, Pd, Port, RecvBuf, SharedReceives};
+use destination::Destination;
 use kernel::{
     prelude::*,
     time::{delay::fsleep, Delta},
 };
-use logic::sizing::{Demand, Plan, Registration};
-use queues::{Creator, Queues};
-use send::SendQueue;
-use support::{fifo::Fifo, work::Waker};
+use logic::sizing::{Demand, Plan, RdmaOp, Registration};
+use queues::Queues;
+use region::Region;
+use requester::Requester;
+use support::fifo::Fifo;
 
 /// Completions taken from the device in one call.
 const POLL_BATCH: usize = 32;
@@ -38,64 +44,14 @@ const FLUSH_POLLS: u32 = 1000;
 /// The same for the receives of a device that does not say when it has flushed them.
 const UNREPORTED_FLUSH_POLLS: u32 = 10;
 
-/// What a queue pair is to be like.
-pub struct QpConfig<'a> {
-    /// The load to size it for.
-    pub demand: Demand,
-    /// The longest message for [`Slot::send_with`], at most a page, and less on siw.
-    pub message_size: u32,
-    /// Where to receive, if not in a queue of its own.
-    pub shared_receives: Option<&'a SharedReceives>,
-    /// Woken for completions once armed, and for every change of the connection's state.
-    pub waker: &'a Waker,
-}
-
 /// A buffer that the device is done with.
 pub enum Completion {
     /// A message has arrived.
     Received(RecvBuf),
     /// A [`Slot::write`] or [`Slot::send`] has finished.
     Sent(Buffer),
-    /// A [`Slot::read`] with this token has finished.
-    Fetched(Buffer, u32),
-}
-
-/// Says in a completion what it is for, since a failed one has no valid opcode.
-#[derive(Clone, Copy)]
-pub(crate) enum WrId {
-    /// Not signalled, so only a failure reports it.
-    Quiet,
-    /// A receive, with its place in a shared queue.
-    Receive(u32),
-    /// A SEND or WRITE, with the count of them up to here.
-    Output(u32),
-    /// A READ, with the count of them up to here.
-    Input(u32),
-}
-
-impl From<WrId> for u64 {
-    #[inline]
-    fn from(id: WrId) -> u64 {
-        let (kind, number) = match id {
-            WrId::Quiet => (0, 0),
-            WrId::Receive(number) => (1, number),
-            WrId::Output(number) => (2, number),
-            WrId::Input(number) => (3, number),
-        };
-        kind << 32 | u64::from(number)
-    }
-}
-
-impl From<u64> for WrId {
-    #[inline]
-    fn from(raw: u64) -> Self {
-        match raw >> 32 {
-            1 => Self::Receive(raw as u32),
-            2 => Self::Output(raw as u32),
-            3 => Self::Input(raw as u32),
-            _ => Self::Quiet,
-        }
-    }
+    /// A [`Slot::read`] has finished. READs finish in the order in which they were posted.
+    Fetched(Buffer),
 }
 
 /// # Invariants
@@ -104,7 +60,7 @@ impl From<u64> for WrId {
 pub(crate) struct Qp {
     // Dropped first: the device may touch the buffers below until the queue pair is destroyed.
     queues: Queues,
-    sends: SendQueue,
+    requester: Requester,
     receives: Fifo<Receive>,
     receive_room: u32,
     completions: KVec<sys::ib_wc>,
@@ -129,7 +85,7 @@ impl Qp {
     ///
     /// A CM id must have no queue pair. If this succeeds, it must be dropped before the result.
     pub(crate) unsafe fn new(
-        id: &dyn Creator,
+        id: &dyn QpFactory,
         port: &Port,
         pd: &Pd,
         config: &QpConfig<'_>,
@@ -152,17 +108,16 @@ impl Qp {
 
         // Whatever can fail comes first: `id` points to the queue pair once that exists.
         let completions = KVec::from_elem(sys::ib_wc::default(), POLL_BATCH, GFP_KERNEL)?;
-        let mut sends =
-            SendQueue::new(port, pd, limits, &wanted, config.message_size, config.waker)?;
+        let mut requester = Requester::new(port, pd, limits, &wanted, config)?;
         let (queues, asked) = fit::halve(wanted, demand.floor, |plan| {
             // SAFETY: By the caller's promise, and nothing after the first success can fail.
             unsafe { Queues::new(id, pd, plan, limits.max_cqe, config) }
         })?;
         let granted = fit::grant(&asked, queues.capabilities());
-        sends.attach(&queues, &granted);
+        requester.attach(&queues, &granted);
         Ok(Self {
             queues,
-            sends,
+            requester,
             receives: Fifo::new(),
             receive_room: granted.recv_wr,
             completions,
@@ -189,15 +144,55 @@ impl Qp {
         self.granted
     }
 
+    pub(crate) fn pd(&self) -> &Pd {
+        &self.pd
+    }
+
+    pub(crate) fn port(&self) -> &Port {
+        self.requester.port()
+    }
+
+    pub(crate) fn slots_in_use(&self) -> u32 {
+        self.requester.queue.ledger().in_use()
+    }
+
+    /// Opens a datagram queue pair, whose sends all go along `path` to queue pair `number`.
+    pub(crate) fn open_to(&mut self, path: sys::rdma_ah_attr, number: u32, qkey: u32) -> Result {
+        self.requester.queue.address_to(|batch| {
+            // SAFETY: The domain is dropped after the send queue.
+            unsafe { Destination::new(&self.pd, path, (number, qkey), batch) }
+        })?;
+        self.open(0);
+        Ok(())
+    }
+
+    pub(crate) fn expose(&mut self, len: u32) -> Result<Remote> {
+        if self.requester.queue.has_region() {
+            return Err(EEXIST);
+        }
+        // The second slot is for a signalled request, which is what frees the first.
+        if !self.requester.has_room() || self.requester.queue.ledger().free() < 2 {
+            return Err(ENOSPC);
+        }
+        // SAFETY: The domain is dropped after the send queue, which gets the region.
+        let (region, remote) = unsafe { Region::new(&self.pd, len) }?;
+        self.requester.queue.register(region).map(|()| remote)
+    }
+
+    /// Asks for the completion of the last SEND, if that is still staged.
+    pub(crate) fn signal(&mut self) {
+        self.requester.queue.signal(RdmaOp::Write);
+    }
+
     /// Lets sends be posted, with up to `read_depth` READs at once. To be called once.
     pub(crate) fn open(&mut self, read_depth: u8) {
-        self.sends.open(&self.granted, read_depth);
+        self.requester.open(&self.granted, read_depth);
     }
 
     /// Whether a work request or the queue pair has failed. No buffer comes back after that.
     #[inline]
     pub(crate) fn has_failed(&self) -> bool {
-        self.sends.has_failed() || self.queues.has_failed()
+        self.requester.queue.has_failed() || self.queues.has_failed()
     }
 
     #[inline(always)]
@@ -213,22 +208,22 @@ impl Qp {
         let request = buffer.prepare(self.lkey, WrId::Receive(0).into());
         self.receives.push(buffer);
         // SAFETY: `receives` keeps the buffer until it completes or the queue pair is destroyed.
-        unsafe { self.sends.stage_receive(request) };
+        unsafe { self.requester.queue.stage_receive(request) };
         Ok(())
     }
 
     #[inline]
     pub(crate) fn reserve(&mut self) -> Option<Slot<'_>> {
-        self.sends.has_room().then_some(Slot::new(&mut self.sends))
+        Slot::new(&mut self.requester)
     }
 
     pub(crate) fn has_passed(&self, mark: Mark) -> bool {
-        self.sends.has_passed(mark)
+        (self.requester.queue.ledger()).has_completed(RdmaOp::Write, mark.0)
     }
 
     #[inline]
     pub(crate) fn flush(&mut self) {
-        self.sends.flush();
+        self.requester.queue.flush();
     }
 
     /// Takes a batch of completions from the device. Returns whether more may be waiting.
@@ -237,7 +232,7 @@ impl Qp {
         if !self.unread.is_empty() {
             return true;
         }
-        self.sends.retry();
+        self.requester.retry();
         self.unread = 0..self.queues.poll(&mut self.completions);
         self.polled = self.polled.wrapping_add(u32::from(self.unread.end > 0));
         self.unread.end == POLL_BATCH
@@ -251,9 +246,9 @@ impl Qp {
     /// Sees to it that a completion is due, which only a live peer brings about.
     pub(crate) fn probe(&mut self) {
         // This also keeps the WRITE from following a READ, which rxe could then not repeat.
-        if self.sends.awaited == 0 {
-            if let Some(slot) = self.reserve() {
-                slot.write_nothing();
+        if !self.requester.queue.awaits_completion() {
+            if self.requester.has_room() {
+                self.requester.write_nothing();
             }
             self.flush();
         }
@@ -264,7 +259,7 @@ impl Qp {
     /// When the peer hangs up, the queue pair may show it before the CM does, in several ways and
     /// in any order. So that is taken to be the cause unless something points to a fault.
     pub(crate) fn failure(&self) -> Error {
-        if self.sends.has_fault() || self.queues.has_failed() {
+        if self.requester.queue.has_fault() || self.queues.has_failed() {
             EIO
         } else {
             ECONNRESET
@@ -273,11 +268,9 @@ impl Qp {
 
     #[cold]
     fn completed_with(&mut self, status: sys::ib_wc_status) {
-        match status {
-            sys::IB_WC_WR_FLUSH_ERR => self.sends.end(),
-            // siw's word for any failed send, most often to a socket that has closed.
-            sys::IB_WC_LOC_QP_OP_ERR if self.pd.device().is_siw() => self.sends.end(),
-            _ => self.sends.fail(),
+        match self.pd.device().quirks().is_hang_up_status(status) {
+            true => self.requester.queue.end(),
+            false => self.requester.queue.fail(),
         }
     }
 
@@ -289,12 +282,11 @@ impl Qp {
     #[inline(always)]
     pub(crate) fn next_completion(&mut self) -> Option<Completion> {
         loop {
-            if let Some(buffer) = self.sends.pop_sent() {
-                return Some(Completion::Sent(buffer));
+            if let Some(pages) = self.requester.queue.pop_completed(RdmaOp::Write) {
+                return Some(Completion::Sent(Buffer(pages)));
             }
-            if let Some(buffer) = self.sends.pop_fetched() {
-                let token = buffer.0.token;
-                return Some(Completion::Fetched(buffer, token));
+            if let Some(buffer) = self.requester.pop_fetched() {
+                return Some(Completion::Fetched(buffer));
             }
             let entry = self.completions.get(self.unread.next()?)?;
             // SAFETY: Our work requests use this member of the union.
@@ -308,25 +300,29 @@ impl Qp {
                 WrId::Receive(index) => {
                     // A WRITE with immediate data takes a receive, and reports bytes that it lacks.
                     if succeeded && !is_message {
-                        self.sends.fail();
+                        self.requester.queue.fail();
                     }
                     if let Some(buffer) = self.received(index, succeeded.then_some(len)) {
                         return Some(Completion::Received(buffer));
                     }
                 }
-                WrId::Quiet => {}
-                WrId::Output(_) | WrId::Input(_) => {
-                    self.sends.complete(id);
-                    self.sends.advance();
-                }
+                WrId::Unsignalled => {}
+                WrId::Write(sequence) => self.sent(RdmaOp::Write, sequence),
+                WrId::Read(sequence) => self.sent(RdmaOp::Read, sequence),
             }
         }
+    }
+
+    #[inline]
+    fn sent(&mut self, op: RdmaOp, sequence: u32) {
+        self.requester.queue.complete(op, sequence);
+        self.requester.resume();
     }
 
     /// The buffer of a receive completion, if it holds a message of `len` bytes.
     #[inline(always)]
     fn received(&mut self, index: u32, len: Option<u32>) -> Option<RecvBuf> {
-        let wanted = len.filter(|_| !self.sends.has_failed());
+        let wanted = len.filter(|_| !self.requester.queue.has_failed());
         let Some(shared) = &self.shared else {
             // After a failure the order of completions is no longer certain.
             let len = wanted?;
@@ -352,9 +348,10 @@ impl Qp {
         if core::mem::replace(&mut self.stopped, true) {
             return;
         }
-        self.sends.end();
+        self.requester.queue.end();
         self.queues.move_to_error();
-        if self.sends.has_registered_input() && self.pd.device().is_siw() {
+        let quirks = self.pd.device().quirks();
+        if quirks.copies_after_deregistration && self.requester.queue.has_registered_read() {
             self.queues.outwait_copies();
         }
         let flushed = self.drain();
@@ -364,7 +361,7 @@ impl Qp {
                 "a device did not flush a queue pair within a second"
             );
         }
-        self.sends.release_pieces(flushed);
+        self.requester.queue.release_pieces(flushed);
     }
 
     /// Waits for the completions that give back receives and pieces. Returns whether they came.
@@ -383,7 +380,9 @@ impl Qp {
             }
             let may_come = polls < UNREPORTED_FLUSH_POLLS || device.may_report_last_receive();
             let owes_receives = self.shared.is_some() && !saw_last && may_come;
-            if !owes_receives && !self.sends.has_pieces_in_flight() {
+            let queue = &self.requester.queue;
+            let owes_pieces = queue.pieces() > 0 && queue.awaits_completion();
+            if !owes_receives && !owes_pieces {
                 return true;
             }
             fsleep(Delta::from_millis(1));

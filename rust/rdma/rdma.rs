@@ -2,9 +2,12 @@
 
 //! Safe RDMA devices, queues, buffers and connection management.
 //!
-//! To connect, resolve an [`Address`] and then a [`Route`]. To accept, give a [`Listener`] an
-//! [`Acceptor`], which gets each [`Request`]. Either way, creating the queue pair yields a
-//! [`Connection`], which takes [`RecvBuf`]s and hands out send [`Slot`]s.
+//! Most protocols need only a [`Handler`], which a [`Server`] or a [`Client`] calls with each message.
+//!
+//! Below those, a user runs its own loop. To connect, it resolves an [`Address`] and then a
+//! [`Route`]. To accept, it gives a [`Listener`] an [`Acceptor`], which gets each [`Request`].
+//! Either way, creating the queue pair yields a [`Connection`], which takes [`RecvBuf`]s and hands
+//! out send [`Slot`]s.
 //!
 //! # Examples
 //!
@@ -17,24 +20,33 @@
 mod bounce;
 mod buffer;
 mod cm;
+mod datagram;
 pub mod device;
 mod dma;
+mod endpoint;
 pub mod fit;
+mod hotplug;
 pub mod mad;
 mod pd;
 mod pool;
+pub mod prelude;
 mod qp;
+mod quirks;
 mod recv;
 pub mod settings;
 mod srq;
 pub mod stats;
+mod wr_id;
 
 pub use buffer::Buffer;
 pub use cm::{Acceptor, Address, Connection, Listener, Origin, PrivateData, Request, Route, State};
-pub use device::{Device, Port, Transport, Watch, Watcher};
+pub use datagram::Datagrams;
+pub use device::{Device, Port, Transport};
+pub use endpoint::{Client, Endpoint, Handler, Options, Server};
+pub use hotplug::{each_device, Watch, Watcher};
 pub use pd::{Domain, Pd};
 pub use pool::BufferPool;
-pub use qp::{Completion, Datagrams, Mark, QpConfig, Remote, Remotes, Slot};
+pub use qp::{Completion, Mark, QpConfig, Remote, Remotes, Slot};
 pub use recv::RecvBuf;
 pub use srq::SharedReceives;
 
@@ -47,7 +59,7 @@ pub struct Core {
     // Dropped first: its connections hold their devices.
     _pacer: cm::pacer::Pacer,
     _keeper: cm::Keeper,
-    _devices: device::Client,
+    _devices: hotplug::Client,
 }
 
 impl Core {
@@ -55,7 +67,7 @@ impl Core {
     pub fn start() -> Result<Self> {
         Ok(Self {
             _pacer: cm::pacer::Pacer::start()?,
-            _devices: device::Client::register()?,
+            _devices: hotplug::Client::register()?,
             _keeper: cm::Keeper::start()?,
         })
     }

@@ -3,7 +3,7 @@
 //! Buffers for incoming messages.
 
 use crate::{
-    dma::{Flow, Mapped, Memory},
+    dma::{DmaDirection, Mapped, Memory},
     Device,
 };
 use kernel::{page::PAGE_SIZE, prelude::*, types::Opaque};
@@ -41,7 +41,8 @@ impl Receive {
     #[inline(always)]
     pub(crate) fn prepare(&mut self, lkey: u32, wr_id: u64) -> *mut sys::ib_recv_wr {
         self.len = 0;
-        self.mapped.hand_over(self.capacity, Flow::FromDevice);
+        self.mapped
+            .hand_over(self.capacity, DmaDirection::FromDevice);
         let sge = sys::ib_sge {
             addr: self.mapped.address(),
             length: self.capacity,
@@ -116,7 +117,7 @@ impl RecvBuf {
             request: Opaque::uninit(),
             sge: Opaque::uninit(),
             payload,
-            mapped: Mapped::part(device, memory, start..end, Flow::FromDevice)?,
+            mapped: Mapped::part(device, memory, start..end, DmaDirection::FromDevice)?,
             start,
             capacity,
             payload_offset: offset,

@@ -2,7 +2,7 @@
 
 //! Shared receive queues.
 
-use crate::{qp::WrId, recv::Receive, Pd, RecvBuf, Transport};
+use crate::{recv::Receive, wr_id::WrId, Pd, RecvBuf, Transport};
 use kernel::{
     error::{from_err_ptr, to_result},
     new_spinlock,

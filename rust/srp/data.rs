@@ -122,7 +122,7 @@ pub enum Direction {
 
 /// Where a command's data is, or goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Place<'a> {
+pub enum Location<'a> {
     /// In one stretch of the initiator's memory.
     Direct(Descriptor),
     /// In several.
@@ -141,7 +141,7 @@ pub struct Data<'a> {
     /// Its size, from 1 to [`MAX_TRANSFER`].
     pub len: u32,
     /// Where it is.
-    pub place: Place<'a>,
+    pub place: Location<'a>,
 }
 
 impl<'a> Data<'a> {
@@ -170,7 +170,7 @@ impl<'a> Data<'a> {
         let (len, place) = match (format, direction) {
             (DIRECT, _) => match length_at(12)? {
                 0 => return Ok(None),
-                len => (len, Place::Direct(Descriptor::parse(rest)?)),
+                len => (len, Location::Direct(Descriptor::parse(rest)?)),
             },
             (INDIRECT, _) => {
                 let len = length_at(DESCRIPTOR_LEN)?;
@@ -183,7 +183,7 @@ impl<'a> Data<'a> {
                 if offset.ok_or(Invalid::Immediate)? + len as usize > iu.len() {
                     return Err(Invalid::Truncated);
                 }
-                (len, Place::Immediate)
+                (len, Location::Immediate)
             }
             _ => return Err(Invalid::Format),
         };
@@ -196,7 +196,7 @@ impl<'a> Data<'a> {
 }
 
 /// Parses an indirect descriptor whose command carries `count` entries of the table.
-fn indirect(bytes: &[u8], count: u8, total: u32) -> Result<Place<'_>, Invalid> {
+fn indirect(bytes: &[u8], count: u8, total: u32) -> Result<Location<'_>, Invalid> {
     let table_len = be32(bytes, 12).ok_or(Invalid::Truncated)? as usize;
     let entries = table_len / DESCRIPTOR_LEN;
     if table_len % DESCRIPTOR_LEN != 0 || !(1..=MAX_DESCRIPTORS as usize).contains(&entries) {
@@ -207,7 +207,7 @@ fn indirect(bytes: &[u8], count: u8, total: u32) -> Result<Place<'_>, Invalid> {
     }
     let carried = bytes.get(20..20 + entries.min(count.into()) * DESCRIPTOR_LEN);
     match carried.ok_or(Invalid::Truncated)? {
-        whole if whole.len() == table_len => Table::parse(whole, total).map(Place::Table),
-        _ => Descriptor::parse(bytes).map(Place::RemoteTable),
+        whole if whole.len() == table_len => Table::parse(whole, total).map(Location::Table),
+        _ => Descriptor::parse(bytes).map(Location::RemoteTable),
     }
 }

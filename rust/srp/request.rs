@@ -163,7 +163,7 @@ fn lun([a, b, c, d, e, f, g, h]: [u8; 8]) -> u64 {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::data::{Descriptor, Direction, Place, MAX_DESCRIPTORS, MAX_TRANSFER};
+    use crate::data::{Descriptor, Direction, Location, MAX_DESCRIPTORS, MAX_TRANSFER};
     use proptest::prelude::*;
 
     fn descriptor(address: u64, len: u32) -> Vec<u8> {
@@ -207,7 +207,7 @@ mod tests {
     #[test]
     fn a_direct_write_is_parsed() {
         let iu = iu(0x10, 0, &[&descriptor(0x1000, 512)]);
-        let place = Place::Direct(Descriptor {
+        let place = Location::Direct(Descriptor {
             address: 0x1000,
             key: 5,
             len: 512,
@@ -231,13 +231,13 @@ mod tests {
     #[test]
     fn a_table_is_taken_from_the_command_or_fetched() {
         let whole = indirect(2, 700, &[200, 500]);
-        let Place::Table(table) = data(&whole).unwrap().unwrap().place else {
+        let Location::Table(table) = data(&whole).unwrap().unwrap().place else {
             panic!("not a table");
         };
         assert!(table.descriptors().map(|d| d.len).eq([200, 500]));
         let partial = indirect(3, 900, &[200, 500]);
         let place = data(&partial).unwrap().unwrap().place;
-        assert!(matches!(place, Place::RemoteTable(at) if (at.address, at.len) == (0x9000, 48)));
+        assert!(matches!(place, Location::RemoteTable(at) if (at.address, at.len) == (0x9000, 48)));
     }
 
     #[test]
@@ -248,7 +248,7 @@ mod tests {
             |len: u32, sent: usize| iu(0x30, 0, &[&len.to_be_bytes(), &vec![0; 16 + sent]]);
         assert_eq!(
             data(&immediate(512, 512)).unwrap().unwrap().place,
-            Place::Immediate
+            Location::Immediate
         );
         for (iu, invalid) in [
             (iu(0x01, 0, &[&[0; 15]]), Invalid::Truncated),
@@ -298,12 +298,12 @@ mod tests {
             if let Ok(Some(data)) = data(&iu) {
                 prop_assert!((1..=MAX_TRANSFER).contains(&data.len));
                 match data.place {
-                    Place::Direct(direct) => prop_assert_eq!(direct.len, data.len),
-                    Place::Table(table) => {
+                    Location::Direct(direct) => prop_assert_eq!(direct.len, data.len),
+                    Location::Table(table) => {
                         prop_assert_eq!(table.descriptors().map(|d| d.len).sum::<u32>(), data.len)
                     }
-                    Place::RemoteTable(at) => prop_assert!(at.len <= MAX_DESCRIPTORS * 16),
-                    Place::Immediate => prop_assert!(68 + data.len as usize <= iu.len()),
+                    Location::RemoteTable(at) => prop_assert!(at.len <= MAX_DESCRIPTORS * 16),
+                    Location::Immediate => prop_assert!(68 + data.len as usize <= iu.len()),
                 }
             }
         }

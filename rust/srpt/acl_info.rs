@@ -4,15 +4,14 @@
 
 use crate::{config::GroupId, registry, status::Status};
 use core::fmt::{self, Write};
-use kernel::{prelude::*, sync::atomic::Relaxed};
+use kernel::{prelude::*, str::Formatter, sync::atomic::Relaxed};
 use srp::names::Hex;
-use support::text::Writer;
 
 /// As many channels as fit in an ACL's `info`, which is one page.
 const CHANNELS_IN_INFO: usize = 24;
 
 /// Writes an ACL's `info` in the form of the iSCSI target's, the only one that targetcli reads.
-pub(crate) fn show(group: GroupId, acl: &CStr, out: &mut Writer<'_>) -> fmt::Result {
+pub(crate) fn show(group: GroupId, acl: &CStr, out: &mut Formatter<'_>) -> fmt::Result {
     registry::with_channels(|channels| {
         let ours = |s: &&Status| {
             s.nexus.group == group && s.nexus.acl.as_c_str() == acl && !s.is_closing()

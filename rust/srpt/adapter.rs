@@ -14,7 +14,6 @@ use kernel::{
 use rdma::{Acceptor, Device, Domain, Listener, Pd, Port, SharedReceives, Transport, Watcher};
 use support::{global::Global, log, log_limited};
 
-/// Fields are dropped in order, and the domain waits for the channels on the device.
 struct Adapter {
     _advertised: KVec<Advertisement>,
     _ib_cm: Option<Listener>,

@@ -88,7 +88,7 @@ pub(crate) struct Payload(Task<Kernel>);
 
 impl lio::Payload for Payload {
     #[inline(always)]
-    fn task(&mut self) -> Result<lio::Task<'_>> {
+    fn submission(&mut self) -> Result<lio::Submission<'_>> {
         let (tag, lun) = (self.0.tag(), self.0.lun());
         let operation = match self.0.work() {
             Work::Manage(function) => lio::Operation::Manage(match function {
@@ -112,8 +112,8 @@ impl lio::Payload for Payload {
                     Data::Immediate(message) => Some(message.payload(len).ok_or(EINVAL)?),
                 };
                 let direction = match direction {
-                    Some(Direction::In) => lio::Direction::In,
-                    _ => lio::Direction::Out,
+                    Some(Direction::In) => lio::DataDirection::In,
+                    _ => lio::DataDirection::Out,
                 };
                 lio::Operation::Scsi {
                     attribute: match attribute {
@@ -126,7 +126,7 @@ impl lio::Payload for Payload {
                 }
             }
         };
-        Ok(lio::Task {
+        Ok(lio::Submission {
             tag,
             lun,
             operation,

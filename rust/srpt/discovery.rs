@@ -68,7 +68,7 @@ impl Responder for Profile {
             vendor_id: adapter.vendor_id,
             device_id: adapter.vendor_part_id,
             device_version: adapter.hw_ver as u16,
-            queue_depth: max_credits(&self.0).min(settings.send_queue_size / 2) as u16,
+            queue_depth: max_credits(&self.0, settings.send_queue_size) as u16,
             read_depth: ADVERTISED_READ_DEPTH,
             max_request: MAX_REQUEST_SIZE.load(Relaxed),
             max_transfer: settings.max_rdma_size,

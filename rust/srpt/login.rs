@@ -10,7 +10,7 @@ use crate::{
     config,
     ports::max_credits,
     refusal::Refusal,
-    registry::{self, Entry, Place},
+    registry::{self, ChannelSlot, Entry},
     stats,
     status::{Counts, Peer, Status},
 };
@@ -43,7 +43,7 @@ pub(crate) struct Logins;
 /// What a channel has before its queue pair.
 struct Parts {
     session: Session<Payload>,
-    place: Place,
+    slot: ChannelSlot,
     pd: Pd,
     shared: Option<SharedReceives>,
     others: OtherChannels,
@@ -77,7 +77,7 @@ impl Acceptor for Logins {
             demand: admission.demand(request.port()),
             message_size: admission.response_size(),
             shared_receives: parts.shared.as_ref(),
-            waker: parts.place.launcher.waker(),
+            waker: parts.slot.launcher.waker(),
         };
         match request.create_qp(&parts.pd, &config) {
             Ok(connection) => admission.open(connection, parts, peer, refuse),
@@ -90,11 +90,11 @@ impl Admission {
     fn gather(&self, request: &Request) -> Result<Parts, Refusal> {
         let nexus = &self.nexus;
         registry::outwait_clash(nexus)?;
-        let (place, others) = registry::reserve(nexus, self.login.multichannel)?;
+        let (slot, others) = registry::reserve(nexus, self.login.multichannel)?;
         let (pd, shared) = adapter::resources(request.port(), self.settings.use_srq != 0)?;
         Ok(Parts {
-            session: Session::new(&self.handle, nexus.acl.as_c_str(), place.launcher.waker())?,
-            place,
+            session: Session::new(&self.handle, nexus.acl.as_c_str(), slot.launcher.waker())?,
+            slot,
             pd,
             shared,
             others,
@@ -102,11 +102,11 @@ impl Admission {
     }
 
     fn demand(&self, port: &Port) -> Demand {
-        let (ceiling, credits) = (self.settings.send_queue_size, max_credits(port));
+        let ceiling = self.settings.send_queue_size;
         Demand {
             ceiling,
-            receives: credits.min(ceiling / 2),
-            ..Demand::new(credits, TYPICAL_TRANSFER)
+            receives: max_credits(port, ceiling),
+            ..Demand::new(max_credits(port, u32::MAX), TYPICAL_TRANSFER)
         }
     }
 
@@ -125,21 +125,18 @@ impl Admission {
     ) {
         let Parts {
             session,
-            place,
+            slot,
             shared,
             others,
             ..
         } = parts;
-        connection.hold(place.permit.clone());
+        connection.hold(slot.permit.clone());
         let granted = connection.granted();
         let receives = shared
             .as_ref()
             .map_or(granted.recv_wr, SharedReceives::size);
         let terms = Terms {
-            // A command needs a slot for its data and one for its response.
-            credits: max_credits(connection.port())
-                .min(receives)
-                .min(granted.send_wr / 2),
+            credits: max_credits(connection.port(), granted.send_wr).min(receives),
             // Buffers of a shared queue are not laid out for any one initiator's offset.
             immediate_offset: self.login.immediate_offset.filter(|_| shared.is_none()),
             memory: MAX_HELD,
@@ -153,7 +150,7 @@ impl Admission {
                 }
             }
             let room = KBox::new_uninit(GFP_KERNEL).map_err(Error::from)?;
-            let status = self.status(&connection, &place, peer, terms, shared.is_some());
+            let status = self.status(&connection, &slot, peer, terms, shared.is_some());
             let status = Arc::new(status, GFP_KERNEL).map_err(Error::from)?;
             let mut config = config::lock();
             self.confirm(&mut config, &session)?;
@@ -175,21 +172,21 @@ impl Admission {
         };
         stats::LOGINS.increment();
         report(&status, &connection);
-        let channel = Channel::new(connection, session, status, entry, place.permit, terms);
+        let channel = Channel::new(connection, session, status, entry, slot.permit, terms);
         let job = KBox::<core::mem::MaybeUninit<Channel>>::write(room, channel);
-        place.launcher.launch(job);
+        slot.launcher.launch(job);
     }
 
     fn status(
         &self,
         connection: &Connection,
-        place: &Place,
+        slot: &ChannelSlot,
         peer: Peer,
         terms: Terms,
         shared_receives: bool,
     ) -> Status {
         Status {
-            id: place.id,
+            id: slot.id,
             nexus: self.nexus,
             peer,
             device: connection.port().device().name(),
@@ -204,7 +201,7 @@ impl Admission {
             closing: AtomicFlag::new(false),
             challengers: Atomic::new(0),
             fences: Inbox::new(),
-            waker: place.launcher.waker().clone(),
+            waker: slot.launcher.waker().clone(),
         }
     }
 }

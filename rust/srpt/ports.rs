@@ -15,12 +15,14 @@ const MAX_CREDITS: u32 = 128;
 /// Each credit keeps a receive mapped, and all of a host's devices share its bounce buffers.
 const MAX_BOUNCED_CREDITS: u32 = 32;
 
-/// The most credits of a channel on `port`.
-pub(crate) fn max_credits(port: &Port) -> u32 {
-    match port.device().bounces() {
+/// The most credits of a channel on `port` whose send queue has `slots`.
+pub(crate) fn max_credits(port: &Port, slots: u32) -> u32 {
+    let most = match port.device().bounces() {
         true => MAX_BOUNCED_CREDITS,
         false => MAX_CREDITS,
-    }
+    };
+    // A command needs a slot for its data and one for its response.
+    most.min(slots / 2)
 }
 
 /// Tells target ports apart. Both forms of a name have the same key.

@@ -65,7 +65,7 @@ pub(crate) fn stop() {
 }
 
 /// What every channel needs first.
-pub(crate) struct Place {
+pub(crate) struct ChannelSlot {
     pub(crate) id: u64,
     /// Counts it until its memory is free.
     pub(crate) permit: Arc<Permit>,
@@ -76,7 +76,7 @@ pub(crate) struct Place {
 pub(crate) fn reserve(
     nexus: &Nexus,
     multichannel: bool,
-) -> Result<(Place, OtherChannels), Refusal> {
+) -> Result<(ChannelSlot, OtherChannels), Refusal> {
     let mut registry = REGISTRY.lock();
     let others = registry.make_room(nexus, multichannel)?;
     registry.last_id += 1;
@@ -85,7 +85,7 @@ pub(crate) fn reserve(
     let limit = 2 * max_channels();
     let permit = runtime.quota.take(limit);
     let permit = permit.ok_or(Refusal::TooManyClosing(limit))?;
-    let place = Place {
+    let place = ChannelSlot {
         id: registry.last_id,
         permit: Arc::new(permit, GFP_KERNEL).map_err(Error::from)?,
         launcher: runtime.queue.prepare()?,

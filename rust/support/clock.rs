@@ -2,12 +2,14 @@
 
 //! Fine clocks, for measuring.
 
-use kernel::prelude::*;
+use kernel::{
+    prelude::*,
+    time::{ClockSource, Monotonic},
+};
 
 /// Nanoseconds on the monotonic clock.
 pub fn now_ns() -> u64 {
-    // SAFETY: Callable in any context but an NMI.
-    unsafe { kernel::bindings::ktime_get() }.unsigned_abs()
+    Monotonic::ktime_get().unsigned_abs()
 }
 
 /// The CPU time of the calling thread in nanoseconds, up to its last sleep or tick.

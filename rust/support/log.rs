@@ -2,37 +2,49 @@
 
 //! Rate-limited logging, for lines that a peer can cause.
 
-use kernel::sync::atomic::{Atomic, Relaxed};
+use kernel::{
+    prelude::*,
+    sync::atomic::{Acquire, Atomic, Relaxed, Release},
+    types::Opaque,
+};
 
-/// Lets ten events through every five seconds, like the kernel's default limit.
+const UNSET: i32 = 0;
+const SETTING: i32 = 1;
+const READY: i32 = 2;
+
+/// The kernel's default rate limit, for a static.
+///
+/// # Invariants
+///
+/// `raw` is initialised once `state` is `READY`.
 pub struct RateLimit {
-    window_start: Atomic<usize>,
-    events: Atomic<usize>,
+    state: Atomic<i32>,
+    raw: Opaque<sys::ratelimit_state>,
 }
 
-impl RateLimit {
-    const BURST: usize = 10;
-    const WINDOW_MS: u32 = 5000;
+// SAFETY: One thread initialises it, and from then on it does its own locking.
+unsafe impl Sync for RateLimit {}
 
+impl RateLimit {
     /// A limit that has seen no event.
     #[expect(clippy::new_without_default, reason = "only used for statics")]
     pub const fn new() -> Self {
         Self {
-            window_start: Atomic::new(0),
-            events: Atomic::new(0),
+            state: Atomic::new(UNSET),
+            raw: Opaque::uninit(),
         }
     }
 
-    /// Counts an event and tells whether to log it.
-    pub fn admit(&self) -> bool {
-        let now = crate::work::jiffies();
-        let start = self.window_start.load(Relaxed);
-        if now.wrapping_sub(start) >= kernel::time::msecs_to_jiffies(Self::WINDOW_MS)
-            && self.window_start.cmpxchg(start, now, Relaxed).is_ok()
-        {
-            self.events.store(0, Relaxed);
+    /// Counts an event and tells whether to log it. The kernel logs how many it has suppressed.
+    pub fn admit(&'static self) -> bool {
+        if self.state.cmpxchg(UNSET, SETTING, Relaxed).is_ok() {
+            // SAFETY: Only the thread that left `UNSET` gets here, and the static never moves.
+            unsafe { sys::ratelimit_default_init(self.raw.get()) };
+            self.state.store(READY, Release);
         }
-        self.events.fetch_add(1, Relaxed) < Self::BURST
+        let name = c"rdma_cmx".as_char_ptr();
+        // SAFETY: By the invariants. It works in any context.
+        self.state.load(Acquire) == READY && unsafe { sys::___ratelimit(self.raw.get(), name) } != 0
     }
 }
 

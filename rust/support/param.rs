@@ -2,9 +2,9 @@
 
 //! Module parameters that show in sysfs, which those of `module!` do not.
 
-use crate::text::{render_page, Writer};
+use crate::text::render_page;
 use core::fmt;
-use kernel::prelude::*;
+use kernel::{prelude::*, str::Formatter};
 
 /// Declares a module parameter with its own parser.
 ///
@@ -65,7 +65,7 @@ macro_rules! parameter {
 #[doc(hidden)]
 pub struct Access {
     pub set: fn(&[u8]) -> Result,
-    pub get: fn(&mut Writer<'_>) -> fmt::Result,
+    pub get: fn(&mut Formatter<'_>) -> fmt::Result,
 }
 
 #[doc(hidden)]

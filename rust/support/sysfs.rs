@@ -2,16 +2,16 @@
 
 //! Directories of read-only files under `/sys/module/NAME/`.
 
-use crate::text::{render_page, Writer};
+use crate::text::render_page;
 use core::{fmt, ptr::NonNull};
-use kernel::{error::to_result, prelude::*, sync::Arc, types::Opaque};
+use kernel::{error::to_result, prelude::*, str::Formatter, sync::Arc, types::Opaque};
 
 /// A file that shows one value of a `T`.
 #[repr(C)]
 pub struct File<T> {
     // First, so that the attribute that sysfs hands back is the file.
     attribute: sys::attribute,
-    show: fn(&T, &mut Writer<'_>) -> fmt::Result,
+    show: fn(&T, &mut Formatter<'_>) -> fmt::Result,
 }
 
 // SAFETY: A file is constant, and its name is a static string.
@@ -19,7 +19,7 @@ unsafe impl<T> Sync for File<T> {}
 
 impl<T> File<T> {
     /// A file that everyone may read. Keep it in a `static`.
-    pub const fn new(name: &'static CStr, show: fn(&T, &mut Writer<'_>) -> fmt::Result) -> Self {
+    pub const fn new(name: &'static CStr, show: fn(&T, &mut Formatter<'_>) -> fmt::Result) -> Self {
         // SAFETY: An attribute holds pointers, integers and lock keys, for which zero is valid.
         let mut attribute: sys::attribute = unsafe { core::mem::zeroed() };
         attribute.name = kernel::str::as_char_ptr_in_const_context(name);
@@ -32,11 +32,16 @@ trait Source: Send + Sync {
     /// # Safety
     ///
     /// `attribute` must be one of the files that this source was registered with.
-    unsafe fn show(&self, attribute: *const sys::attribute, out: &mut Writer<'_>) -> fmt::Result;
+    unsafe fn show(&self, attribute: *const sys::attribute, out: &mut Formatter<'_>)
+        -> fmt::Result;
 }
 
 impl<T: Send + Sync> Source for T {
-    unsafe fn show(&self, attribute: *const sys::attribute, out: &mut Writer<'_>) -> fmt::Result {
+    unsafe fn show(
+        &self,
+        attribute: *const sys::attribute,
+        out: &mut Formatter<'_>,
+    ) -> fmt::Result {
         // SAFETY: The files of a `T` are static `File<T>`s, which start with their attribute.
         (unsafe { &*attribute.cast::<File<T>>() }.show)(self, out)
     }

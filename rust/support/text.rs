@@ -3,29 +3,16 @@
 //! Bounded text, built without allocating.
 
 use core::fmt::{self, Display, Write};
-use kernel::{page::PAGE_SIZE, prelude::*};
-
-/// Writes text into a byte buffer, and fails once it is full.
-pub struct Writer<'a> {
-    buf: &'a mut [u8],
-    len: usize,
-}
-
-impl Write for Writer<'_> {
-    fn write_str(&mut self, s: &str) -> fmt::Result {
-        let end = self.len + s.len();
-        let room = self.buf.get_mut(self.len..end).ok_or(fmt::Error)?;
-        room.copy_from_slice(s.as_bytes());
-        self.len = end;
-        Ok(())
-    }
-}
+use kernel::{page::PAGE_SIZE, prelude::*, str::Formatter};
 
 /// Fills `buf` with what `show` writes and returns the length, as a `show` method must.
-pub fn render(buf: &mut [u8], show: impl FnOnce(&mut Writer<'_>) -> fmt::Result) -> Result<usize> {
-    let mut writer = Writer { buf, len: 0 };
+pub fn render(
+    buf: &mut [u8],
+    show: impl FnOnce(&mut Formatter<'_>) -> fmt::Result,
+) -> Result<usize> {
+    let mut writer = Formatter::new(buf);
     show(&mut writer).map_err(|_| EFBIG)?;
-    Ok(writer.len)
+    Ok(writer.bytes_written())
 }
 
 /// [`render`] for a C `show` callback: returns the length or a negative errno.
@@ -35,7 +22,7 @@ pub fn render(buf: &mut [u8], show: impl FnOnce(&mut Writer<'_>) -> fmt::Result)
 /// `page` must point to `PAGE_SIZE` writable bytes that nothing else uses during the call.
 pub unsafe fn render_page(
     page: *mut c_char,
-    show: impl FnOnce(&mut Writer<'_>) -> fmt::Result,
+    show: impl FnOnce(&mut Formatter<'_>) -> fmt::Result,
 ) -> isize {
     // SAFETY: By the caller's promise, and the page is initialised first, which configfs does not
     // always do. The last byte is left out, as sysfs wants it unused.

@@ -8,11 +8,11 @@
 use crate::wait_group::{Member, WaitGroup};
 use core::{cell::UnsafeCell, ptr::NonNull};
 use kernel::{
-    container_of,
+    container_of, new_mutex,
     prelude::*,
     sync::{
         atomic::{Atomic, Full, Release},
-        Arc,
+        Arc, Mutex,
     },
     time::msecs_to_jiffies,
     types::Opaque,
@@ -27,15 +27,24 @@ pub fn jiffies() -> usize {
 
 /// Milliseconds on the monotonic clock.
 pub fn now_ms() -> u64 {
-    // SAFETY: Callable in any context but an NMI.
-    unsafe { kernel::bindings::ktime_get() }.unsigned_abs() / 1_000_000
+    crate::clock::now_ns() / 1_000_000
 }
+
+/// Lets launchers join their queue's jobs until the queue is dropped.
+type Gate = Arc<Mutex<Option<Member>>>;
 
 /// A workqueue. Dropping it waits until its jobs have exited and its functions have returned.
 pub struct Queue {
-    // Dropped first: a job may queue itself until it exits.
-    jobs: WaitGroup,
+    gate: Gate,
+    // Dropped before `raw`: a job may queue itself until it exits.
+    _jobs: WaitGroup,
     raw: RawQueue,
+}
+
+impl Drop for Queue {
+    fn drop(&mut self) {
+        *self.gate.lock() = None;
+    }
 }
 
 struct RawQueue(NonNull<sys::workqueue_struct>);
@@ -79,10 +88,15 @@ impl Queue {
 
     fn new(name: &CStr, flags: u32, concurrency: u16) -> Result<Self> {
         let jobs = WaitGroup::new()?;
+        let gate = Arc::pin_init(new_mutex!(Some(jobs.join())), GFP_KERNEL)?;
         // SAFETY: The name is a C string, which the call copies.
         let raw = unsafe { sys::alloc_workqueue(name.as_char_ptr(), flags, concurrency.into()) };
         let raw = RawQueue(NonNull::new(raw).ok_or(ENOMEM)?);
-        Ok(Self { jobs, raw })
+        Ok(Self {
+            gate,
+            _jobs: jobs,
+            raw,
+        })
     }
 
     /// Runs `func` once. If there is no memory for that, `func` is dropped in this thread.
@@ -92,15 +106,15 @@ impl Queue {
         Ok(queue.try_spawn(GFP_KERNEL, func)?)
     }
 
-    /// Allocates what a job needs, so that launching it cannot fail.
+    /// Allocates what a job needs, so that launching it needs no memory.
     pub fn prepare(&self) -> Result<Launcher> {
-        let task = Arc::pin_init(
-            pin_init!(Task {
+        let item = Arc::pin_init(
+            pin_init!(WorkItem {
                 // SAFETY: `ffi_init` gives a pinned slot for the work item.
-                work <- Opaque::ffi_init(|slot| unsafe { sys::init_work(slot, Some(Task::run)) }),
+                work <- Opaque::ffi_init(|slot| unsafe { sys::init_work(slot, Some(WorkItem::run)) }),
                 // SAFETY: `ffi_init` gives a pinned slot for the timer.
                 timer <- Opaque::ffi_init(|slot| unsafe {
-                    sys::timer_setup(slot, Some(Task::ring))
+                    sys::timer_setup(slot, Some(WorkItem::expire))
                 }),
                 queue: self.raw.0,
                 state: Atomic::new(WOKEN),
@@ -109,8 +123,8 @@ impl Queue {
             GFP_KERNEL,
         )?;
         Ok(Launcher {
-            waker: Waker(task),
-            member: self.jobs.join(),
+            waker: Waker(item),
+            gate: self.gate.clone(),
             launched: false,
         })
     }
@@ -139,7 +153,7 @@ const WOKEN: i32 = 2;
 
 struct Running {
     job: KBox<dyn Job>,
-    _task: Waker,
+    _item: Waker,
     _member: Member,
 }
 
@@ -147,10 +161,10 @@ struct Running {
 ///
 /// - The work item is queued only by the launch, by itself, and by whoever moves `state` from
 ///   `IDLE`. The state is never `IDLE` before the launch or after the exit.
-/// - From the launch to the exit, `running` belongs to the work function. It keeps the task and
+/// - From the launch to the exit, `running` belongs to the work function. It keeps the item and
 ///   `queue` alive.
 #[pin_data]
-struct Task {
+struct WorkItem {
     #[pin]
     work: Opaque<sys::work_struct>,
     #[pin]
@@ -161,11 +175,11 @@ struct Task {
 }
 
 // SAFETY: The job is `Send`, and the C objects may be used from any thread.
-unsafe impl Send for Task {}
+unsafe impl Send for WorkItem {}
 // SAFETY: By the invariants, only one thread at a time reaches `running`.
-unsafe impl Sync for Task {}
+unsafe impl Sync for WorkItem {}
 
-impl Task {
+impl WorkItem {
     #[inline]
     fn wake(&self) {
         if self.state.xchg(WOKEN, Full) == IDLE {
@@ -181,7 +195,7 @@ impl Task {
     #[inline]
     fn wake_at(&self, expires: usize) {
         // SAFETY: The timer is initialised. The job's exit shuts it down for good, or else the drop
-        // of its launcher, and both hold the task until then.
+        // of its launcher, and both hold the item until then.
         unsafe { sys::timer_reduce(self.timer.get(), expires) };
     }
 
@@ -195,39 +209,39 @@ impl Task {
 
     /// # Safety
     ///
-    /// Only as the function of a task's timer.
-    unsafe extern "C" fn ring(timer: *mut sys::timer_list) {
-        // SAFETY: The timer is a task's, and is shut down before that task can be freed.
+    /// Only as the function of an item's timer.
+    unsafe extern "C" fn expire(timer: *mut sys::timer_list) {
+        // SAFETY: The timer is an item's, and is shut down before that item can be freed.
         unsafe { &*container_of!(Opaque::cast_from(timer), Self, timer) }.wake();
     }
 
     /// # Safety
     ///
-    /// Only as the function of a task's work item.
+    /// Only as the function of an item's work item.
     unsafe extern "C" fn run(work: *mut sys::work_struct) {
-        // SAFETY: The work item is a task's, which `running` keeps alive.
-        let task = unsafe { &*container_of!(Opaque::cast_from(work), Self, work) };
+        // SAFETY: The work item is an item's, which `running` keeps alive.
+        let item = unsafe { &*container_of!(Opaque::cast_from(work), Self, work) };
         // SAFETY: A work item never runs beside itself, so `running` is ours.
-        let running = unsafe { &mut *task.running.get() };
-        let context = Context(task);
+        let running = unsafe { &mut *item.running.get() };
+        let context = Context(item);
         context.clear_wakeups();
         let Some(next) = running.as_mut().map(|running| running.job.run(&context)) else {
             return;
         };
         if next == Next::Exit {
             // SAFETY: The timer is initialised, and this thread may sleep.
-            unsafe { sys::timer_shutdown_sync(task.timer.get()) };
-            // This may free the task, which a work function is allowed to do.
+            unsafe { sys::timer_shutdown_sync(item.timer.get()) };
+            // This may free the item, which a work function is allowed to do.
             drop(running.take());
-        } else if next == Next::Again || task.state.cmpxchg(RUNNING, IDLE, Release).is_err() {
+        } else if next == Next::Again || item.state.cmpxchg(RUNNING, IDLE, Release).is_err() {
             // SAFETY: The job has not exited, and the state did not become `IDLE`.
-            unsafe { task.enqueue() };
+            unsafe { item.enqueue() };
         }
     }
 }
 
 /// What a [`Job`] can ask of its own run.
-pub struct Context<'a>(&'a Task);
+pub struct Context<'a>(&'a WorkItem);
 
 impl Context<'_> {
     /// Forgets the wake-ups so far. Look at every source of events afterwards.
@@ -250,7 +264,7 @@ impl Context<'_> {
 
 /// Makes a job run. Works in any context, and does nothing once the job has exited.
 #[derive(Clone)]
-pub struct Waker(Arc<Task>);
+pub struct Waker(Arc<WorkItem>);
 
 impl Waker {
     /// Makes sure that a run sees what the caller has done.
@@ -265,10 +279,10 @@ impl Waker {
     }
 }
 
-/// The place of a job that has not been launched. Its [`Queue`] waits for it too.
+/// What a job needs in order to start. It may outlive its [`Queue`].
 pub struct Launcher {
     waker: Waker,
-    member: Member,
+    gate: Gate,
     launched: bool,
 }
 
@@ -287,18 +301,21 @@ impl Launcher {
         &self.waker
     }
 
-    /// Starts the job with a first run.
+    /// Starts the job with a first run, or drops it if the queue has been dropped.
     pub fn launch(mut self, job: KBox<dyn Job>) {
+        let Some(member) = self.gate.lock().clone() else {
+            return;
+        };
         self.launched = true;
-        let task = &self.waker.0;
+        let item = &self.waker.0;
         let running = Running {
             job,
-            _task: self.waker.clone(),
-            _member: self.member.clone(),
+            _item: self.waker.clone(),
+            _member: member,
         };
-        // SAFETY: The work item has never been queued, and a task has one launcher.
-        unsafe { *task.running.get() = Some(running) };
+        // SAFETY: The work item has never been queued, and an item has one launcher.
+        unsafe { *item.running.get() = Some(running) };
         // SAFETY: `running` is set, and the state has been `WOKEN` from the start.
-        unsafe { task.enqueue() };
+        unsafe { item.enqueue() };
     }
 }

@@ -35,26 +35,15 @@ lint_spdx() {
 
 lint_unsafe() {
 	# shellcheck disable=SC2016 # awk's.
-	sources rust/{cmx,srpt,load,logic,srp,engine}/'*.rs' | xargs -r awk '
+	sources rust/{cmx,srpt,load,load_protocol,logic,srp,engine}/'*.rs' | xargs -r awk '
 		{ sub(/\/\/.*/, "") }
 		/\<unsafe\>|(allow|expect)\(unsafe_code/ { print FILENAME ":" FNR ": " $0; found = 1 }
 		END { exit found }'
 }
 
-# Prints a line "FILE IMPORTED" for each top-level module that a file of a crate names.
-imports() {
-	# shellcheck disable=SC2016 # perl's.
-	sources "rust/$1/*.rs" | grep -v /tests/ | xargs perl -0777 -ne '
-		my ($file) = $ARGV =~ m{^rust/\w+/(\w+)};
-		s{//.*}{}g;
-		while (/\bcrate::(\w+|\{(?:[^{}]|(?1))*\})/g) {
-			(my $list = $1) =~ s/::(\w+|\{(?:[^{}]|(?1))*\})//g;
-			print "$file $_\n" for $list =~ /\w+/g;
-		}'
-}
-
 lint_imports() {
-	imports engine | tsort >/dev/null && imports srpt | tsort >/dev/null
+	sources 'rust/*.rs' | grep -E '^rust/(\w+)/\1\.rs$' |
+		xargs tools/imports.py tools/cmxctl/src/main.rs
 }
 
 lint_rustfmt() {

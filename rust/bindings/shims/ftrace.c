@@ -87,10 +87,14 @@ void cmx_shim_ftrace_unregister(void *handle)
 
 	/* After an anomaly ftrace changes nothing more, so the callback must stay for good. */
 	if (unregister_ftrace_function(&hook->ops)) {
-		__module_get(THIS_MODULE);
 		WRITE_ONCE(hook->entry, NULL);
 		synchronize_rcu_tasks();
-		return;
+		if (try_module_get(THIS_MODULE))
+			return;
+		/* No reference stops an unload that has begun. */
+		pr_err("rdma_cmx: cannot unload, because ftrace has shut down; reboot\n");
+		for (;;)
+			schedule_timeout_idle(MAX_SCHEDULE_TIMEOUT);
 	}
 	ftrace_free_filter(&hook->ops);
 	kfree(hook);

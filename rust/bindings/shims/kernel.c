@@ -4,6 +4,7 @@
 #include <linux/mm.h>
 #include <linux/module.h>
 #include <linux/nsproxy.h>
+#include <linux/ratelimit.h>
 #include <linux/rcupdate.h>
 #include <linux/scatterlist.h>
 #include <linux/slab.h>
@@ -36,6 +37,11 @@ void cmx_shim_timer_setup(struct timer_list *timer, void (*func)(struct timer_li
 void cmx_shim_wait_for_preempted_tasks(void)
 {
 	synchronize_rcu_tasks();
+}
+
+void cmx_shim_ratelimit_default_init(struct ratelimit_state *state)
+{
+	ratelimit_default_init(state);
 }
 
 unsigned long cmx_shim_jiffies(void)

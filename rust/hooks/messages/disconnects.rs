@@ -13,11 +13,11 @@ use kernel::{
 
 static RDMA_DISCONNECT: Code = Code::new(b"rdma_cm", &[b"rdma_disconnect"]);
 
-/// Tasks whose latest call of `ib_send_cm_dreq` came from the RDMA CM. If two meet in one place,
+/// Tasks whose latest call of `ib_send_cm_dreq` came from the RDMA CM. If two meet in one slot,
 /// the earlier goes unpaced.
 static OWNERS: [Atomic<usize>; 251] = [const { Atomic::new(0) }; 251];
 
-fn current_place() -> (usize, &'static Atomic<usize>) {
+fn current_slot() -> (usize, &'static Atomic<usize>) {
     let task = current!().as_ptr().addr();
     (task, &OWNERS[task % OWNERS.len()])
 }
@@ -26,18 +26,23 @@ fn current_place() -> (usize, &'static Atomic<usize>) {
 ///
 /// Only at the entry of `ib_send_cm_dreq`.
 pub(super) unsafe extern "C" fn sending(raw: *const c_ulong) -> bool {
-    let (task, place) = current_place();
+    let (task, slot) = current_slot();
     // SAFETY: This is an entry handler.
     if RDMA_DISCONNECT.has(unsafe { caller(raw) }) {
-        place.store(task, Relaxed);
+        slot.store(task, Relaxed);
     } else {
-        let _ = place.cmpxchg(task, 0, Relaxed);
+        let _ = slot.cmpxchg(task, 0, Relaxed);
     }
     false
 }
 
 /// Whether the disconnect that this task is posting comes from `rdma_disconnect`.
 pub(super) fn is_by_owner() -> bool {
-    let (task, place) = current_place();
-    place.cmpxchg(task, 0, Relaxed).is_ok()
+    let (task, slot) = current_slot();
+    slot.cmpxchg(task, 0, Relaxed).is_ok()
+}
+
+/// Forgets the calls that posted nothing, since later ones may have gone unseen.
+pub(super) fn forget() {
+    OWNERS.iter().for_each(|slot| slot.store(0, Relaxed));
 }

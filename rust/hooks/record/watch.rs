@@ -40,34 +40,32 @@ impl Watch {
     ///
     /// No other watch may exist.
     pub(crate) unsafe fn arm() -> Result<Self> {
+        let rdma_resolve_addr = sys::rdma_resolve_addr as *const ();
+        let rdma_connect = sys::rdma_connect_locked as *const ();
+        let rdma_accept = sys::rdma_accept as *const ();
         // SAFETY: Each handler asks only for the arguments of its hook. None sleeps, or calls
         // a hooked function.
-        let this = unsafe {
-            Self {
-                _tracepoints: Observer::attach(&TRACEPOINTS)?,
-                _calls: [
-                    Fprobe::arm(
-                        sys::rdma_resolve_addr as *const (),
-                        resolve,
-                        Some(resolve_returned),
-                    )?,
-                    Fprobe::arm(
-                        sys::rdma_connect_locked as *const (),
-                        connect,
-                        Some(handshake_returned),
-                    )?,
-                    Fprobe::arm(
-                        sys::rdma_accept as *const (),
-                        accept,
-                        Some(handshake_returned),
-                    )?,
-                    Fprobe::arm(iwarp_upcall()?, iwarp_event, None)?,
-                ],
-                _entries: [
-                    Tap::arm(c"rdma_reject", reject)?,
-                    Tap::arm(c"rdma_disconnect", disconnect)?,
-                ],
-            }
+        let _tracepoints = unsafe { Observer::attach(&TRACEPOINTS) }?;
+        // SAFETY: As above.
+        let _calls = unsafe {
+            [
+                Fprobe::arm(rdma_resolve_addr, resolve, Some(resolve_returned))?,
+                Fprobe::arm(rdma_connect, connect, Some(handshake_returned))?,
+                Fprobe::arm(rdma_accept, accept, Some(handshake_returned))?,
+                Fprobe::arm(iwarp_upcall()?, iwarp_event, None)?,
+            ]
+        };
+        // SAFETY: As above.
+        let _entries = unsafe {
+            [
+                Tap::arm(c"rdma_reject", reject)?,
+                Tap::arm(c"rdma_disconnect", disconnect)?,
+            ]
+        };
+        let this = Self {
+            _tracepoints,
+            _calls,
+            _entries,
         };
         ledger::switch(true);
         Ok(this)

@@ -199,7 +199,9 @@ impl Attempt {
             (Handshake, Event::Established) => (None, 0),
             (Connected, Event::Disconnect) => return self.enter(Closing, now_us),
             (_, Event::PeerCloses) => {
-                self.peer_closed_first |= self.phase != Closing;
+                // A driver can also report it late, for an earlier id at the same address.
+                self.peer_closed_first |=
+                    self.wire != Wire::Ib && matches!(self.phase, Handshake | Connected);
                 return None;
             }
 

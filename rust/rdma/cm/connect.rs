@@ -2,7 +2,7 @@
 
 //! The steps before a connection request: resolving the address, then the route.
 
-use super::{connection::Phase, events::flag, id::Id, Connection};
+use super::{events::flag, id::Id, link::Phase, Connection};
 use crate::{Pd, Port, QpConfig};
 use core::net::SocketAddr;
 use kernel::{error::to_result, prelude::*};

@@ -5,8 +5,8 @@
 use super::{
     events::{flag, PrivateData},
     id::{self, Id},
+    link::{Link, Phase, Turn},
     pacer,
-    request::Pending,
 };
 use crate::{
     qp::Qp, stats, Completion, Mark, Pd, Port, QpConfig, RecvBuf, Remote, Slot, Transport,
@@ -48,43 +48,6 @@ pub enum State {
     Closed(Error),
 }
 
-pub(super) enum Phase {
-    /// Has a route, and has not sent its request.
-    Routed,
-    /// Has the peer's request, and has not answered it.
-    Requested(Pending),
-    /// Has sent a request with these depths.
-    Connecting(Depths),
-    /// Has accepted, and has not heard from the peer since.
-    Accepted,
-    /// Has heard from the peer, and waits until this time, in milliseconds, for its confirmation.
-    Unconfirmed(u64),
-    Open,
-    /// Gave up before it was open.
-    Abandoned,
-}
-
-impl Phase {
-    fn is_open(&self) -> bool {
-        matches!(self, Self::Unconfirmed(_) | Self::Open)
-    }
-}
-
-/// All of a connection, which outlives its [`Connection`] while the pacer has it.
-pub(super) struct Link {
-    // Dropped first: the CM's handlers use the queue pair.
-    pub(super) id: Id,
-    qp: Qp,
-    phase: Phase,
-    depths: Depths,
-    pub(super) port: Port,
-    pub(super) turn: pacer::Turn,
-    keepalive: Keepalive,
-    /// When `keepalive` last checked, in jiffies.
-    checked_at: usize,
-    _permit: Option<Arc<Permit>>,
-}
-
 /// A reliable connection and its queue pair.
 ///
 /// It has one owner, usually a [`Job`](support::work::Job) whose waker it was given. On each run,
@@ -121,7 +84,7 @@ impl Connection {
             phase,
             depths: Depths::default(),
             port,
-            turn: pacer::Turn::default(),
+            turn: Turn::default(),
             keepalive: Keepalive::default(),
             checked_at: jiffies(),
             _permit: None,
@@ -333,9 +296,9 @@ impl Connection {
             return Ok(());
         }
         let is_iwarp_adapter =
-            link.port.transport() == Transport::Iwarp && !link.port.device().is_siw();
+            link.port.transport() == Transport::Iwarp && !link.port.device().quirks().has_socket;
         // SAFETY: The connection has been accepted or established.
-        let progress = match unsafe { link.id.siw_socket() } {
+        let progress = match unsafe { link.id.socket() } {
             Some(socket) => socket.progress(),
             // An iWARP adapter may hold back all sends until the peer's first message.
             None if link.qp.polled() == 0 && is_iwarp_adapter => return Ok(()),

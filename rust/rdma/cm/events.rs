@@ -2,13 +2,13 @@
 
 //! What the CM has reported about one id.
 
-use super::pacer;
+use crate::device::DeviceUser;
 use core::ops::Deref;
 use kernel::{
     new_condvar, new_mutex,
     prelude::*,
     sync::{
-        atomic::{Acquire, Atomic, Relaxed, Release},
+        atomic::{Acquire, Atomic, AtomicFlag, Full, Relaxed, Release},
         Arc, CondVar, CondVarTimeoutResult, Mutex,
     },
     time::msecs_to_jiffies,
@@ -29,6 +29,14 @@ pub(crate) mod flag {
     pub(crate) const REMOVED: u32 = 1 << 6;
     /// The pacer has the connection.
     pub(crate) const QUEUED: u32 = 1 << 7;
+}
+
+/// Saves the pacer from looking through a long queue in which no connection has an event.
+static QUEUED_HAS_EVENT: AtomicFlag = AtomicFlag::new(false);
+
+/// Whether an id with [`flag::QUEUED`] has had an event since the last call.
+pub(super) fn any_queued_had_event() -> bool {
+    QUEUED_HAS_EVENT.xchg(false, Full)
 }
 
 /// What a peer sent along with a request, a reply or a reject.
@@ -115,7 +123,7 @@ impl Events {
         let before = self.flags.load(Relaxed);
         self.flags.store(before | flags, Release);
         if before & flag::QUEUED != 0 {
-            pacer::note_event();
+            QUEUED_HAS_EVENT.xchg(true, Full);
         }
         self.changed.notify_all();
         if let Some(waker) = &details.waker {
@@ -127,10 +135,6 @@ impl Events {
         self.post(flags | flag::ENDED, |details| {
             details.error.get_or_insert(error);
         });
-    }
-
-    pub(crate) fn device_removed(&self) {
-        self.end(flag::REMOVED, ENODEV);
     }
 
     /// Wakes `waker` now and for every later event, and sets `flags`.
@@ -249,5 +253,11 @@ impl Events {
     fn disconnected(&self, unanswered: bool) {
         let unanswered = if unanswered { flag::UNANSWERED } else { 0 };
         self.end(flag::DISCONNECTED | unanswered, ECONNRESET);
+    }
+}
+
+impl DeviceUser for Events {
+    fn device_removed(&self) {
+        self.end(flag::REMOVED, ENODEV);
     }
 }

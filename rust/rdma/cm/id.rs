@@ -2,8 +2,8 @@
 
 //! An owned id of the RDMA CM or the IB CM, with the operations that both offer.
 
-use super::{events::Events, siw};
-use crate::{Device, Pd, Port, Transport};
+use super::events::Events;
+use crate::{hotplug, qp::QpFactory, quirks::Socket, Pd, Port, Transport};
 use core::{net::SocketAddr, ptr};
 use kernel::{
     error::{from_err_ptr, to_result},
@@ -123,8 +123,8 @@ impl Id {
         let id = self.as_rdma_cm()?;
         // SAFETY: The id is alive, and these fields are fixed once its address is resolved.
         let (device, number) = unsafe { ((*id).device, (*id).port_num) };
-        let port = Device::find(device)?.port(number)?;
-        port.device().attach(&self.events)?;
+        let port = hotplug::find(device)?.port(number)?;
+        port.device().attach(self.events.clone())?;
         Ok(self.port.insert(port).clone())
     }
 
@@ -140,46 +140,17 @@ impl Id {
         }
     }
 
-    /// The connection's TCP socket, if it is on siw and can be found.
+    /// The connection's TCP socket, if this host has one for it.
     ///
     /// # Safety
     ///
     /// The id must have come with a request, or have been established.
-    pub(super) unsafe fn siw_socket(&self) -> Option<siw::Socket> {
-        self.port.as_ref().filter(|port| port.device().is_siw())?;
+    pub(super) unsafe fn socket(&self) -> Option<Socket> {
+        self.port
+            .as_ref()
+            .filter(|port| port.device().quirks().has_socket)?;
         // SAFETY: The id is alive, and by the caller's promise its addresses are final.
-        unsafe { siw::Socket::of(self.as_rdma_cm().ok()?) }
-    }
-
-    /// Creates the id's queue pair, ready for receives.
-    ///
-    /// # Safety
-    ///
-    /// The id must have no queue pair yet, and `attributes` must be valid for `pd`. If this
-    /// succeeds, the caller must destroy the queue pair, and only after dropping `self`.
-    pub(crate) unsafe fn create_qp(
-        &self,
-        pd: &Pd,
-        attributes: &mut sys::ib_qp_init_attr,
-    ) -> Result<*mut sys::ib_qp> {
-        match self.raw {
-            // SAFETY: By the caller's promise.
-            Raw::Rdma(id) => unsafe {
-                to_result(sys::rdma_create_qp(id, pd.as_raw(), attributes))?;
-                sys::rdma_set_min_rnr_timer(id, RNR_TIMER);
-                Ok((*id).qp)
-            },
-            // SAFETY: By the caller's promise. The domain's name outlives the queue pair.
-            Raw::Ib(id) => unsafe {
-                attributes.port_num = self.port.as_ref().ok_or(EINVAL)?.number();
-                let owner = pd.owner().as_char_ptr();
-                let qp = from_err_ptr(sys::ib_create_qp_kernel(pd.as_raw(), attributes, owner))?;
-                move_qp(id, qp, sys::IB_QPS_INIT, Depths::default()).inspect_err(|_| {
-                    sys::ib_destroy_qp(qp);
-                })?;
-                Ok(qp)
-            },
-        }
+        unsafe { Socket::of(self.as_rdma_cm().ok()?) }
     }
 
     /// Accepts the request that this id came with.
@@ -199,32 +170,36 @@ impl Id {
                     status
                 })?;
                 // SAFETY: The id came with a request.
-                if let Some(socket) = unsafe { self.siw_socket() } {
+                if let Some(socket) = unsafe { self.socket() } {
                     socket.announce_unread();
                 }
                 Ok(())
             }
-            // SAFETY: The id and its queue pair are alive, and the data outlives the call.
-            Raw::Ib(id) => unsafe {
-                move_qp(id, qp, sys::IB_QPS_RTR, depths)?;
-                move_qp(id, qp, sys::IB_QPS_RTS, depths)?;
+            Raw::Ib(id) => {
+                // SAFETY: The id and its queue pair are alive.
+                let (qp_num, srq) = unsafe {
+                    move_qp(id, qp, sys::IB_QPS_RTR, depths)?;
+                    move_qp(id, qp, sys::IB_QPS_RTS, depths)?;
+                    ((*qp).qp_num, (*qp).srq)
+                };
                 let mut reply = sys::ib_cm_rep_param {
-                    qp_num: (*qp).qp_num,
+                    qp_num,
                     private_data: parameters.private_data,
                     private_data_len: parameters.private_data_len,
                     responder_resources: depths.responder,
                     initiator_depth: depths.initiator,
                     flow_control: 1,
                     rnr_retry_count: RETRIES,
-                    srq: u8::from(!(*qp).srq.is_null()),
+                    srq: u8::from(!srq.is_null()),
                     ..Default::default()
                 };
-                to_result(sys::ib_send_cm_rep(id, &mut reply))
-            },
+                // SAFETY: The id is alive, and the data outlives the call.
+                to_result(unsafe { sys::ib_send_cm_rep(id, &mut reply) })
+            }
         }
     }
 
-    /// Rejects the request that this id came with. If that fails, so be it: the drop rejects too.
+    /// Rejects the request that this id came with. A failure does no harm, as the drop rejects too.
     pub(super) fn reject(&self, data: &[u8]) {
         let (reason, Ok(len)) = (sys::IB_CM_REJ_CONSUMER_DEFINED, u8::try_from(data.len())) else {
             return;
@@ -266,6 +241,33 @@ impl Id {
     }
 }
 
+impl QpFactory for Id {
+    unsafe fn create(
+        &self,
+        pd: &Pd,
+        attributes: &mut sys::ib_qp_init_attr,
+    ) -> Result<*mut sys::ib_qp> {
+        match self.raw {
+            // SAFETY: By the caller's promise.
+            Raw::Rdma(id) => unsafe {
+                to_result(sys::rdma_create_qp(id, pd.as_raw(), attributes))?;
+                sys::rdma_set_min_rnr_timer(id, RNR_TIMER);
+                Ok((*id).qp)
+            },
+            // SAFETY: By the caller's promise. The domain's name outlives the queue pair.
+            Raw::Ib(id) => unsafe {
+                attributes.port_num = self.port.as_ref().ok_or(EINVAL)?.number();
+                let owner = pd.owner().as_char_ptr();
+                let qp = from_err_ptr(sys::ib_create_qp_kernel(pd.as_raw(), attributes, owner))?;
+                move_qp(id, qp, sys::IB_QPS_INIT, Depths::default()).inspect_err(|_| {
+                    sys::ib_destroy_qp(qp);
+                })?;
+                Ok(qp)
+            },
+        }
+    }
+}
+
 /// Moves the queue pair of an IB CM id to `state`, which the RDMA CM does for its own ids.
 ///
 /// # Safety
@@ -303,7 +305,7 @@ impl Drop for Id {
             }
         }
         if let Some(port) = &self.port {
-            port.device().detach(&self.events);
+            port.device().detach(&*self.events);
         }
     }
 }

@@ -1,18 +1,21 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Saying goodbye to peers at a set pace, and by a deadline.
+//! Disconnecting from peers at a set pace, and by a deadline.
 //!
 //! A closed connection waits for its turn, which comes at `disconnect_rate`. From then on it has
 //! `disconnect_timeout_ms` to find room in its device's window, send its request and be answered.
 //! It keeps its queue pair to the end, so that no new connection reuses a number that the peer
 //! still takes for the old one.
 
-use super::{connection::Link, events::flag};
+use super::{
+    events::{self, flag},
+    link::Link,
+};
 use crate::{settings, stats};
 use kernel::{
     prelude::*,
     sync::{
-        atomic::{Acquire, AtomicFlag, Full, Relaxed, Release},
+        atomic::{Acquire, AtomicFlag, Relaxed, Release},
         Arc,
     },
 };
@@ -34,20 +37,6 @@ struct Mailbox {
 
 static MAILBOX: Global<Option<Arc<Mailbox>>> = Global::new(|| None);
 
-/// Saves looking through a long line of connections when none of them has news.
-static NEWS_IN_LINE: AtomicFlag = AtomicFlag::new(false);
-
-pub(super) fn note_event() {
-    NEWS_IN_LINE.xchg(true, Full);
-}
-
-/// The pacer's notes on one connection.
-#[derive(Default)]
-pub(super) struct Turn {
-    deadline_ms: u64,
-    sent: bool,
-}
-
 /// Whether there is no point in sending a request, or in waiting for its answer.
 fn is_settled(link: &Link) -> bool {
     let events = link.id.events();
@@ -68,7 +57,7 @@ pub(super) fn close(link: Item<Link>) {
     }
 }
 
-struct Line {
+struct Disconnects {
     mailbox: Arc<Mailbox>,
     pace: Pace,
     waiting: Fifo<Link>,
@@ -85,7 +74,7 @@ impl Drop for Counted {
     }
 }
 
-impl Line {
+impl Disconnects {
     fn finish(&self, mut links: Fifo<Link>) {
         while let Some(link) = links.pop() {
             if link.turn.sent {
@@ -113,7 +102,7 @@ impl Line {
     }
 }
 
-impl Job for Line {
+impl Job for Disconnects {
     fn run(&mut self, context: &Context<'_>) -> Next {
         // Read first: no connection is added once it is set.
         let stopping = self.mailbox.stopping.load(Acquire);
@@ -123,7 +112,7 @@ impl Job for Line {
         while let Some(link) = closed.pop() {
             self.waiting.push(link);
         }
-        if NEWS_IN_LINE.xchg(false, Full) {
+        if events::any_queued_had_event() {
             let settled = self.waiting.extract(|link| is_settled(link));
             self.finish(settled);
         }
@@ -182,14 +171,14 @@ impl Pacer {
             waker: launcher.waker().clone(),
         };
         let mailbox = Arc::new(mailbox, GFP_KERNEL)?;
-        let line = Line {
+        let disconnects = Disconnects {
             mailbox: mailbox.clone(),
             pace: Pace::default(),
             waiting: Fifo::new(),
             due: Fifo::new(),
             destroyer: Queue::unbound(c"rdma_cmx_destroy", CONCURRENT_DESTROYS)?,
         };
-        launcher.launch(KBox::new(line, GFP_KERNEL)?);
+        launcher.launch(KBox::new(disconnects, GFP_KERNEL)?);
         *current = Some(mailbox);
         Ok(Self { _queue: queue })
     }

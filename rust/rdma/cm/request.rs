@@ -2,12 +2,17 @@
 
 //! A connection request that waits for its answer.
 
-use super::{connection::Phase, events::PrivateData, id::Id, Connection};
-use crate::{stats, Pd, Port, QpConfig};
+use super::{
+    events::PrivateData,
+    id::Id,
+    link::{Pending, Phase},
+    Connection,
+};
+use crate::{Pd, Port, QpConfig};
 use core::net::SocketAddr;
 use kernel::prelude::*;
 use logic::depth::Depths;
-use support::{quota::Permit, text::Text};
+use support::text::Text;
 
 /// Where a request came from.
 #[derive(Clone, Copy)]
@@ -21,28 +26,6 @@ pub enum Origin {
     },
     /// Through the IB CM, from the port with this GID.
     Gid([u8; 16]),
-}
-
-/// A request's place in its listener's backlog, which it keeps until it is answered.
-pub(super) struct Pending {
-    pub(super) offer: Depths,
-    _place: Permit,
-}
-
-impl Pending {
-    pub(super) fn new(offer: Depths, place: Permit) -> Self {
-        stats::BACKLOG_DEPTH.increment();
-        Self {
-            offer,
-            _place: place,
-        }
-    }
-}
-
-impl Drop for Pending {
-    fn drop(&mut self) {
-        stats::BACKLOG_DEPTH.decrement();
-    }
 }
 
 /// What a request says.
@@ -88,11 +71,6 @@ impl Request {
     /// What the peer sent along.
     pub fn private_data(&self) -> &[u8] {
         &self.contents.data
-    }
-
-    /// The most READs that we may issue, and that the peer wants served.
-    pub fn offer(&self) -> Depths {
-        self.contents.offer
     }
 
     /// Rejects the request, telling the peer `data`.

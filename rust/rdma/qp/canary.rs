@@ -22,7 +22,7 @@ impl Canary {
     pub(super) fn new(device: &Device) -> Option<Self> {
         // SAFETY: Callable in any context.
         let random = || Self(unsafe { sys::get_random_u64() }.to_ne_bytes());
-        device.is_rxe().then(random)
+        device.quirks().tears_reads.then(random)
     }
 
     /// Whether the last packet of a work request for `len` bytes covers a whole canary.

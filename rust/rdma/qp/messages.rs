@@ -3,7 +3,7 @@
 //! Room for one short outgoing message in each send slot.
 
 use crate::{
-    dma::{Flow, Mapped, Memory},
+    dma::{DmaDirection, Mapped, Memory},
     Device,
 };
 use kernel::{page::PAGE_SIZE, prelude::*};
@@ -25,14 +25,13 @@ impl Messages {
     /// At least `count` buffers of `size` bytes.
     pub(super) fn new(device: &Device, count: u32, size: u32) -> Result<Self> {
         let size = size as usize;
-        // siw lends a whole page to TCP, which would still be sending it when its turn comes again.
-        if size > PAGE_SIZE || (size == PAGE_SIZE && device.is_siw()) {
+        if size > device.quirks().max_message_size() {
             return Err(EINVAL);
         }
         let stride = size.next_power_of_two().max(64);
         let mut pages = KVVec::new();
         for _ in 0..(count as usize).saturating_mul(stride).div_ceil(PAGE_SIZE) {
-            let page = Mapped::new(device, Memory::compound(0)?, Flow::ToDevice)?;
+            let page = Mapped::new(device, Memory::compound(0)?, DmaDirection::ToDevice)?;
             pages.push(page, GFP_KERNEL)?;
         }
         Ok(Self {

@@ -2,7 +2,7 @@
 
 //! A part of a transfer that is mapped, and perhaps registered, only while it is under way.
 
-use crate::{bounce::Bounced, dma::Flow, Device, Port};
+use crate::{bounce::Bounced, dma::DmaDirection, Device, Port};
 use core::ptr;
 use kernel::{error::to_result, prelude::*, types::Opaque};
 use support::fifo::{self, Item};
@@ -11,19 +11,19 @@ use support::fifo::{self, Item};
 ///
 /// # Invariants
 ///
-/// `address` maps `len` bytes for `device`, as `flow` says.
+/// `address` maps `len` bytes for `device`, as `direction` says.
 struct Plain {
     address: u64,
     len: usize,
-    flow: Flow,
+    direction: DmaDirection,
     device: Device,
 }
 
 impl Drop for Plain {
     fn drop(&mut self) {
-        let (device, flow) = (self.device.as_raw(), self.flow.as_raw());
+        let (device, direction) = (self.device.as_raw(), self.direction.as_raw());
         // SAFETY: This undoes the mapping with the arguments that made it.
-        unsafe { sys::ib_dma_unmap_single(device, self.address, self.len, flow) };
+        unsafe { sys::ib_dma_unmap_single(device, self.address, self.len, direction) };
     }
 }
 
@@ -37,7 +37,7 @@ struct Registered {
     list: KVec<sys::scatterlist>,
     qp: *mut sys::ib_qp,
     port: u32,
-    flow: Flow,
+    direction: DmaDirection,
     requests: u32,
 }
 
@@ -63,11 +63,13 @@ impl Drop for Registered {
     fn drop(&mut self) {
         if self.requests > 0 {
             let (list, count) = (self.list.as_mut_ptr(), self.list.len() as u32);
-            let (context, flow) = (self.context.get(), self.flow.as_raw());
+            let (context, direction) = (self.context.get(), self.direction.as_raw());
             // SAFETY: The arguments are those of the initialisation, and the queue pair is alive.
             // The requests have completed, or else the queue pair is in error and has been given
             // a second to flush them. The MR must go back before it can be destroyed.
-            unsafe { sys::rdma_rw_ctx_destroy(context, self.qp, self.port, list, count, flow) };
+            unsafe {
+                sys::rdma_rw_ctx_destroy(context, self.qp, self.port, list, count, direction)
+            };
         }
     }
 }
@@ -88,8 +90,8 @@ pub(super) enum Work {
 pub(super) struct Piece {
     mapping: Mapping,
     _bounced: Option<Bounced>,
-    /// How many work requests of its lane must complete to free it.
-    pub(super) until: u32,
+    /// The sequence number of the work request whose completion frees it.
+    pub(super) sequence: u32,
 }
 
 impl Piece {
@@ -97,7 +99,7 @@ impl Piece {
         fifo::item(Self {
             mapping,
             _bounced: Bounced::piece(device, len),
-            until: 0,
+            sequence: 0,
         })
     }
 
@@ -109,11 +111,12 @@ impl Piece {
     pub(super) unsafe fn map(
         device: &Device,
         (start, len): (*mut u8, u32),
-        flow: Flow,
+        direction: DmaDirection,
     ) -> Result<Item<Self>> {
         let (raw, size) = (device.as_raw(), len as usize);
         // SAFETY: The device is alive, and the caller answers for the memory.
-        let address = unsafe { sys::ib_dma_map_single(raw, start.cast(), size, flow.as_raw()) };
+        let address =
+            unsafe { sys::ib_dma_map_single(raw, start.cast(), size, direction.as_raw()) };
         // SAFETY: The device is alive.
         if unsafe { sys::ib_dma_mapping_error(raw, address) } != 0 {
             return Err(ENOMEM);
@@ -121,7 +124,7 @@ impl Piece {
         let plain = Plain {
             address,
             len: size,
-            flow,
+            direction,
             device: device.clone(),
         };
         Self::new(Mapping::Plain(plain), device, len)
@@ -137,7 +140,7 @@ impl Piece {
         qp: *mut sys::ib_qp,
         port: &Port,
         parts: &[(*mut u8, u32)],
-        flow: Flow,
+        direction: DmaDirection,
         (address, key): (u64, u32),
     ) -> Result<Item<Self>> {
         let mut this = Registered {
@@ -145,7 +148,7 @@ impl Piece {
             list: KVec::from_elem(sys::scatterlist::default(), parts.len(), GFP_KERNEL)?,
             qp,
             port: port.number(),
-            flow,
+            direction,
             requests: 0,
         };
         let count = parts.len() as u32;
@@ -155,10 +158,16 @@ impl Piece {
             // SAFETY: The entry is initialised, and the caller answers for the part.
             unsafe { sys::sg_set_buf(entry, start.cast(), len) };
         }
-        let (context, list, flow) = (this.context.get(), this.list.as_mut_ptr(), flow.as_raw());
+        let (context, list, direction) = (
+            this.context.get(),
+            this.list.as_mut_ptr(),
+            direction.as_raw(),
+        );
         // SAFETY: By the caller's promise, and the boxed context does not move.
         let requests = unsafe {
-            sys::rdma_rw_ctx_init(context, qp, this.port, list, count, 0, address, key, flow)
+            sys::rdma_rw_ctx_init(
+                context, qp, this.port, list, count, 0, address, key, direction,
+            )
         };
         to_result(requests)?;
         this.requests = requests.unsigned_abs();

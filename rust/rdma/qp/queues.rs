@@ -2,8 +2,8 @@
 
 //! The C queue pair and its completion queue.
 
-use super::QpConfig;
-use crate::{cm::id::Id, fit, Pd};
+use super::config::QpConfig;
+use crate::{fit, quirks::Quirks, Pd};
 use kernel::{
     error::from_err_ptr,
     prelude::*,
@@ -18,19 +18,15 @@ use support::work::Waker;
 /// Enough for a response without sense data.
 const INLINE_BYTES: u32 = 48;
 
-/// Makes the C queue pair: a CM id, or a datagram queue pair's place.
-pub(crate) trait Creator {
+/// Makes the C queue pair.
+pub(crate) trait QpFactory {
+    /// Creates a queue pair that is ready for receives.
+    ///
     /// # Safety
     ///
-    /// As for [`Id::create_qp`].
+    /// `self` must have no queue pair yet, and `init` must be valid for `pd`. If this succeeds, the
+    /// caller must destroy the queue pair, and only after dropping a `self` that is a CM id.
     unsafe fn create(&self, pd: &Pd, init: &mut sys::ib_qp_init_attr) -> Result<*mut sys::ib_qp>;
-}
-
-impl Creator for Id {
-    unsafe fn create(&self, pd: &Pd, init: &mut sys::ib_qp_init_attr) -> Result<*mut sys::ib_qp> {
-        // SAFETY: By the caller's promise.
-        unsafe { self.create_qp(pd, init) }
-    }
 }
 
 /// What the device's callbacks report to, in any context.
@@ -38,7 +34,7 @@ struct Signals {
     waker: Waker,
     failed: AtomicFlag,
     last_receive: AtomicFlag,
-    siw: bool,
+    quirks: Quirks,
 }
 
 impl Signals {
@@ -59,8 +55,7 @@ impl Signals {
         match kind {
             // Only a queue pair in error reports its last receive.
             sys::IB_EVENT_QP_LAST_WQE_REACHED => this.last_receive.store(true, Release),
-            // siw reports these for a hang-up too. A completion or the CM then says which it was.
-            sys::IB_EVENT_QP_FATAL | sys::IB_EVENT_QP_REQ_ERR if this.siw => return,
+            _ if this.quirks.is_hang_up_event(kind) => return,
             sys::IB_EVENT_CQ_ERR
             | sys::IB_EVENT_QP_FATAL
             | sys::IB_EVENT_QP_REQ_ERR
@@ -88,7 +83,7 @@ impl Cq {
             waker: waker.clone(),
             failed: AtomicFlag::new(false),
             last_receive: AtomicFlag::new(false),
-            siw: pd.device().is_siw(),
+            quirks: pd.device().quirks(),
         };
         let signals = Arc::new(signals, GFP_KERNEL)?;
         let device = pd.device().as_raw();
@@ -140,7 +135,7 @@ impl Queues {
     /// `id` must have no queue pair. If this succeeds, `id` must be dropped before the result,
     /// and `pd` and the shared receive queue after it.
     pub(super) unsafe fn new(
-        id: &dyn Creator,
+        id: &dyn QpFactory,
         pd: &Pd,
         plan: &Plan,
         max_cqe: u32,
@@ -219,9 +214,7 @@ impl Queues {
         unsafe { sys::ib_req_notify_cq(self.cq.raw, flags) > 0 }
     }
 
-    /// Makes the drop wait for data that siw is still copying to one of our MRs.
-    ///
-    /// Any queue pair of the domain can use its key, and deregistering does not wait for that.
+    /// Makes the drop wait for a device with [`Quirks::copies_after_deregistration`].
     pub(super) fn outwait_copies(&mut self) {
         self.outwaits_copies = true;
     }
@@ -242,7 +235,6 @@ impl Drop for Queues {
         // SAFETY: The queue pair is ours, its id is gone, and its MRs are back in their pool.
         unsafe { sys::ib_destroy_qp(self.qp) };
         if self.outwaits_copies {
-            // siw copies under a spinning lock.
             rcu::synchronize_rcu();
         }
     }

@@ -2,14 +2,12 @@
 
 //! Scratch memory that a peer may READ and WRITE.
 
-use super::{Qp, Remote};
-use crate::dma::{Flow, Mapped, Memory};
-use kernel::{
-    error::{from_err_ptr, to_result},
-    page::PAGE_SIZE,
-    prelude::*,
+use super::transfer::Remote;
+use crate::{
+    dma::{DmaDirection, Mapped, Memory},
+    Pd,
 };
-use logic::sizing::Direction;
+use kernel::{error::from_err_ptr, page::PAGE_SIZE, prelude::*};
 
 /// # Invariants
 ///
@@ -18,32 +16,23 @@ pub(super) struct Region {
     mr: *mut sys::ib_mr,
 }
 
-impl Drop for Region {
-    fn drop(&mut self) {
-        // SAFETY: The MR is ours. It was never posted, or else its queue pair is gone.
-        unsafe { sys::ib_dereg_mr_user(self.mr, core::ptr::null_mut()) };
-    }
-}
-
-impl Qp {
-    pub(crate) fn expose(&mut self, len: u32) -> Result<Remote> {
-        if self.sends.region.is_some() {
-            return Err(EEXIST);
-        }
-        // The second slot is for a signalled request, which is what frees the first.
-        if !self.sends.has_room() || self.sends.free < 2 {
-            return Err(ENOSPC);
-        }
+impl Region {
+    /// An MR for `len` zeroed bytes, and how a peer reaches them once it is registered.
+    ///
+    /// # Safety
+    ///
+    /// `pd` must outlive the result.
+    pub(super) unsafe fn new(pd: &Pd, len: u32) -> Result<(Self, Remote)> {
         let memory = Memory::pages(len)?.zeroed();
         let size = memory.len();
-        let mut memory = Mapped::new(self.pd.device(), memory, Flow::Both)?;
-        memory.hand_over(size, Flow::Both);
+        let mut memory = Mapped::new(pd.device(), memory, DmaDirection::Both)?;
+        memory.hand_over(size, DmaDirection::Both);
         let start = memory.address();
-        self.pd.keep_exposed(memory)?;
+        pd.keep_exposed(memory)?;
         let pages = size / PAGE_SIZE as u32;
-        // SAFETY: The domain is alive, and outlives the send queue that gets the region.
-        let mr = unsafe { sys::ib_alloc_mr(self.pd.as_raw(), sys::IB_MR_TYPE_MEM_REG, pages) };
-        let region = Region {
+        // SAFETY: By the caller's promise.
+        let mr = unsafe { sys::ib_alloc_mr(pd.as_raw(), sys::IB_MR_TYPE_MEM_REG, pages) };
+        let this = Self {
             mr: from_err_ptr(mr)?,
         };
         // SAFETY: The MR is ours, and the range is mapped for its device.
@@ -52,25 +41,27 @@ impl Qp {
         }
         // SAFETY: The MR is ours.
         let (key, address) = unsafe { ((*mr).rkey, (*mr).iova) };
+        Ok((this, Remote { address, key, len }))
+    }
+
+    pub(super) fn registration(&self) -> sys::ib_reg_wr {
         let access =
             sys::IB_ACCESS_LOCAL_WRITE | sys::IB_ACCESS_REMOTE_READ | sys::IB_ACCESS_REMOTE_WRITE;
         let mut request = sys::ib_reg_wr {
-            mr,
-            key,
+            mr: self.mr,
+            // SAFETY: The MR is ours.
+            key: unsafe { (*self.mr).rkey },
             access: access as c_int,
             ..Default::default()
         };
         request.wr.opcode = sys::IB_WR_REG_MR;
+        request
+    }
+}
 
-        let sends = &mut self.sends;
-        sends.flush();
-        sends.region = Some(region);
-        sends.free -= 1;
-        let lane = sends.lane(Direction::Write);
-        lane.issued = lane.issued.wrapping_add(1);
-        // SAFETY: The request has its slot, and the region stays until the queue pair is gone.
-        to_result(unsafe { sys::ib_post_send(sends.qp, &request.wr) })
-            .inspect_err(|&error| sends.refused(error))?;
-        Ok(Remote { address, key, len })
+impl Drop for Region {
+    fn drop(&mut self) {
+        // SAFETY: The MR is ours. It was never posted, or else its queue pair is gone.
+        unsafe { sys::ib_dereg_mr_user(self.mr, core::ptr::null_mut()) };
     }
 }

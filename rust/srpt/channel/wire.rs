@@ -66,7 +66,7 @@ impl engine::Wire<Kernel> for Wire {
         loop {
             match self.connection.next_completion()? {
                 Completion::Received(message) => return Some(Event::Received(message)),
-                Completion::Fetched(buffer, _) => return Some(Event::Fetched(buffer)),
+                Completion::Fetched(buffer) => return Some(Event::Fetched(buffer)),
                 Completion::Sent(buffer) => self.pool.put(buffer),
             }
         }
@@ -124,7 +124,7 @@ impl engine::Wire<Kernel> for Wire {
     #[inline]
     fn read(&mut self, buffer: Buffer, len: u32, from: Remotes) -> Result<(), Buffer> {
         match self.connection.reserve() {
-            Some(slot) => slot.read(buffer, len, from, 0).map_err(|(_, b)| b),
+            Some(slot) => slot.read(buffer, len, from).map_err(|(_, b)| b),
             None => Err(buffer),
         }
     }

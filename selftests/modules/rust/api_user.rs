@@ -13,6 +13,10 @@
 //! | `read COUNT` | Reads the newest peer's memory COUNT times, and checks the data. |
 //! | `close` | Drops every connection. |
 //! | `serve PORT`, `ask ADDRESS TEXT` | Run the two ends of the API's example. |
+//! | `loop_serve PORT`, `loop_ask ADDRESS TEXT` | The same with a loop of their own. |
+//! | `serve_at_most PORT COUNT` | Echoes on that many connections. |
+//! | `stream ADDRESS COUNT SIZE` | Has COUNT messages echoed, and checks them. |
+//! | `unlisten` | Drops every listener. |
 //!
 //! Reading `command` gives the number of connections, and the read depths of the newest.
 
@@ -20,8 +24,10 @@
 
 #[path = "../../../rust/rdma/examples/echo.rs"]
 mod echo;
+mod handlers;
 mod links;
 mod misuse;
+mod own_loop;
 
 use core::{fmt::Write, str::FromStr};
 use kernel::{prelude::*, sync::Arc};
@@ -99,6 +105,13 @@ fn run(text: &[u8]) -> Result {
         "close" => links::close(),
         "serve" => listeners.push(echo::serve(words.value()?)?, GFP_KERNEL)?,
         "ask" => echo::ask(words.value()?, words.word()?.as_bytes())?,
+        "loop_serve" => listeners.push(own_loop::serve(words.value()?)?, GFP_KERNEL)?,
+        "loop_ask" => own_loop::ask(words.value()?, words.word()?.as_bytes())?,
+        "serve_at_most" => {
+            listeners.push(handlers::serve(words.value()?, words.value()?)?, GFP_KERNEL)?;
+        }
+        "stream" => handlers::stream(words.value()?, words.value()?, words.value()?)?,
+        "unlisten" => listeners.clear(),
         _ => return Err(EINVAL),
     }
     Ok(())

@@ -37,13 +37,13 @@ pub(crate) static SHAPE: Global<Shape> = Global::new(|| Shape {
     depths: Wish::default(),
 });
 
-// Fields are dropped from the top, and the domains and the queue wait for their users.
 struct Links {
-    all: KVVec<(Connection, Option<Remote>)>,
-    domains: KVec<Domain>,
+    // In the worst order for their drops, which must not matter.
+    _queue: Queue,
     /// Never launched: it only lends the waker that a queue pair needs.
     idle: Launcher,
-    _queue: Queue,
+    domains: KVec<Domain>,
+    all: KVVec<(Connection, Option<Remote>)>,
 }
 
 static LINKS: Global<Option<Links>> = Global::new(|| None);
@@ -96,8 +96,6 @@ fn resources(port: &Port) -> Result<(Pd, Waker)> {
         if let Some(pd) = known.find(|pd| pd.device() == port.device()) {
             return Ok((pd.clone(), waker));
         }
-        // Reserved first: a domain that is dropped waits for the clone below.
-        links.domains.reserve(1, GFP_KERNEL)?;
         let domain = Domain::new(port.device(), c"api_user")?;
         let pd = domain.pd().clone();
         links.domains.push(domain, GFP_KERNEL)?;
@@ -184,7 +182,7 @@ pub(crate) fn read(count: u32) -> Result {
         while fetched < count {
             while let Some(slot) = connection.reserve().filter(|_| posted < count) {
                 let buffer = Buffer::new(&device, memory.len)?;
-                slot.read(buffer, memory.len, Remotes::One(memory), 0)
+                slot.read(buffer, memory.len, Remotes::One(memory))
                     .map_err(|(error, _)| error)?;
                 posted += 1;
             }
@@ -192,7 +190,7 @@ pub(crate) fn read(count: u32) -> Result {
             if !connection.poll() {
                 fsleep(Delta::from_millis(5));
             }
-            while let Some(Completion::Fetched(buffer, _)) = connection.next_completion() {
+            while let Some(Completion::Fetched(buffer)) = connection.next_completion() {
                 check(&buffer, memory.len)?;
                 fetched += 1;
             }

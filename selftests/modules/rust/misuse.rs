@@ -7,7 +7,8 @@
 
 #![allow(dead_code, unused, reason = "only ever compiled")]
 
-use rdma::{Buffer, Connection, Domain, RecvBuf, Remotes, Slot};
+use kernel::prelude::*;
+use rdma::{Buffer, Connection, Domain, Endpoint, Handler, RecvBuf, Remotes, Slot};
 
 fn read_a_posted_receive(connection: &mut Connection, buffer: RecvBuf) {
     let _ = connection.post_recv(buffer);
@@ -29,7 +30,7 @@ fn write_to_a_posted_buffer(slot: Slot<'_>, mut buffer: Buffer, to: Remotes) {
 }
 
 fn free_a_posted_buffer(slot: Slot<'_>, buffer: Buffer, from: Remotes) {
-    let _ = slot.read(buffer, 1, from, 0);
+    let _ = slot.read(buffer, 1, from);
     #[cfg(misuse)]
     drop(buffer); // error: E0382
 }
@@ -84,9 +85,22 @@ fn reach_the_completion_queue_or_the_id(connection: Connection) {
     drop(connection.0); // error: E0616
 }
 
-// Dropping a `Domain` compiles, and waits for its queue pairs. Nothing else frees one.
 fn reach_the_protection_domain(domain: &Domain) {
     let pd = domain.pd();
     #[cfg(misuse)]
     pd.as_raw(); // error: E0624
 }
+
+struct Hoarder;
+
+impl Handler for Hoarder {
+    fn received(&mut self, peer: &mut Endpoint, message: &[u8]) -> Result {
+        #[cfg(misuse)]
+        keep(message); // error: E0521
+        #[cfg(misuse)]
+        let connection = &mut peer.connection; // error: E0616
+        Ok(())
+    }
+}
+
+fn keep(_message: &'static [u8]) {}

@@ -41,21 +41,21 @@ impl engine::Host for Sim {
     }
 }
 
-/// A channel's place in the world.
+/// One channel of the simulated world.
 #[derive(Clone)]
-pub struct Place {
+pub struct ChannelRef {
     pub world: Rc<RefCell<World>>,
     pub channel: usize,
 }
 
-impl Place {
+impl ChannelRef {
     fn link(&self) -> RefMut<'_, Link> {
         RefMut::map(self.world.borrow_mut(), |w| &mut w.links[self.channel])
     }
 }
 
 pub struct Wire {
-    place: Place,
+    place: ChannelRef,
     batch: VecDeque<Completion>,
     staged: Vec<Operation>,
     reposted: u32,
@@ -66,7 +66,7 @@ pub struct Wire {
 }
 
 impl Wire {
-    pub fn new(place: Place) -> Self {
+    pub fn new(place: ChannelRef) -> Self {
         Self {
             place,
             batch: VecDeque::new(),
@@ -216,7 +216,7 @@ impl engine::Buffers<Sim> for Wire {
 }
 
 pub struct Backend {
-    pub place: Place,
+    pub place: ChannelRef,
     pub tables: Rc<RefCell<[WriteTable; 2]>>,
     pub staged: Vec<(usize, Command)>,
 }
@@ -313,7 +313,7 @@ impl engine::Backend<Sim> for Backend {
 }
 
 pub struct Target {
-    pub place: Place,
+    pub place: ChannelRef,
     pub waker: Waker,
     pub counts: Rc<std::cell::Cell<Counts>>,
 }

@@ -4,7 +4,7 @@
 
 use crate::{
     history::Record,
-    host::{Backend, Place, Target, Wire, WriteTable},
+    host::{Backend, ChannelRef, Target, Wire, WriteTable},
     parts::{self, Sim},
     request::{Attribute, Kind, Request, IMMEDIATE_OFFSET},
     world::{Link, World, MEMORY},
@@ -143,7 +143,7 @@ impl Run {
             armed: true,
             ..Link::default()
         };
-        let place = Place {
+        let place = ChannelRef {
             world: self.world.clone(),
             channel: links.len(),
         };

@@ -6,7 +6,8 @@ use crate::{
     cm::{
         events::Events,
         id::{Id, Raw},
-        request::{Contents, Pending, Request},
+        link::Pending,
+        request::{Contents, Request},
     },
     settings, stats,
 };
@@ -71,7 +72,7 @@ impl Backlog {
         let pending = Pending::new(contents.offer, place);
         let (device, events) = (contents.port.device().clone(), Events::new()?);
         let contents = KBox::new(contents, GFP_KERNEL)?;
-        device.attach(&events)?;
+        device.attach(events.clone())?;
         redirect(Arc::as_ptr(&events));
         let (acceptor, moved) = (self.acceptor.clone(), events.clone());
         // The id has no owner until the work runs, so dropping the work does not destroy it.
@@ -83,6 +84,6 @@ impl Backlog {
         // No event follows a request that the handler refuses, so the id may lose its context.
         self.queue
             .spawn(work)
-            .inspect_err(|_| device.detach(&events))
+            .inspect_err(|_| device.detach(&*events))
     }
 }

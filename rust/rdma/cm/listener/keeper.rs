@@ -6,7 +6,7 @@ use super::{
     backlog::Backlog,
     socket::{Devices, Listening},
 };
-use crate::{device, Device, Watch, Watcher};
+use crate::{hotplug, Device, Watch, Watcher};
 use core::net::{IpAddr, SocketAddr};
 use kernel::{prelude::*, sync::Arc};
 use support::{
@@ -69,7 +69,7 @@ impl Set {
                     .map_or(0, |one| one.netdev);
                 found.push(Local { address, netdev }, GFP_KERNEL)?;
             }
-            Scope::Iwarp { .. } if !device::any_is_iwarp() => {}
+            Scope::Iwarp { .. } if !hotplug::any_is_iwarp() => {}
             Scope::Iwarp { port, v4, v6 } => {
                 found = self.net.addresses()?;
                 // The CM takes a loopback address for the wildcard.

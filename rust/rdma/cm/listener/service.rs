@@ -9,7 +9,7 @@ use crate::{
         id::Raw,
         request::{Contents, Origin},
     },
-    Device,
+    hotplug, Device,
 };
 use kernel::{
     error::{from_err_ptr, from_result, to_result},
@@ -68,33 +68,50 @@ unsafe extern "C" fn ib_cm_handler(
     event: *const sys::ib_cm_event,
 ) -> c_int {
     // SAFETY: A new id inherits the context, and destroying the listening id waits for this call.
-    // The event's kind says which member of its union holds, and that its pointers are valid.
-    from_result(|| unsafe {
-        let (backlog, event) = (&*(*id).context.cast::<Backlog>(), &*event);
-        if event.event != sys::IB_CM_REQ_RECEIVED {
-            return Err(EINVAL);
-        }
-        let param = &event.param.req_rcvd;
-        if param.qp_type != sys::IB_QPT_RC {
-            return Err(EINVAL);
-        }
-        let contents = Contents {
-            port: Device::find((*id).device)?.port(param.port.into())?,
-            origin: Origin::Gid((*param.primary_path).dgid.raw),
-            netdev: Text::from_bytes(&[]),
-            data: PrivateData::copy(event.private_data, sys::IB_CM_REQ_PRIVATE_DATA_SIZE as u8),
-            offer: Depths {
-                initiator: param.initiator_depth,
-                responder: param.responder_resources,
-            },
-        };
-        backlog.admit(Raw::Ib(id), contents, |events| {
-            (*id).context = events.cast_mut().cast();
-            (*id).cm_handler = Some(Events::ib_cm_handler);
-        })?;
-        // Lets the CM ask a peer that repeats its request for patience. The id outlives this call
-        // even if the acceptor has dropped it, as that waits for running handlers.
-        sys::ib_prepare_cm_mra(id);
+    let (backlog, event) = unsafe { (&*(*id).context.cast::<Backlog>(), &*event) };
+    from_result(|| {
+        // SAFETY: By the caller's promise.
+        let contents = unsafe { contents(id, event) }?;
+        // SAFETY: This is the request's new id, and the new handler expects such a context.
+        unsafe {
+            backlog.admit(Raw::Ib(id), contents, |events| {
+                (*id).context = events.cast_mut().cast();
+                (*id).cm_handler = Some(Events::ib_cm_handler);
+            })
+        }?;
+        // Lets the CM ask a peer that repeats its request for patience.
+        // SAFETY: Even if the acceptor has dropped the id, that waits for running handlers.
+        unsafe { sys::ib_prepare_cm_mra(id) };
         Ok(0)
+    })
+}
+
+/// What `event` says, if it is a request for a reliable connection.
+///
+/// # Safety
+///
+/// The CM must be reporting `event` for `id`.
+unsafe fn contents(id: *mut sys::ib_cm_id, event: &sys::ib_cm_event) -> Result<Contents> {
+    if event.event != sys::IB_CM_REQ_RECEIVED {
+        return Err(EINVAL);
+    }
+    // SAFETY: The event's kind says which member of its union holds, and that its pointers are valid.
+    let (device, param, gid, data) = unsafe {
+        let param = &event.param.req_rcvd;
+        let data = PrivateData::copy(event.private_data, sys::IB_CM_REQ_PRIVATE_DATA_SIZE as u8);
+        ((*id).device, param, (*param.primary_path).dgid.raw, data)
+    };
+    if param.qp_type != sys::IB_QPT_RC {
+        return Err(EINVAL);
+    }
+    Ok(Contents {
+        port: hotplug::find(device)?.port(param.port.into())?,
+        origin: Origin::Gid(gid),
+        netdev: Text::from_bytes(&[]),
+        data,
+        offer: Depths {
+            initiator: param.initiator_depth,
+            responder: param.responder_resources,
+        },
     })
 }

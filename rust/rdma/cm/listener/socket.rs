@@ -9,7 +9,9 @@ use crate::{
         id::{self, Raw},
         request::{Contents, Origin},
     },
-    Device, Port, Transport,
+    hotplug,
+    quirks::MIN_KERNEL_BACKLOG,
+    Port, Transport,
 };
 use core::{
     net::{Ipv6Addr, SocketAddr},
@@ -29,10 +31,6 @@ use support::{
     text::Text,
     work::Waker,
 };
-
-/// The least that iWARP's own queue in front of our backlog holds. siw leaves a connection that
-/// overflows it unanswered, and takes that connection's close for the listener's.
-const MIN_KERNEL_BACKLOG: u32 = 1024;
 
 /// The devices that an id may listen on.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -77,7 +75,7 @@ impl GidEntry {
     }
 
     fn is_there(&self) -> bool {
-        let device = Device::find(ptr::without_provenance_mut(self.device));
+        let device = hotplug::find(ptr::without_provenance_mut(self.device));
         let gid = device.and_then(|device| device.port(self.port)?.gid_at(self.index));
         gid == Ok(self.gid)
     }
@@ -209,21 +207,26 @@ impl Socket {
     /// `id` and `param` must be those of the connect request that is being handled.
     unsafe fn request(&self, id: *mut sys::rdma_cm_id, param: &sys::rdma_conn_param) -> Result {
         // SAFETY: By the caller's promise. The handler has the id to itself.
+        let port = unsafe { hotplug::find((*id).device)?.port((*id).port_num) }?;
+        // SAFETY: As above, and the private data has the length that the event gives.
+        let (origin, netdev, data) = unsafe {
+            let data = PrivateData::copy(param.private_data, param.private_data_len);
+            (origin(id, &port)?, netdev_name(id), data)
+        };
+        let reported = Depths {
+            initiator: param.initiator_depth,
+            responder: param.responder_resources,
+        };
+        let offer = (port.depth_events()).offer(reported, port.read_capacity(u32::MAX));
+        let contents = Contents {
+            port,
+            origin,
+            netdev,
+            data,
+            offer,
+        };
+        // SAFETY: As above, and the new handler expects such a context.
         unsafe {
-            let port = Device::find((*id).device)?.port((*id).port_num)?;
-            let reported = Depths {
-                initiator: param.initiator_depth,
-                responder: param.responder_resources,
-            };
-            let contents = Contents {
-                origin: origin(id, &port)?,
-                netdev: netdev_name(id),
-                data: PrivateData::copy(param.private_data, param.private_data_len),
-                offer: port
-                    .depth_events()
-                    .offer(reported, port.read_capacity(u32::MAX)),
-                port,
-            };
             self.backlog.admit(Raw::Rdma(id), contents, |events| {
                 (*id).context = events.cast_mut().cast();
                 (*id).event_handler = Some(Events::rdma_cm_handler);

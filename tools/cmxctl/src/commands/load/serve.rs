@@ -8,7 +8,7 @@ use super::{
     Bench,
 };
 use crate::error::Result;
-use logic::load::{self, Order};
+use load_protocol::Order;
 use serde_json::{json, Value};
 use std::{
     net::SocketAddr,
@@ -45,7 +45,7 @@ fn totals(report: &Report, counts: &Counts) -> (Value, String) {
 
 impl Serve {
     pub(super) fn run(self, bench: &Bench<'_>) -> Result {
-        let order = Order::Serve(load::Serve {
+        let order = Order::Serve(load_protocol::Serve {
             address: self.address,
             connections: self.connections,
         });

@@ -7,7 +7,7 @@ use crate::{
     error::{Error, Kind, Result},
     output::printable,
 };
-use logic::load::Order;
+use load_protocol::Order;
 use std::{
     collections::BTreeMap,
     fs::File,

@@ -12,7 +12,7 @@ use crate::{
     output::Table,
     units::human,
 };
-use logic::load::{self, Order};
+use load_protocol::Order;
 use serde_json::{json, Value};
 use std::{io, net::SocketAddr, thread};
 
@@ -80,7 +80,7 @@ impl Storm {
     }
 
     pub(super) fn run(self, bench: &Bench<'_>) -> Result {
-        let order = Order::Storm(load::Storm {
+        let order = Order::Storm(load_protocol::Storm {
             address: self.address,
             connections: self.connections,
             parallel: self.parallel.unwrap_or(self.connections),

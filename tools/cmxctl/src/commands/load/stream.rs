@@ -13,7 +13,7 @@ use crate::{
     units::human,
 };
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use logic::load::{self, Operation, Order};
+use load_protocol::{Operation, Order};
 use serde_json::{json, Value};
 use std::net::SocketAddr;
 
@@ -61,7 +61,7 @@ fn operations() -> impl TypedValueParser<Value = Operation> {
 
 impl Stream {
     pub(super) fn run(self, bench: &Bench<'_>) -> Result {
-        let order = Order::Stream(load::Stream {
+        let order = Order::Stream(load_protocol::Stream {
             address: self.address,
             operation: self.operation,
             messages: self.messages,

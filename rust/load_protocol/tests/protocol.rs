@@ -2,7 +2,7 @@
 
 //! The load generator's orders, messages and count of losses.
 
-use logic::load::*;
+use load_protocol::*;
 use proptest::prelude::*;
 
 const STREAM: &str = "stream address=[2001:db8::1]:7 operation=send messages=9 size=65536 \

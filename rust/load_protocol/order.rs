@@ -2,8 +2,8 @@
 
 //! An order to `rdma_load.ko`: a verb, then `key=value` words.
 
-use crate::parse::{self, NumberError};
 use core::{fmt, net::SocketAddr, ops::RangeInclusive};
+use logic::parse::{self, NumberError};
 
 /// What a stream does with each message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -2,6 +2,10 @@
 
 //! The load generator's orders, its protocol, and its count of losses.
 
+// Kbuild adds `no_std` by itself.
+#![cfg_attr(not(any(test, CONFIG_RUST)), no_std)]
+#![forbid(unsafe_code)]
+
 mod order;
 mod sequence;
 mod wire;

@@ -16,7 +16,7 @@ use support::work::{Context, Job, Next, Queue, Waker};
 #[pin_data]
 struct Shared {
     #[pin]
-    rung: Mutex<bool>,
+    woken: Mutex<bool>,
     #[pin]
     sleeper: CondVar,
     closed: AtomicFlag,
@@ -27,7 +27,7 @@ struct Relay(Arc<Shared>);
 
 impl Job for Relay {
     fn run(&mut self, _context: &Context<'_>) -> Next {
-        *self.0.rung.lock() = true;
+        *self.0.woken.lock() = true;
         self.0.sleeper.notify_all();
         match self.0.closed.load(Acquire) {
             true => Next::Exit,
@@ -36,17 +36,17 @@ impl Job for Relay {
     }
 }
 
-pub(crate) struct Bell {
+pub(crate) struct Notifier {
     shared: Arc<Shared>,
     cancelled: AtomicFlag,
     waker: Waker,
     _queue: Queue,
 }
 
-impl Bell {
+impl Notifier {
     pub(crate) fn new() -> Result<Self> {
         let shared = pin_init!(Shared {
-            rung <- new_mutex!(false),
+            woken <- new_mutex!(false),
             sleeper <- new_condvar!(),
             closed: AtomicFlag::new(false),
         });
@@ -82,20 +82,20 @@ impl Bell {
         }
     }
 
-    /// Sleeps for at most `ms`, unless the bell has rung since the last call. Fails like `check`.
+    /// Sleeps for at most `ms`, unless it was woken since the last call. Fails like `check`.
     pub(crate) fn wait(&self, ms: u32) -> Result {
-        let mut rung = self.shared.rung.lock();
-        if !*rung {
+        let mut woken = self.shared.woken.lock();
+        if !*woken {
             let _ =
-                (self.shared.sleeper).wait_interruptible_timeout(&mut rung, msecs_to_jiffies(ms));
+                (self.shared.sleeper).wait_interruptible_timeout(&mut woken, msecs_to_jiffies(ms));
         }
-        *rung = false;
-        drop(rung);
+        *woken = false;
+        drop(woken);
         self.check()
     }
 }
 
-impl Drop for Bell {
+impl Drop for Notifier {
     fn drop(&mut self) {
         self.shared.closed.store(true, Release);
         self.waker.wake();

@@ -5,7 +5,7 @@
 /// # Invariants
 ///
 /// Holds a reference to a full TCP socket.
-pub(super) struct Socket(*mut sys::sock);
+pub(crate) struct Socket(*mut sys::sock);
 
 impl Socket {
     /// Looks up the socket under `id`.
@@ -13,15 +13,20 @@ impl Socket {
     /// # Safety
     ///
     /// `id` must be alive, and its addresses must not be changing.
-    pub(super) unsafe fn of(id: *mut sys::rdma_cm_id) -> Option<Self> {
-        // SAFETY: By the caller's promise. The id holds its namespace, and the storage of an address
-        // has the size and alignment of either family's.
-        let socket = unsafe {
+    pub(crate) unsafe fn of(id: *mut sys::rdma_cm_id) -> Option<Self> {
+        // SAFETY: By the caller's promise.
+        let (local, peer, device) = unsafe {
             let addresses = &raw const (*id).route.addr;
-            let local = &raw const (*addresses).src_addr;
-            let peer = &raw const (*addresses).dst_addr;
-            let net = (*addresses).dev_addr.net;
-            let interface = (*addresses).dev_addr.bound_dev_if;
+            (
+                &raw const (*addresses).src_addr,
+                &raw const (*addresses).dst_addr,
+                &raw const (*addresses).dev_addr,
+            )
+        };
+        // SAFETY: The id holds its namespace, and the storage of an address has the size and
+        // alignment of either family's.
+        let socket = unsafe {
+            let (net, interface) = ((*device).net, (*device).bound_dev_if);
             match u32::from((*local.cast::<sys::sockaddr_in>()).sin_family) {
                 sys::AF_INET => sys::tcp4_lookup(net, local.cast(), peer.cast(), interface),
                 sys::AF_INET6 => sys::tcp6_lookup(net, local.cast(), peer.cast(), interface),
@@ -44,7 +49,7 @@ impl Socket {
     ///
     /// An empty READ would make the peer send more, but a peer's siw that is busy sending answers
     /// one from the memory of its previous request, which can end the connection.
-    pub(super) fn announce_unread(&self) {
+    pub(crate) fn announce_unread(&self) {
         // SAFETY: TCP's backlog gives this notice in the same way, under the lock of an established
         // socket with data, so its owner must expect it. The lock also holds back a FIN or a reset,
         // after which siw would take its side apart without that lock.
@@ -60,7 +65,7 @@ impl Socket {
     /// A number that changes whenever the peer sends or acknowledges data.
     ///
     /// siw's completions cannot tell: a send is complete once TCP has taken it.
-    pub(super) fn progress(&self) -> u32 {
+    pub(crate) fn progress(&self) -> u32 {
         // SAFETY: By the invariants. The shims read each field once, which needs no lock.
         unsafe { sys::tcp_snd_una(self.0).wrapping_add(sys::tcp_rcv_nxt(self.0)) }
     }

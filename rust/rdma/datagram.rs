@@ -2,14 +2,15 @@
 
 //! Unreliable datagrams, along the path of a connection.
 
-use super::{queues::Creator, Completion, Qp, QpConfig};
-use crate::{Connection, Pd, RecvBuf, Transport};
-use core::ptr;
+use crate::{
+    qp::{Qp, QpFactory},
+    Completion, Connection, Pd, QpConfig, RecvBuf, Transport,
+};
 use kernel::{
     error::{from_err_ptr, to_result},
     prelude::*,
 };
-use logic::sizing::{Direction, Plan};
+use logic::sizing::Plan;
 
 /// The key that the RDMA CM gives its own datagram queue pairs.
 const QKEY: u32 = 0x0123_4567;
@@ -17,47 +18,13 @@ const QKEY: u32 = 0x0123_4567;
 /// Each receive starts with room for a global route header, whether or not the packet had one.
 const ROUTE_HEADER: u32 = size_of::<sys::ib_grh>() as u32;
 
-/// Where a datagram queue pair sends to.
-///
-/// # Invariants
-///
-/// We own `handle`.
-pub(super) struct Destination {
-    handle: *mut sys::ib_ah,
-    number: u32,
-    requests: KVec<sys::ib_ud_wr>,
-}
-
-impl Destination {
-    /// Copies the chain `staged` with this address added. The result is valid until the next call.
-    pub(super) fn address(&mut self, staged: &[sys::ib_rdma_wr]) -> *const sys::ib_send_wr {
-        let mut next = ptr::null_mut();
-        for (request, staged) in self.requests.iter_mut().zip(staged).rev() {
-            request.wr = sys::ib_send_wr { next, ..staged.wr };
-            (request.ah, request.remote_qpn, request.remote_qkey) =
-                (self.handle, self.number, QKEY);
-            next = ptr::from_mut(request).cast();
-        }
-        next
-    }
-}
-
-impl Drop for Destination {
-    fn drop(&mut self) {
-        // SAFETY: The handle is ours. No send used it, or else its queue pair is gone.
-        unsafe {
-            sys::rdma_destroy_ah_user(self.handle, sys::RDMA_DESTROY_AH_SLEEPABLE, ptr::null_mut())
-        };
-    }
-}
-
 /// The port and the partition of a datagram queue pair.
-struct Place {
+struct Partition {
     port: u32,
     pkey_index: u16,
 }
 
-impl Creator for Place {
+impl QpFactory for Partition {
     unsafe fn create(&self, pd: &Pd, init: &mut sys::ib_qp_init_attr) -> Result<*mut sys::ib_qp> {
         (init.qp_type, init.port_num) = (sys::IB_QPT_UD, self.port);
         // SAFETY: By the caller's promise. The domain's name outlives the queue pair.
@@ -107,14 +74,14 @@ impl Datagrams {
         if config.message_size > port.mtu()? {
             return Err(EMSGSIZE);
         }
-        let place = Place {
+        let partition = Partition {
             port: port.number(),
             pkey_index: beside.attributes(sys::IB_QPS_INIT)?.pkey_index,
         };
-        // SAFETY: A `Place` keeps no pointer to the queue pair.
-        let mut qp = unsafe { Qp::new(&place, port, &beside.qp().pd, config) }?;
+        // SAFETY: A `Partition` keeps no pointer to the queue pair.
+        let mut qp = unsafe { Qp::new(&partition, port, beside.qp().pd(), config) }?;
         let capacity = ROUTE_HEADER + config.message_size;
-        for _ in 0..qp.granted.recv_wr {
+        for _ in 0..qp.granted().recv_wr {
             qp.post_recv(RecvBuf::new(port.device(), capacity, None)?)?;
         }
         qp.flush();
@@ -129,46 +96,31 @@ impl Datagrams {
 
     /// The sizes that the device granted.
     pub fn granted(&self) -> Plan {
-        self.0.granted
+        self.0.granted()
     }
 
     /// Directs all sends to queue pair `number` at the peer of `along`. This can be done once.
-    pub fn aim(&mut self, along: &Connection, number: u32) -> Result {
-        if self.0.sends.destination.is_some() || along.port() != &self.0.sends.port {
+    pub fn set_destination(&mut self, along: &Connection, number: u32) -> Result {
+        if along.port() != self.0.port() {
             return Err(EINVAL);
         }
-        let blank = sys::ib_ud_wr::default();
-        let requests = KVec::from_elem(blank, self.0.sends.batch(), GFP_KERNEL)?;
-        let mut path = along.attributes(sys::IB_QPS_RTR)?.ah_attr;
-        // We hold no reference to the source GID, so the core must look it up by its index.
-        path.grh.sgid_attr = ptr::null();
-        // SAFETY: The domain is alive, and outlives the send queue that gets the handle.
-        let handle = from_err_ptr(unsafe {
-            sys::rdma_create_ah(self.0.pd.as_raw(), &mut path, sys::RDMA_CREATE_AH_SLEEPABLE)
-        })?;
-        self.0.sends.destination = Some(Destination {
-            handle,
-            number,
-            requests,
-        });
-        self.0.open(0);
-        Ok(())
+        let path = along.attributes(sys::IB_QPS_RTR)?.ah_attr;
+        self.0.open_to(path, number, QKEY)
     }
 
     /// Datagrams that have been given to [`Self::send_with`] and have not completed.
     pub fn in_flight(&self) -> u32 {
-        let sends = &self.0.sends;
-        (sends.destination.as_ref()).map_or(0, |_| self.0.granted.send_wr - sends.free)
+        self.0.slots_in_use()
     }
 
     /// Stages the datagram that `fill` writes, like [`Slot::send_with`](crate::Slot::send_with).
     ///
     /// One that `ends_batch` posts the batch and asks for its completion. Fails with `ENOSPC` if
-    /// the send queue is full, which it is until [`Self::aim`].
+    /// the send queue is full, which it is until [`Self::set_destination`].
     pub fn send_with(&mut self, ends_batch: bool, fill: impl FnOnce(&mut [u8]) -> usize) -> Result {
         self.0.reserve().ok_or(ENOSPC)?.send_with(fill);
         if ends_batch {
-            self.0.sends.signal(Direction::Write);
+            self.0.signal();
             self.0.flush();
         }
         Ok(())

@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The state of a connection, which its owner and then the pacer work on.
+
+use super::id::Id;
+use crate::{qp::Qp, stats, Port};
+use kernel::sync::Arc;
+use logic::{depth::Depths, keepalive::Keepalive};
+use support::quota::Permit;
+
+/// A request's place in its listener's backlog, which it keeps until it is answered.
+pub(super) struct Pending {
+    pub(super) offer: Depths,
+    _place: Permit,
+}
+
+impl Pending {
+    pub(super) fn new(offer: Depths, place: Permit) -> Self {
+        stats::BACKLOG_DEPTH.increment();
+        Self {
+            offer,
+            _place: place,
+        }
+    }
+}
+
+impl Drop for Pending {
+    fn drop(&mut self) {
+        stats::BACKLOG_DEPTH.decrement();
+    }
+}
+
+/// The pacer's notes on one connection.
+#[derive(Default)]
+pub(super) struct Turn {
+    pub(super) deadline_ms: u64,
+    pub(super) sent: bool,
+}
+
+pub(super) enum Phase {
+    /// Has a route, and has not sent its request.
+    Routed,
+    /// Has the peer's request, and has not answered it.
+    Requested(Pending),
+    /// Has sent a request with these depths.
+    Connecting(Depths),
+    /// Has accepted, and has not heard from the peer since.
+    Accepted,
+    /// Has heard from the peer, and waits until this time, in milliseconds, for its confirmation.
+    Unconfirmed(u64),
+    Open,
+    /// Gave up before it was open.
+    Abandoned,
+}
+
+impl Phase {
+    pub(super) fn is_open(&self) -> bool {
+        matches!(self, Self::Unconfirmed(_) | Self::Open)
+    }
+}
+
+/// All of a connection, which outlives its `Connection` while the pacer has it.
+pub(super) struct Link {
+    // Dropped first: the CM's handlers use the queue pair.
+    pub(super) id: Id,
+    pub(super) qp: Qp,
+    pub(super) phase: Phase,
+    pub(super) depths: Depths,
+    pub(super) port: Port,
+    pub(super) turn: Turn,
+    pub(super) keepalive: Keepalive,
+    /// When `keepalive` last checked, in jiffies.
+    pub(super) checked_at: usize,
+    pub(super) _permit: Option<Arc<Permit>>,
+}
