@@ -7,14 +7,17 @@
 . "$(dirname "$0")/lib/net.sh"
 . "$(dirname "$0")/lib/cm.sh"
 
-ended_with() { (($(klog | grep -c "connection ended with Err($2)") == $1)); }
+ECONNRESET=104 ESHUTDOWN=108
+
+# ended_with COUNT ERRNO
+ended_with() { (($(klog_count "connection ended with errno $2$") == $1)); }
 
 a_stream_keeps_its_order() {
 	rig_loop "$1"
 	load_module api_user
 	api serve_at_most 7 8
 	api stream "$ADDR4:7" 1000 256
-	wait_for 30 ended_with 1 ECONNRESET
+	wait_for 30 ended_with 1 $ECONNRESET
 	api_fails "too long" stream "$ADDR4:7" 1 257
 	api_fails "refused" stream "$ADDR4:8" 1 1
 }
@@ -27,7 +30,7 @@ a_full_server_rejects_and_its_drop_disconnects() {
 	wait_for 60 has_lines "$TMP/peer" 2 ESTABLISHED
 	wait_for 60 has_lines "$TMP/peer" 1 REJECTED
 	api unlisten
-	ended_with 2 ESHUTDOWN
+	ended_with 2 $ESHUTDOWN
 	wait_for 60 has_lines "$TMP/peer" 2 DISCONNECTED
 }
 

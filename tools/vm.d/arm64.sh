@@ -20,6 +20,12 @@ arm64_packages() {
 	echo gzip tar hostname libc-bin libc6-dev "libstd-rust-dev=$(dpkg-query -Wf '${Version}' rustc)"
 }
 
+# The checkout is not mounted in that root until the guest's init has run.
+arm64_root() {
+	arm64_unpack
+	install -CD tools/vm.d/init "$GUEST_ROOT/src/tools/vm.d/init"
+}
+
 # The packages are only unpacked, as their scripts could not run on this host.
 arm64_unpack() {
 	local key name

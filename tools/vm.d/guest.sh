@@ -55,7 +55,7 @@ guest_start() {
 		watchdog_thresh=30 rcupdate.rcu_cpu_stall_timeout=60 no_timer_check tsc=reliable
 		root=root rootfstype=9p ro 'rootflags=trans=virtio,cache=loose,msize=512000'
 		# Only the disk and the strict adapter do DMA.
-		swiotlb=force,track_hiwater init=/src/tools/vm.d/init
+		'swiotlb=32768,force,track_hiwater' init=/src/tools/vm.d/init
 	)
 
 	guest_machine

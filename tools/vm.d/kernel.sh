@@ -61,7 +61,7 @@ kernel_build() {
 
 kernel_ensure() {
 	root_install "${KERNEL_PACKAGES[@]}"
-	[[ $FLAVOUR != arm64 ]] || locked "$GUEST_ROOT.lock" arm64_unpack
+	[[ $FLAVOUR != arm64 ]] || locked "$GUEST_ROOT.lock" arm64_root
 	stamped "$KDIR" "$(kernel_key)" && return
 	locked $KSRC.lock kernel_unpack
 	locked "$KDIR.lock" kernel_build

@@ -19,7 +19,8 @@ impl Handler for Echo {
     }
 
     fn closed(&mut self, outcome: Result) {
-        log!(pr_info, "the server's connection ended with {outcome:?}");
+        let errno = outcome.map_or_else(|error| -error.to_errno(), |()| 0);
+        log!(pr_info, "the server's connection ended with errno {errno}");
     }
 }
 
