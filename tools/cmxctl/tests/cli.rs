@@ -138,7 +138,7 @@ fn a_name_that_looks_like_another_type_stays_a_string() {
 
 #[test]
 fn odd_rule_names_stay_text() {
-    let file = "version = 1\n[rules.\"a\\\"]\\n\\u007f\\\\é\"]\n";
+    let file = "version = 1\n[rules.\"a\\\"]\\n\\u007F\\\\é\"]\n";
     let (status, first) = cmxctl("restore --check -", file.as_bytes());
     assert_eq!(status, 0);
     assert!(first.contains(file.lines().nth(1).unwrap()), "{first}");

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! Writes the settings file.
+//!
+//! It uses `toml_writer` directly, since serde cannot put a comment beside a value.
 
 use super::{
     field::{self, Field, Type},
@@ -9,34 +11,35 @@ use super::{
 };
 use crate::units;
 use logic::{rules::INHERIT, timers::Timeout, transport::Knob};
+use std::fmt;
+use toml_writer::{
+    ToTomlKey, ToTomlValue, TomlKeyBuilder, TomlStringBuilder, TomlWrite, WriteTomlValue,
+};
 
-/// JSON's strings are TOML's, except that TOML also escapes DEL.
-fn quote(text: &str) -> String {
-    (serde_json::Value::from(text).to_string()).replace('\x7f', "\\u007f")
-}
-
-/// Returns `name` as a TOML key, in quotes if it needs them.
+/// Returns `name` as a TOML key, in double quotes if it needs any.
 pub fn key(name: &str) -> String {
-    let bare = |b: u8| b.is_ascii_alphanumeric() || b == b'_' || b == b'-';
-    if name.bytes().all(bare) {
-        name.into()
-    } else {
-        quote(name)
-    }
+    let key = TomlKeyBuilder::new(name);
+    key.as_unquoted().unwrap_or(key.as_basic()).to_toml_key()
 }
 
-/// Turns the kernel's text into a TOML value of type `ty`.
-fn value(ty: Type, text: &str) -> String {
-    match (ty, text, text.parse::<u32>()) {
-        (Type::Boolean, "1" | "Y", _) => true.to_string(),
-        (Type::Boolean, "0" | "N", _) => false.to_string(),
-        (Type::Integer | Type::Timeout | Type::Transport(_), _, Ok(number)) => number.to_string(),
-        (Type::List(&item), ..) if text.contains(',') => {
-            let items: Vec<_> = text.split(',').map(|text| value(item, text)).collect();
-            format!("[{}]", items.join(", "))
+/// The kernel's text of a value, with the type to write it as.
+struct Typed<'a>(Type, &'a str);
+
+impl WriteTomlValue for Typed<'_> {
+    fn write_toml_value<W: TomlWrite + ?Sized>(&self, out: &mut W) -> fmt::Result {
+        let &Self(ty, text) = self;
+        match (ty, text, text.parse::<u32>()) {
+            (Type::Boolean, "1" | "Y", _) => out.value(true),
+            (Type::Boolean, "0" | "N", _) => out.value(false),
+            (Type::Integer | Type::Timeout | Type::Transport(_), _, Ok(number)) => {
+                out.value(number)
+            }
+            (Type::List(&item), ..) if text.contains(',') => {
+                out.value(Vec::from_iter(text.split(',').map(|text| Self(item, text))))
+            }
+            (Type::List(&item), ..) => out.value(Self(item, text)),
+            _ => out.value(TomlStringBuilder::new(text).as_basic()),
         }
-        (Type::List(&item), ..) => value(item, text),
-        _ => quote(text),
     }
 }
 
@@ -56,7 +59,7 @@ fn table(header: &str, fields: &[Field], values: &Values) -> String {
     let mut table = format!("\n[{header}]\n");
     for &Field { name, ty, .. } in fields {
         if let Some(text) = values.get(name).map(|value| &value.text) {
-            table += &format!("{name} = {}", value(ty, text));
+            table += &format!("{name} = {}", Typed(ty, text).to_toml_value());
             table.extend(comment(ty, text).map(|comment| format!(" # {comment}")));
             table.push('\n');
         }
