@@ -7,7 +7,7 @@
 ifneq ($(wildcard ../lib.mk),)
 # In a kernel tree, where kselftest runs and installs the tests.
 TEST_PROGS ?= $(wildcard *.sh)
-TEST_FILES := lib ABI cmxctl packaging
+TEST_FILES := lib ABI cmxctl differential packaging
 TEST_GEN_FILES := build
 include ../lib.mk
 

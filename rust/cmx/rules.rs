@@ -7,7 +7,7 @@ use crate::{
     files::{files, Or, Refusal},
     iwarp,
 };
-use hooks::{host, rules::MAX_RULES, RuleSlot};
+use hooks::{host, RuleSlot};
 use kernel::{
     configfs::{Group, GroupOperations, Subsystem},
     configfs_attrs, new_mutex,
@@ -17,6 +17,7 @@ use kernel::{
 };
 use logic::{
     backoff::Pacing,
+    limits::MAX_RULES,
     parse,
     policy::Policy,
     rules::{self, optional, DeviceName, Rule, ANY, INHERIT},

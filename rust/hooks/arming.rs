@@ -7,7 +7,7 @@ mod state;
 use crate::{
     calls::Call,
     record::{self, Ledger},
-    rules::{self, Adapter, Identity, InForce, MAX_RULES},
+    rules::{self, Adapter, Identity, InForce},
     settings::{host, HOST},
 };
 use kernel::{
@@ -15,6 +15,7 @@ use kernel::{
     sync::{rcu, Arc},
 };
 use logic::{
+    limits::MAX_RULES,
     policy::Policy,
     rules::{DeviceName, Rule},
     timers::Timers,

@@ -21,9 +21,6 @@ use logic::{
 use memo::Memo;
 use support::{counter::Counter, global::Global, text::Word};
 
-/// How many rules can exist, enabled or not.
-pub const MAX_RULES: usize = 1024;
-
 /// An RDMA device, or one of its ports, under whatever name it has now.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Adapter {

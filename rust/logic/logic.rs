@@ -21,6 +21,7 @@ pub mod depth;
 pub mod keepalive;
 pub mod kstrto;
 pub mod ledger;
+pub mod limits;
 pub mod listen;
 pub mod pace;
 pub mod residue;

@@ -7,6 +7,7 @@ use kernel::{
     prelude::*,
     sync::atomic::{Atomic, Relaxed},
 };
+use logic::limits;
 
 /// A number that stays within its range.
 pub struct Setting {
@@ -41,10 +42,14 @@ impl Setting {
 }
 
 /// How many unanswered requests a listener holds, unless it names its own backlog.
-pub static LISTEN_BACKLOG: Setting = Setting::new(1024, 1..=65535);
+pub static LISTEN_BACKLOG: Setting = Setting::new(limits::DEFAULT_BACKLOG, limits::BACKLOG);
 
 /// Disconnect requests sent per second, or 0 for no pacing.
-pub static DISCONNECT_RATE: Setting = Setting::new(1000, 0..=1_000_000);
+pub static DISCONNECT_RATE: Setting =
+    Setting::new(limits::DEFAULT_DISCONNECT_RATE, limits::DISCONNECT_RATE);
 
 /// How long after its turn a disconnect waits for the peer, in milliseconds.
-pub static DISCONNECT_TIMEOUT_MS: Setting = Setting::new(10_000, 1..=3_600_000);
+pub static DISCONNECT_TIMEOUT_MS: Setting = Setting::new(
+    limits::DEFAULT_DISCONNECT_TIMEOUT_MS,
+    limits::DISCONNECT_TIMEOUT_MS,
+);

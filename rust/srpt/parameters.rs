@@ -10,26 +10,24 @@ use kernel::{
     sync::atomic::{Atomic, AtomicFlag, Relaxed},
 };
 use logic::{
-    kstrto,
+    kstrto, limits,
     listen::Interface,
     parse::Fault,
     rules::{optional, List, ANY},
 };
 use support::{global::Global, log_limited, pages, parameter, text::Escaped};
 
-pub(crate) static MAX_REQUEST_SIZE: Atomic<u32> = Atomic::new(8276);
-pub(crate) static SRQ_SIZE: Atomic<u32> = Atomic::new(4095);
+pub(crate) static MAX_REQUEST_SIZE: Atomic<u32> = Atomic::new(limits::DEFAULT_MAX_REQUEST_SIZE);
+pub(crate) static SRQ_SIZE: Atomic<u32> = Atomic::new(limits::DEFAULT_SRQ_SIZE);
 /// 0 until it is given, or the first device appears.
 pub(crate) static SERVICE_GUID: Atomic<u64> = Atomic::new(0);
 /// 0 until it is given.
 static MAX_CHANNELS: Atomic<u32> = Atomic::new(0);
-pub(crate) static DEAD_PEER_TIMEOUT: Atomic<u32> = Atomic::new(90);
+pub(crate) static DEAD_PEER_TIMEOUT: Atomic<u32> = Atomic::new(limits::DEFAULT_DEAD_PEER_TIMEOUT_S);
 pub(crate) static MATCH_INITIATOR_ADDRESS: AtomicFlag = AtomicFlag::new(true);
 pub(crate) static IB_CM_ON_ROCE: AtomicFlag = AtomicFlag::new(false);
 /// `None` allows every address and device.
 pub(crate) static LISTEN_ON: Global<Option<List<Interface>>> = Global::new(|| None);
-
-const MOST_CHANNELS: u32 = 1 << 20;
 
 /// What one initiator with that many CPUs opens on each path.
 const CHANNELS_OF_A_HOST: u32 = 256;
@@ -37,7 +35,7 @@ const CHANNELS_OF_A_HOST: u32 = 256;
 /// An idle channel takes up to 2 MiB, so the open ones get a quarter of the memory.
 fn default_max_channels() -> u32 {
     let channels = u32::try_from(pages::total_bytes() / SZ_8M as u64).unwrap_or(u32::MAX);
-    channels.clamp(CHANNELS_OF_A_HOST, MOST_CHANNELS)
+    channels.clamp(CHANNELS_OF_A_HOST, *limits::MAX_CHANNELS.end())
 }
 
 /// The most channels that may be open.
@@ -112,21 +110,21 @@ number_parameter!(
     srp_max_req_size,
     MAX_REQUEST_SIZE,
     0o444,
-    996..=i32::MAX as u32,
+    limits::MAX_REQUEST_SIZE,
     "Longest request that an initiator may ask to send, in bytes (default 8276)"
 );
 number_parameter!(
     srpt_srq_size,
     SRQ_SIZE,
     0o444,
-    4..=65535,
+    limits::SRQ_SIZE,
     "Buffers in a shared receive queue (4..65535, default 4095)"
 );
 number_parameter!(
     dead_peer_timeout,
     DEAD_PEER_TIMEOUT,
     0o644,
-    4..=86400,
+    limits::DEAD_PEER_TIMEOUT_S,
     "Seconds until the channel of a dead initiator is closed (4..86400, default 90)"
 );
 flag_parameter!(
@@ -147,7 +145,7 @@ parameter! {
     mode: 0o644,
     description: "Channels that may be open at once (default: one for each 8 MiB of memory)",
     set: |text| {
-        MAX_CHANNELS.store(number("max_channels", text, 1..=MOST_CHANNELS, EINVAL)?, Relaxed);
+        MAX_CHANNELS.store(number("max_channels", text, limits::MAX_CHANNELS, EINVAL)?, Relaxed);
         Ok(())
     },
     get: |out| writeln!(out, "{}", max_channels()),

@@ -139,9 +139,9 @@ assert_interval() {
 	assert_range "$shortest" $(($1 * 6 / 10)) 4000 "shortest interval of ${*:2}"
 }
 
-# peer_start LOG [in_peer] ARGUMENT...: runs cm_peer until the case ends, as $!,
+# cm_peer_start LOG [in_peer] ARGUMENT...: runs cm_peer until the case ends, as $!,
 # and waits until it listens or has sent its requests.
-peer_start() {
+cm_peer_start() {
 	local log=$1 start=spawn
 	shift
 	[[ $1 != in_peer ]] || { start=spawn_in_peer && shift; }

@@ -14,7 +14,7 @@ late_ack_tears_a_read() {
 	not module_loaded rdma_cmx
 	MTU=1500 rig_pair rxe
 	link_impair delay 5ms 2ms reorder 10%
-	peer_start "$TMP/peer" in_peer -s 4 listen "$PEER_ADDR4" 7471
+	cm_peer_start "$TMP/peer" in_peer -s 4 listen "$PEER_ADDR4" 7471
 
 	klog_tolerate "$RXE_LATE_ACK"
 	wait_for 120 read_is_torn

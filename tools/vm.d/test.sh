@@ -4,6 +4,29 @@
 # Runs cargo's tests and the selftests, and adds up their results. Each run
 # leaves NAME.log in $RESULTS, and NAME.failed if the file as a whole failed.
 
+SUBJECTS=(api cm cmxctl load peer srpt)
+
+# The test srpt_io is selftests/srpt/io.sh. Those of no subject lie at the top.
+test_file() {
+	if [[ -e selftests/$1.sh ]]; then echo "selftests/$1.sh"; else echo "selftests/${1/_//}.sh"; fi
+}
+
+# test_names NAME|FILE|SUBJECT...
+test_names() {
+	local word
+
+	for word; do
+		word=${word#selftests/}
+		word=${word%/}
+		if [[ " ${SUBJECTS[*]} " == *" $word "* ]]; then
+			test_names "selftests/$word"/*.sh
+		else
+			word=${word%.sh}
+			echo "${word/\//_}"
+		fi
+	done
+}
+
 # These start first, so that no guest is left alone with one at the end.
 LONGEST=(cm_pacing srpt_dma cm_record cm_transport srpt_stalls srpt_reload api_backlog
 	srpt_channels srpt_conformance srpt_targetcli api_disconnect bench)
@@ -26,10 +49,10 @@ test_one() {
 
 	if ((JOBS == 1)); then
 		echo "# $name"
-		guest_exec "$TIMEOUT" "selftests/$name.sh" > >(tee "$log") || status=$?
+		guest_exec "$TIMEOUT" "$(test_file "$name")" > >(tee "$log") || status=$?
 		wait $!
 	else
-		guest_exec "$TIMEOUT" "selftests/$name.sh" >"$log" || status=$?
+		guest_exec "$TIMEOUT" "$(test_file "$name")" >"$log" || status=$?
 		flock "$RESULTS" cat <(echo "# $name") "$log"
 	fi
 	echo "# $name took $((SECONDS - start)) s"
@@ -90,16 +113,15 @@ test_main() {
 	shopt -s nullglob
 	if (($# == 0)); then
 		# A test is taken once, however often it is listed.
-		names=("${LONGEST[@]}" selftests/*.sh)
+		names=("${LONGEST[@]}" "${SUBJECTS[@]}" selftests/*.sh)
 		# Even two cores take three guests, since tests also sleep. On the debug kernel they do not.
 		[[ $FLAVOUR != debug ]] || : "${JOBS:=$(($(nproc) > 1 ? 2 : 1))}"
 		: "${JOBS:=$(($(nproc) > 1 ? 3 : 1))}"
 	fi
 	: "${JOBS:=1}"
-	names=("${names[@]##*/}")
-	names=("${names[@]%.sh}")
+	mapfile -t names < <(test_names "${names[@]}")
 	for name in "${names[@]}"; do
-		[[ -x selftests/$name.sh ]] || die "selftests/$name.sh is missing or not executable"
+		[[ -x $(test_file "$name") ]] || die "$(test_file "$name") is missing or not executable"
 	done
 
 	build

@@ -15,9 +15,8 @@ const SPARE_RETRIES: u32 = 3;
 /// How many timeouts to try. The last is 32 times as long as the first.
 const CANDIDATES: usize = 6;
 
-/// The largest values of `disconnect_rate` and `disconnect_timeout_ms`.
-const MAX_RATE: u64 = 1_000_000;
-const MAX_PATIENCE_MS: u64 = 3_600_000;
+const MAX_RATE: u64 = *crate::limits::DISCONNECT_RATE.end() as u64;
+const MAX_PATIENCE_MS: u64 = *crate::limits::DISCONNECT_TIMEOUT_MS.end() as u64;
 
 /// Recommended settings for each host.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

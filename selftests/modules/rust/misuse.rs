@@ -3,7 +3,7 @@
 //! What safe code must not be able to do.
 //!
 //! As part of the module this is correct code. The build compiles it once more with `--cfg misuse`,
-//! and `api_misuse.sh` expects exactly the errors that the comments name, on their lines.
+//! and `api/misuse.sh` expects exactly the errors that the comments name, on their lines.
 
 #![allow(dead_code, unused, reason = "only ever compiled")]
 
@@ -97,10 +97,13 @@ impl Handler for Hoarder {
     fn received(&mut self, peer: &mut Endpoint, message: &[u8]) -> Result {
         #[cfg(misuse)]
         keep(message); // error: E0521
-        #[cfg(misuse)]
-        let connection = &mut peer.connection; // error: E0616
         Ok(())
     }
 }
 
 fn keep(_message: &'static [u8]) {}
+
+fn run_a_handler_s_loop(peer: &mut Endpoint) {
+    #[cfg(misuse)]
+    peer.connection.poll(); // error: E0616
+}

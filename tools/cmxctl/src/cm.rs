@@ -8,13 +8,12 @@ use crate::{
     record::ring::Ring,
     settings::{
         field::{self, Field},
-        limits::MAX_RULES,
         Cm, Values,
     },
     sysfs::{self, Sysfs},
     transaction::Transaction,
 };
-use logic::rules::ANY;
+use logic::{limits::MAX_RULES, rules::ANY};
 use std::path::Path;
 
 /// Reads `fields` from the files of the same names in `dir`.

@@ -3,7 +3,6 @@
 //! The settings of a host, shared by the kernel, the settings file and the command line.
 
 pub mod field;
-pub mod limits;
 pub mod policy;
 pub mod reader;
 pub mod timers;

@@ -2,6 +2,7 @@
 
 //! `cmxctl load`: experiments with `rdma_load.ko`.
 
+mod bench;
 mod counters;
 mod serve;
 mod session;
@@ -9,12 +10,8 @@ mod storm;
 mod stream;
 
 use crate::{error::Result, output::Output, sysfs::Sysfs, units};
-use std::{
-    net::{IpAddr, SocketAddr},
-    time::Duration,
-};
-
-const DEFAULT_PORT: u16 = 18600;
+use bench::Bench;
+use std::time::Duration;
 
 /// Run connection storms and message streams with rdma_load.ko
 ///
@@ -42,13 +39,6 @@ enum Experiment {
     Stream(stream::Stream),
 }
 
-/// What every experiment works with.
-struct Bench<'a> {
-    sysfs: &'a Sysfs,
-    output: Output,
-    time_limit: Option<Duration>,
-}
-
 impl Load {
     pub fn run(self, sysfs: &Sysfs, output: Output) -> Result {
         let bench = Bench {
@@ -62,9 +52,4 @@ impl Load {
             Experiment::Stream(experiment) => experiment.run(&bench),
         }
     }
-}
-
-fn address(text: &str) -> std::result::Result<SocketAddr, &'static str> {
-    let bare = text.parse::<IpAddr>().map(|ip| (ip, DEFAULT_PORT).into());
-    (bare.or_else(|_| text.parse())).map_err(|_| "expected ADDRESS, IPV4:PORT or [IPV6]:PORT")
 }

@@ -2,10 +2,11 @@
 
 //! Each setting's name, and the check that turns a person's text into the kernel's.
 
-use super::{limits, transport};
+use super::transport;
 use crate::units;
 use logic::{
     backoff::Pacing,
+    limits,
     listen::Interface,
     parse,
     rules::{self, DeviceName, ANY, INHERIT},

@@ -7,11 +7,11 @@
 
 use super::{
     field::{self, Field, Type},
-    limits::MAX_RULES,
     values::{Cm, Settings, Value, Values, VERSION},
     writer::key,
 };
 use crate::error::{Error, Kind, Result};
+use logic::limits::MAX_RULES;
 use std::collections::BTreeMap;
 use toml::{
     de::{DeString, DeTable, DeValue},

@@ -7,11 +7,11 @@ use crate::{
     kmod,
     settings::{
         field::{self, DEFAULT, IB_SRPT, SRPT_RS},
-        limits, Values,
+        Values,
     },
     sysfs::{self, Sysfs},
 };
-use logic::kstrto;
+use logic::{kstrto, limits};
 use std::{fmt::Display, path::PathBuf};
 
 pub struct Parameter {

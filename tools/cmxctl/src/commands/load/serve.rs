@@ -3,9 +3,9 @@
 //! `cmxctl load serve`.
 
 use super::{
+    bench::{self, Bench},
     counters::{Baseline, Counts},
     session::{Report, Session},
-    Bench,
 };
 use crate::error::Result;
 use load_protocol::Order;
@@ -24,7 +24,7 @@ const QUIET: Duration = Duration::from_secs(1);
 #[derive(clap::Args)]
 pub struct Serve {
     /// The address of a local adapter, with a port if not 18600
-    #[arg(value_parser = super::address)]
+    #[arg(value_parser = bench::address)]
     address: SocketAddr,
     /// The most connections to hold, 1..100000
     #[arg(long, value_name = "N", default_value_t = 16384)]

@@ -2,12 +2,13 @@
 
 //! One run of `rdma_load.ko`, through its device file.
 
-use super::Bench;
+use super::bench::Bench;
 use crate::{
     error::{Error, Kind, Result},
     output::printable,
 };
 use load_protocol::Order;
+use nix::errno::Errno;
 use std::{
     collections::BTreeMap,
     fs::File,
@@ -121,30 +122,20 @@ impl Session {
 
 /// Says what an error of the module means.
 pub fn explain(error: &io::Error) -> String {
-    // These have no `ErrorKind`. The numbers are those of every architecture with Rust and RDMA.
-    const ENODEV: i32 = 19;
-    const EPROTO: i32 = 71;
-    const EUSERS: i32 = 87;
-    const EMSGSIZE: i32 = 90;
-    const EOPNOTSUPP: i32 = 95;
-    const EREMOTEIO: i32 = 121;
-
-    let reason = match (error.kind(), error.raw_os_error().unwrap_or(0)) {
-        (io::ErrorKind::ConnectionRefused, _) => {
-            "the peer refused; is `cmxctl load serve` running there?"
-        }
-        (io::ErrorKind::ConnectionReset, _) => "the peer closed the connection",
-        (io::ErrorKind::TimedOut, _) => "the peer did not answer",
-        (io::ErrorKind::ResourceBusy, _) => "the server is busy with another stream",
-        (io::ErrorKind::Interrupted, _) => "the run was cancelled",
-        (_, ENODEV) => "no RDMA adapter reaches the peer, or it was removed",
-        (_, EPROTO) => "the peer does not speak this version's protocol",
-        (_, EUSERS) => "the server is full; raise its --connections",
-        (_, EMSGSIZE) => {
+    let reason = match Errno::from_raw(error.raw_os_error().unwrap_or(0)) {
+        Errno::ECONNREFUSED => "the peer refused; is `cmxctl load serve` running there?",
+        Errno::ECONNRESET => "the peer closed the connection",
+        Errno::ETIMEDOUT => "the peer did not answer",
+        Errno::EBUSY => "the server is busy with another stream",
+        Errno::EINTR => "the run was cancelled",
+        Errno::ENODEV => "no RDMA adapter reaches the peer, or it was removed",
+        Errno::EPROTO => "the peer does not speak this version's protocol",
+        Errno::EUSERS => "the server is full; raise its --connections",
+        Errno::EMSGSIZE => {
             "the size is above what one message can carry; a datagram must fit the MTU"
         }
-        (_, EOPNOTSUPP) => "the adapter lacks this operation; iWARP has no datagrams",
-        (_, EREMOTEIO) => "the server cannot provide such queues; try a smaller size or depth",
+        Errno::EOPNOTSUPP => "the adapter lacks this operation; iWARP has no datagrams",
+        Errno::EREMOTEIO => "the server cannot provide such queues; try a smaller size or depth",
         _ => return error.to_string(),
     };
     reason.into()

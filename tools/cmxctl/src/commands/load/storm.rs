@@ -3,9 +3,9 @@
 //! `cmxctl load storm`.
 
 use super::{
+    bench::{self, Bench},
     counters::Baseline,
     session::{explain, Report, Session},
-    Bench,
 };
 use crate::{
     error::{Kind, Result},
@@ -23,7 +23,7 @@ use std::{io, net::SocketAddr, thread};
 #[derive(clap::Args)]
 pub struct Storm {
     /// The server's address, with a port if not 18600
-    #[arg(value_parser = super::address)]
+    #[arg(value_parser = bench::address)]
     address: SocketAddr,
     /// Connections to open, 1..100000
     #[arg(long, value_name = "N", default_value_t = 1000)]

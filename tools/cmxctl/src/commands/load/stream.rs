@@ -3,8 +3,8 @@
 //! `cmxctl load stream`.
 
 use super::{
+    bench::{self, Bench},
     session::{Report, Session},
-    Bench,
 };
 use crate::{
     commands::devices,
@@ -24,7 +24,7 @@ use std::net::SocketAddr;
 #[derive(clap::Args)]
 pub struct Stream {
     /// The server's address, with a port if not 18600
-    #[arg(value_parser = super::address)]
+    #[arg(value_parser = bench::address)]
     address: SocketAddr,
     /// What to do with each message
     #[arg(long, default_value = "send", value_parser = operations())]

@@ -1,0 +1,89 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+#
+# rdma_load's streams move what they say, and count what they lose.
+. "$(dirname "$0")/../lib/core.sh"
+. "$(dirname "$0")/../lib/net.sh"
+. "$(dirname "$0")/../lib/load.sh"
+
+setup() {
+	load_module rdma_load
+	rig_pair
+	serve "$PEER_NS" "$PEER_ADDR4"
+}
+
+stream() { ctl "$1" load stream "$PEER_ADDR4" --json "${@:2}"; }
+bytes() { cat "/sys/class/net/$NETDEV/statistics/$1_bytes"; }
+
+# moves rx|tx OPTION...: the netdev's counters show that the bytes went that way.
+moves() {
+	local before
+
+	before=$(bytes "$1")
+	stream 0 --messages 30 --size 10000 --batch 8 --depth 16 "${@:2}"
+	has received 30
+	assert_range $(($(bytes "$1") - before)) 300000 3000000 "$1 bytes"
+}
+
+connected_streams_move_their_bytes() {
+	moves tx --operation send --credits --receives 3
+	moves tx --operation write
+	moves rx --operation read --read-depth 2
+	has read_depth 2
+}
+
+credit_keeps_datagrams_whole() {
+	stream 0 --operation datagram --messages 300 --size 64 --batch 256 --receives 8 --credits
+	has received 300
+	has rdma_mtu 4096
+	stream 1 --operation datagram --size 4097
+	says "must fit the MTU"
+}
+
+# What was sent beyond the 62 bytes that every packet has. A datagram adds 4100,
+# and all control messages together add less.
+payload_sent() { echo $(($(bytes tx) - 62 * $(<"/sys/class/net/$NETDEV/statistics/tx_packets"))); }
+
+loss_equals_what_the_link_dropped() {
+	local before
+
+	tc qdisc add dev "$NETDEV" root netem loss 15% seed 1
+	defer tc qdisc delete dev "$NETDEV" root
+	before=$(payload_sent)
+	stream 0 --operation datagram --messages 100 --size 4096 --receives 16 --credits
+	# Two CPUs can reorder datagrams, and one that was overtaken counts as late.
+	assert_eq $(($(value received) + $(value late))) $((($(payload_sent) - before) / 4100)) \
+		"arrivals"
+	assert_range "$(value lost)" 1 50 "lost"
+}
+
+a_stream_excludes_others_until_its_time_limit() {
+	local first
+
+	link_impair delay 20ms
+	defer link_restore
+	wait_for 60 qps_are 0
+	spawn cmxctl load stream "$PEER_ADDR4" --depth 1
+	first=$!
+	wait_for 60 qps_are 2
+	stream 1
+	says "busy with another stream"
+	stop "$first"
+	wait_for 60 qps_are 0
+	stream 1 --depth 1 --time-limit 300ms
+	says "the time limit was reached"
+}
+
+iwarp_has_all_but_datagrams() {
+	rig_pair siw
+	serve "$PEER_NS" "$PEER_ADDR4"
+	connected_streams_move_their_bytes
+	stream 1 --operation datagram
+	says "iWARP has no datagrams"
+	ctl 0 load storm "$PEER_ADDR4" --connections 5 --json
+	has closed 5
+}
+
+run_tests connected_streams_move_their_bytes credit_keeps_datagrams_whole \
+	loss_equals_what_the_link_dropped a_stream_excludes_others_until_its_time_limit \
+	iwarp_has_all_but_datagrams

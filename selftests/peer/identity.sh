@@ -1,0 +1,110 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+#
+# On iWARP the port ID of every initiator is zero by default. Hosts with the same one
+# neither evict each other nor share a reservation.
+. "$(dirname "$0")/../lib/core.sh"
+. "$(dirname "$0")/../lib/net.sh"
+. "$(dirname "$0")/../lib/srp.sh"
+. "$(dirname "$0")/../lib/peer.sh"
+
+REGISTER='command cdb=5f000000000000001800 out=24 fill=0 data='
+RESERVE='command cdb=5f010300000000001800 out=24 fill=0 data='
+KEY=000000000000000a NO_KEY=0000000000000000
+CONFLICT=status=18
+
+setup() {
+	rig_loop siw
+	ONE=${ADDR4%.*}.7 OTHER=${ADDR4%.*}.8
+	ip address add "$ONE/24" dev "$NETDEV"
+	ip address add "$OTHER/24" dev "$NETDEV"
+	target_load srpt_rs
+	reservations_directory
+	backstore_block disk 4
+	peer_identify
+	assert_eq "$(initiator_id 0)" "$(printf 0x%032d 0)" "the default port ID"
+}
+
+reserve() { expect "status=00; status=00" "$REGISTER$NO_KEY$KEY" "$RESERVE$KEY"; }
+
+# refused OPTION...: on iWARP, without a reason.
+refused() { expect "@(rejected|failed) *" "$LOGIN $*"; }
+
+# one_acl_admits_one_host INITIATOR_EXT
+one_acl_admits_one_host() {
+	local id
+	id=$(initiator_id "$1")
+
+	target_export
+	(($1 == 0)) || acl_add "$id"
+	peer_start ""
+	peer_login "source=$ONE initiator=$id"
+	refused "source=$OTHER initiator=$id"
+	klog_has "\($OTHER\) refused: $ONE is logged in with the same port ID"
+	refused "source=$OTHER initiator=$id multi=1"
+	peer_ready 0
+	assert_eq "$(channel_values peer)" "$ONE" "the host that is logged in"
+
+	ask disconnect
+	peer_login "source=$OTHER initiator=$id"
+}
+
+a_reservation_stays_with_its_host() {
+	target_export
+	peer_start ""
+	peer_login "source=$ONE"
+	reserve
+	ask disconnect
+	refused "source=$OTHER"
+	klog_has "refused: $ONE has a reservation key"
+
+	peer_login "source=$ONE"
+	expect "status=00; status=00" "$(write10 0 1)" "$REGISTER$KEY$NO_KEY"
+	ask disconnect
+	peer_login "source=$OTHER"
+}
+
+address_acls_admit_both() {
+	tpg_add "$(port_guid)"
+	lun_add
+	acl_add "$ONE"
+	acl_add "$OTHER"
+	peer_start ""
+	peer_login "source=$ONE"
+	reserve
+	peer_login "source=$OTHER"
+	expect "$CONFLICT*" "$(write10 0 1)"
+	expect status=00 "use channel=0" "$(write10 0 1)"
+	channels_are 2
+}
+
+a_host_that_has_moved_gets_in() {
+	local id
+	id=$(initiator_id 1)
+
+	target_export
+	acl_add "$id"
+	peer_start ""
+	peer_login "source=$ONE initiator=$id"
+	NETDEV=lo drop_arriving "match ip dst $ONE/32"
+	peer_login "source=$OTHER initiator=$id"
+	expect status=00 "$(write10 0 1)"
+	assert_eq "$(channel_values peer)" "$OTHER" "the host that is logged in"
+}
+
+a_stalled_host_keeps_its_reservation() {
+	local id
+	id=$(initiator_id 1)
+
+	target_export
+	acl_add "$id"
+	peer_start ""
+	peer_login "source=$ONE initiator=$id"
+	reserve
+	NETDEV=lo drop_arriving "match ip dst $ONE/32"
+	refused "source=$OTHER initiator=$id"
+	assert_eq "$(channel_values peer) $(channel_values state)" "$ONE live" "the channel"
+}
+
+run_tests "one_acl_admits_one_host "{0,1} a_reservation_stays_with_its_host \
+	address_acls_admit_both a_host_that_has_moved_gets_in a_stalled_host_keeps_its_reservation

@@ -1,0 +1,46 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+#
+# Loading, serving and unloading leave nothing behind, however often.
+. "$(dirname "$0")/../lib/core.sh"
+. "$(dirname "$0")/../lib/net.sh"
+. "$(dirname "$0")/../lib/srp.sh"
+
+setup() {
+	rig_loop siw
+	DEVICES=("$RDMA_DEV") ADDRESSES=("$ADDR6")
+	rig_loop rxe
+	DEVICES+=("$RDMA_DEV") ADDRESSES+=("$ADDR4")
+	initiator_load
+	backstore_block disk 4
+	not module_loaded rdma_cmx
+}
+
+twenty_rounds() {
+	local round
+
+	resources_mark
+	for ((round = 0; round < 20; round++)); do
+		RDMA_DEV=${DEVICES[round % 2]}
+		target_load
+		target_export
+		srp_login "address=${ADDRESSES[round % 2]}" queue_size=8
+		copy_verify "$DISK"
+		srp_logout
+		target_unload
+		unload_module rdma_cmx
+		resources_check
+	done
+}
+
+unloads_under_a_logged_in_initiator() {
+	resources_mark
+	target_load
+	target_export
+	srp_login
+	target_unload
+	srp_logout
+	resources_check
+}
+
+run_tests twenty_rounds unloads_under_a_logged_in_initiator
