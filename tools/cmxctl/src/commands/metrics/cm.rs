@@ -42,7 +42,7 @@ const STATISTICS: &[FileMetric] = &[
     ("requests_tuned", Counter, ("requests_tuned", "Requests sent with timers other than the kernel's.")),
     ("queue_pairs_tuned", Counter, ("queue_pairs_tuned", "Queue pairs given a transport setting.")),
     ("messages_paced", Counter, ("messages_paced", "Connects and disconnects that pacing has timed.")),
-    ("messages_held", Counter, ("messages_held", "Resends put off while the peer answered earlier requests.")),
+    ("messages_held", Counter, ("messages_held", "Messages put off while a peer answered earlier requests, or was silent.")),
     ("record_entries", Counter, ("record_entries", "Entries made for the record.")),
     ("record_missed", Counter, ("record_missed", "Attempts that could not be followed, and are in no count.")),
     ("backlog_depth", Gauge, ("backlog_requests", "Requests that listeners of our API hold.")),
