@@ -14,7 +14,9 @@ from pathlib import Path
 
 Name = tuple[str, ...]
 
-NOISE = re.compile(r'//.*|"(?:\\[\s\S]|[^"\\])*"|\'"\'|^#\[cfg\(test\)\]\nmod \w+ \{[\s\S]*', re.M)
+NOISE = re.compile(
+    r'//.*|"(?:\\[\s\S]|[^"\\])*"|\'"\'|^#\[cfg\(test\)\]\nmod \w+ \{[\s\S]*', re.M
+)
 USE = re.compile(r"^ *(pub(?:\(\w+\))? )?use ([^;]+);", re.M)
 
 
@@ -58,13 +60,19 @@ class Crate:
                 else:
                     self.named[module].append(path)
         body = USE.sub("", text)
-        self.named[module] += [tuple(m.split("::")) for m in re.findall(r"\w+(?:::\w+)+", body)]
+        self.named[module] += [
+            tuple(m.split("::")) for m in re.findall(r"\w+(?:::\w+)+", body)
+        ]
         used = set(re.findall(r"(?<!mod )\b\w+", body))
-        self.named[module] += [n[-1:] for n in self.exports if n[:-1] == module and n[-1] in used]
+        self.named[module] += [
+            n[-1:] for n in self.exports if n[:-1] == module and n[-1] in used
+        ]
 
     def owner(self, name: Name) -> Name:
         """The module that defines `name`."""
-        depth = max(depth for depth in range(len(name) + 1) if name[:depth] in self.files)
+        depth = max(
+            depth for depth in range(len(name) + 1) if name[:depth] in self.files
+        )
         target = self.exports.get(name[: depth + 1], name[: depth + 1])
         if target == name[: depth + 1]:
             return name[:depth]
@@ -72,7 +80,9 @@ class Crate:
 
     def imports(self, module: Name) -> set[Path]:
         # Importing a module says nothing yet: the paths that start with its name do.
-        names = [absolute(module, path) for path in self.named[module] if path != ("super",)]
+        names = [
+            absolute(module, path) for path in self.named[module] if path != ("super",)
+        ]
         aliases = {name[-1]: name for name in names if name in self.files and name}
         names += [aliases[p[0]] + p[1:] for p in self.named[module] if p[0] in aliases]
         # `module!` defines this name for the files below it, as `#[vtable]` needs it.

@@ -88,7 +88,8 @@ impl<R: Responder> Agent<R> {
         wanted.method_mask[0] = (1 << sys::IB_MGMT_METHOD_GET) | (1 << sys::IB_MGMT_METHOD_SET);
 
         let (device, number, gsi) = (port.device().as_raw(), port.number(), sys::IB_QPT_GSI);
-        let (send, recv) = (Some(Self::sent as _), Some(Self::received as _));
+        let send: sys::ib_mad_send_handler = Some(Self::sent);
+        let recv: sys::ib_mad_recv_handler = Some(Self::received);
         let data = Arc::as_ptr(&context).cast_mut().cast();
         // SAFETY: The device is alive, `wanted` is copied, and the context has the type that the
         // handlers expect. It is freed only after `drop` has unregistered the agent.

@@ -17,7 +17,7 @@ a_stream_keeps_its_order() {
 	load_module api_user
 	api serve_at_most 7 8
 	api stream "$ADDR4:7" 1000 256
-	wait_for 30 ended_with 1 $ECONNRESET
+	wait_for 30 ended_with 1 "$ECONNRESET"
 	api_fails "too long" stream "$ADDR4:7" 1 257
 	api_fails "refused" stream "$ADDR4:8" 1 1
 }
@@ -30,7 +30,7 @@ a_full_server_rejects_and_its_drop_disconnects() {
 	wait_for 60 has_lines "$TMP/peer" 2 ESTABLISHED
 	wait_for 60 has_lines "$TMP/peer" 1 REJECTED
 	api unlisten
-	ended_with 2 $ESHUTDOWN
+	ended_with 2 "$ESHUTDOWN"
 	wait_for 60 has_lines "$TMP/peer" 2 DISCONNECTED
 }
 

@@ -67,7 +67,11 @@ probe_armed() {
 # hooked: the kernel's functions that have a hook, sorted, on one line.
 hooked() {
 	[[ -e $TRACING/enabled_functions ]] || mount -t tracefs none "$TRACING"
-	awk '/^[a-z_]/ { print $1 }' "$TRACING/enabled_functions" | LC_ALL=C sort | paste -sd ' '
+	# On arm64 a kprobe does not go through ftrace.
+	{
+		awk '/^[a-z_]/ { print $1 }' "$TRACING/enabled_functions"
+		! probe_armed || grep -o 'ib_send_cm_[a-z_]*' /sys/kernel/debug/kprobes/list
+	} | LC_ALL=C sort -u | paste -sd ' '
 }
 
 # has_lines FILE COUNT TEXT: at least COUNT lines are TEXT.

@@ -51,7 +51,9 @@ module_param(ignores_new_addresses, bool, 0444);
 MODULE_PARM_DESC(ignores_new_addresses, "Be deaf on a wildcard that had no address, like irdma");
 
 static struct platform_device *bus;
-static struct ib_device_ops provider;
+static int (*provider_create_qp)(struct ib_qp *qp, struct ib_qp_init_attr *attr,
+				 struct ib_udata *udata);
+static int (*provider_listen)(struct iw_cm_id *id, int backlog);
 static void (*core_event)(struct ib_event *event, void *context);
 static dma_addr_t *hogged;
 static unsigned int hog_count;
@@ -66,7 +68,7 @@ static void filter_event(struct ib_event *event, void *context)
 static int strict_create_qp(struct ib_qp *qp, struct ib_qp_init_attr *attr, struct ib_udata *udata)
 {
 	if (udata || qp->qp_type != IB_QPT_RC)
-		return provider.create_qp(qp, attr, udata);
+		return provider_create_qp(qp, attr, udata);
 
 	if ((no_inline && attr->cap.max_inline_data) ||
 	    (max_sge && attr->cap.max_send_sge > max_sge))
@@ -75,7 +77,7 @@ static int strict_create_qp(struct ib_qp *qp, struct ib_qp_init_attr *attr, stru
 		core_event = qp->event_handler;
 		qp->event_handler = filter_event;
 	}
-	return provider.create_qp(qp, attr, udata);
+	return provider_create_qp(qp, attr, udata);
 }
 
 static bool has_address(struct ib_device *device)
@@ -96,7 +98,7 @@ static int strict_create_listen(struct iw_cm_id *id, int backlog)
 		return -EAFNOSUPPORT;
 	if (ignores_new_addresses && inet_addr_is_any(&id->local_addr) && !has_address(id->device))
 		return 0;
-	return provider.iw_create_listen(id, backlog);
+	return provider_listen(id, backlog);
 }
 
 /* The core has asked the device what it can do, and has told no client of it yet. */
@@ -107,7 +109,8 @@ static int registering(struct kprobe *probe, struct pt_regs *regs)
 	if (strcmp(device->name, device_name) || !try_module_get(THIS_MODULE))
 		return 0;
 
-	provider = device->ops;
+	provider_create_qp = device->ops.create_qp;
+	provider_listen = device->ops.iw_create_listen;
 	device->ops.create_qp = strict_create_qp;
 	if (device->ops.iw_create_listen)
 		device->ops.iw_create_listen = strict_create_listen;

@@ -72,7 +72,7 @@ leaves_room_for_the_hosts_disk() {
 	idle=$(bounced_kib)
 	assert_range "$idle" 1024 8192 "KiB of bounce buffers with 8 idle channels"
 
-	put $SWIOTLB/io_tlb_used_hiwater 0
+	put "$SWIOTLB/io_tlb_used_hiwater" 0
 	reads=$(disk_stat reads "$disk")
 	spawn fio --name=local "--filename=$disk" --readonly --direct=1 --rw=read --bs=256k \
 		--thinktime=20ms --loops=1000000 --clocksource=clock_gettime >"$TMP/local" 2>&1
@@ -108,8 +108,8 @@ refuses_logins_beyond_half() {
 makes_do_with_scraps() {
 	strict_target
 	log_in
-	defer put $LEAVE 1
-	put $LEAVE 64
+	defer put "$LEAVE" 1
+	put "$LEAVE" 64
 	copy_verify "$DISK" $((256 << 10)) "$BACKING"
 	klog_has 'swiotlb buffer is full'
 	srp_undisturbed
@@ -120,14 +120,14 @@ waits_while_there_are_none() {
 
 	strict_target
 	log_in
-	defer put $LEAVE 1
-	put $LEAVE 0
+	defer put "$LEAVE" 1
+	put "$LEAVE" 0
 	spawn copy_verify "$DISK" $((256 << 10)) "$BACKING"
 	copy=$!
 	wait_for 60 channel_sum_is in_flight 1
 	sleep 1
 	channel_sum_is in_flight 1
-	put $LEAVE 1
+	put "$LEAVE" 1
 	wait "$copy"
 	srp_undisturbed
 }

@@ -87,21 +87,21 @@ can_be_restricted() {
 	rig_loop "$1"
 	target_export
 	[[ $1 == rxe ]] || wait_for 30 listens_on "${ADDR6/:0::/::}" "$RDMA_DEV"
-	defer put $LISTEN_ON any
+	defer put "$LISTEN_ON" any
 	for value in "$RDMA_DEV" "other,$NETDEV" "203.0.113.1, ${ADDR4%.*}.0/24"; do
-		put $LISTEN_ON "$value"
+		put "$LISTEN_ON" "$value"
 		takes_a_login
 	done
-	assert_eq "$(<$LISTEN_ON)" "203.0.113.1,${ADDR4%.*}.0/24"
+	assert_eq "$(<"$LISTEN_ON")" "203.0.113.1,${ADDR4%.*}.0/24"
 	srp_refused "address=$ADDR6"
 	klog_has "refused: it came to .* which listen_on does not name"
-	put $LISTEN_ON other
+	put "$LISTEN_ON" other
 	srp_refused
 
 	for value in "" 192.0.2.256 192.0.2.0/33 fe80::1::2 "a,,b"; do
-		not put $LISTEN_ON "$value" 2>/dev/null
+		not put "$LISTEN_ON" "$value" 2>/dev/null
 	done
-	assert_eq "$(<$LISTEN_ON)" other
+	assert_eq "$(<"$LISTEN_ON")" other
 }
 
 # A key is good on every queue pair of its protection domain.

@@ -5,6 +5,7 @@
 
 arm64_select() {
 	GUEST_ROOT=/kernel/arm64-root
+	# shellcheck disable=SC2034 # For kernel.sh and guest.sh.
 	KERNEL_IMAGE=arch/arm64/boot/Image
 	KERNEL_PACKAGES+=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-system-arm mmdebstrap)
 	export ARCH=arm64 CROSS_COMPILE=aarch64-linux-gnu- CMX_PATIENCE=${CMX_PATIENCE:-3}

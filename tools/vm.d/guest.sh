@@ -54,8 +54,8 @@ guest_start() {
 		# A busy host must not look like a stuck guest or a broken timer.
 		watchdog_thresh=30 rcupdate.rcu_cpu_stall_timeout=60 no_timer_check tsc=reliable
 		root=root rootfstype=9p ro 'rootflags=trans=virtio,cache=loose,msize=512000'
-		# Only the disk and the strict adapter do DMA.
-		'swiotlb=32768,force,track_hiwater' init=/src/tools/vm.d/init
+		# Only the disk and the strict adapter do DMA. arm64 would shrink the default of 32768.
+		'swiotlb=32640,force,track_hiwater' init=/src/tools/vm.d/init
 	)
 
 	guest_machine
@@ -68,6 +68,7 @@ guest_start() {
 		[[ -v $name ]] && printf 'export %s=%q\n' "$name" "${!name}"
 	done >"$GUEST/environment"
 
+	# shellcheck disable=SC2153 # kernel_select sets the root.
 	coproc QEMU {
 		exec setpriv --pdeathsig KILL "${MACHINE[@]}" -m "$MEMORY" \
 			-nodefaults -display none -nic none -no-reboot \

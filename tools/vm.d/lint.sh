@@ -62,7 +62,7 @@ lint_checkpatch() {
 }
 
 lint_python() {
-	local ruff=/opt/ruff-$RUFF_VERSION file status=0
+	local ruff=/opt/ruff-$RUFF_VERSION status=0
 
 	# Debian does not package ruff.
 	[[ -x $ruff/bin/ruff ]] || locked /opt/ruff.lock pip install --quiet \
@@ -70,11 +70,8 @@ lint_python() {
 	export RUFF_CACHE_DIR=build/ruff MYPY_CACHE_DIR=build/mypy
 	scripts python '*.py' | xargs $ruff/bin/ruff check --quiet || status=1
 	scripts python '*.py' | xargs $ruff/bin/ruff format --quiet --diff || status=1
-	# One directory at a time, since unrelated ones may use the same module name.
-	for file in $(scripts python '*.py' | xargs dirname | sort -u); do
-		scripts python '*.py' | grep "^$file/[^/]*$" |
-			xargs mypy --strict --scripts-are-modules --no-error-summary || status=1
-	done
+	scripts python '*.py' |
+		xargs mypy --strict --explicit-package-bases --no-error-summary || status=1
 	return $status
 }
 
