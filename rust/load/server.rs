@@ -14,8 +14,12 @@ use rdma::{Acceptor, Connection, Domain, Listener, Request, State};
 use support::{
     fifo::{self, Inbox},
     net::Net,
+    quota::Quota,
     work::Waker,
 };
+
+/// The most streams that hold memory: the open one, and those whose clients have yet to be told.
+const MAX_STREAMS: u32 = 3;
 
 /// Passes requests on to the server's thread. The listener's backlog bounds their number.
 struct AcceptQueue {
@@ -37,6 +41,9 @@ struct Server<'a> {
     limit: usize,
     idle: KVVec<Connection>,
     stream: Option<KBox<Receiver>>,
+    /// These also count the connections that the pacer still has.
+    idle_quota: Quota,
+    stream_quota: Quota,
     domain: Option<Domain>,
 }
 
@@ -47,6 +54,8 @@ pub(crate) fn run(session: &Session, order: &Serve) -> Result {
         limit: order.connections as usize,
         idle: KVVec::with_capacity(order.connections as usize, GFP_KERNEL)?,
         stream: None,
+        idle_quota: Quota::new()?,
+        stream_quota: Quota::new()?,
         domain: None,
     };
     let accept_queue = AcceptQueue {
@@ -116,15 +125,20 @@ impl Server<'_> {
         if hello != Hello::Idle && self.stream.as_ref().is_some_and(|s| !s.is_finished()) {
             return Err(refuse(request, Refusal::Busy));
         }
-        if self.open() >= self.limit {
+        let permit = match hello {
+            Hello::Idle => self.idle_quota.take(2 * self.limit as u32),
+            Hello::Stream { .. } => self.stream_quota.take(MAX_STREAMS),
+        };
+        let Some(permit) = permit.filter(|_| self.open() < self.limit) else {
             return Err(refuse(request, Refusal::Full));
-        }
+        };
         let Ok(pd) = link::pd(&mut self.domain, request.port()) else {
             return Err(refuse(request, Refusal::Resources));
         };
         let config = Receiver::config(self.session, hello);
         let mut connection = (request.create_qp(pd, &config))
             .map_err(|(_, request)| refuse(request, Refusal::Resources))?;
+        connection.hold(Arc::new(permit, GFP_KERNEL)?);
         if hello == Hello::Idle {
             connection.accept(&[], Wish::default())?;
             return Ok(self.idle.push(connection, GFP_KERNEL)?);

@@ -36,11 +36,8 @@ a_full_server_rejects_and_its_drop_disconnects() {
 
 # Their disconnects go unanswered for longer than any wait here.
 dead_clients_hold_up_nothing() {
-	local dead
-
 	rig_pair rxe
 	load_module rdma_cmx
-	dead=$RDMA_DEV
 	write_file "$KNOBS/disconnect_timeout_ms" 3600000
 	load_module api_user
 	api serve_at_most 7 64
@@ -52,7 +49,7 @@ dead_clients_hold_up_nothing() {
 	unload_module api_user
 	rig_loop siw
 	statistic_reaches disconnects_waiting 16
-	rdma_del "$dead"
+	unload_module rdma_cmx
 }
 
 run_tests "a_stream_keeps_its_order "{rxe,siw} a_full_server_rejects_and_its_drop_disconnects \

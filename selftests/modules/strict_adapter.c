@@ -208,9 +208,8 @@ static int make_bus(void)
 		platform_device_unregister(bus);
 		return -ENOMEM;
 	}
-	map->cpu_start = virt_to_phys((void *)PAGE_OFFSET);
-	map->dma_start = PAGE_OFFSET;
-	map->size = (unsigned long)high_memory - PAGE_OFFSET;
+	map->size = virt_to_phys(high_memory - 1) + 1;
+	map->dma_start = (unsigned long)high_memory - map->size;
 	bus->dev.dma_range_map = map;
 	dma_coerce_mask_and_coherent(&bus->dev, DMA_BIT_MASK(64));
 	return 0;

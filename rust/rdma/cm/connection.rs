@@ -81,6 +81,7 @@ impl Connection {
         let link = Link {
             id,
             qp,
+            is_passive: matches!(phase, Phase::Requested(_)),
             phase,
             depths: Depths::default(),
             port,
@@ -297,11 +298,12 @@ impl Connection {
         }
         let is_iwarp_adapter =
             link.port.transport() == Transport::Iwarp && !link.port.device().quirks().has_socket;
+        let must_listen = is_iwarp_adapter && link.is_passive;
         // SAFETY: The connection has been accepted or established.
         let progress = match unsafe { link.id.socket() } {
             Some(socket) => socket.progress(),
             // An iWARP adapter may hold back all sends until the peer's first message.
-            None if link.qp.polled() == 0 && is_iwarp_adapter => return Ok(()),
+            None if link.qp.polled() == 0 && must_listen => return Ok(()),
             None => link.qp.polled(),
         };
         match link.keepalive.check(progress) {
@@ -312,9 +314,14 @@ impl Connection {
         Ok(())
     }
 
+    /// Like [`Self::wait_established`], but also succeeds if the connection has ended since.
+    pub(crate) fn wait_accepted(&self, timeout_ms: u32) -> Result {
+        self.0.id.events().wait(flag::ESTABLISHED, timeout_ms)
+    }
+
     /// Sleeps until the connection is established, for at most `timeout_ms`.
     pub fn wait_established(&mut self, timeout_ms: u32) -> Result {
-        self.0.id.events().wait(flag::ESTABLISHED, timeout_ms)?;
+        self.wait_accepted(timeout_ms)?;
         match self.state() {
             State::Closed(error) => Err(error),
             _ => Ok(()),

@@ -65,6 +65,8 @@ pub(super) struct Link {
     pub(super) id: Id,
     pub(super) qp: Qp,
     pub(super) phase: Phase,
+    /// Whether the peer asked for it.
+    pub(super) is_passive: bool,
     pub(super) depths: Depths,
     pub(super) port: Port,
     pub(super) turn: Turn,

@@ -19,7 +19,10 @@ use kernel::{
         Arc,
     },
 };
-use logic::pace::{Pace, WINDOW};
+use logic::{
+    limits::{DEFAULT_DISCONNECT_RATE, DEFAULT_DISCONNECT_TIMEOUT_MS},
+    pace::{Pace, WINDOW},
+};
 use support::{
     fifo::{Fifo, Inbox, Item},
     global::Global,
@@ -89,13 +92,29 @@ impl Disconnects {
         }
     }
 
-    fn take_turns(&mut self, context: &Context<'_>, now: u64) {
+    fn take_turns(&mut self, context: &Context<'_>, now: u64, stopping: bool) {
+        let mut rate = settings::DISCONNECT_RATE.get();
+        let mut timeout_ms = settings::DISCONNECT_TIMEOUT_MS.get();
+        // The knobs are gone by then, so nobody could shorten the unload's wait.
+        if stopping {
+            rate = if rate == 0 {
+                0
+            } else {
+                rate.max(DEFAULT_DISCONNECT_RATE)
+            };
+            timeout_ms = timeout_ms.min(DEFAULT_DISCONNECT_TIMEOUT_MS);
+            let latest = now + u64::from(timeout_ms);
+            self.due.extract(|link| {
+                link.turn.deadline_ms = link.turn.deadline_ms.min(latest);
+                false
+            });
+        }
         while !self.waiting.is_empty() {
-            if let Err(wait_ms) = self.pace.admit(now, settings::DISCONNECT_RATE.get()) {
+            if let Err(wait_ms) = self.pace.admit(now, rate) {
                 return context.wake_in(wait_ms);
             }
             if let Some(mut link) = self.waiting.pop() {
-                link.turn.deadline_ms = now + u64::from(settings::DISCONNECT_TIMEOUT_MS.get());
+                link.turn.deadline_ms = now + u64::from(timeout_ms);
                 self.due.push(link);
             }
         }
@@ -118,7 +137,7 @@ impl Job for Disconnects {
         }
 
         let now = now_ms();
-        self.take_turns(context, now);
+        self.take_turns(context, now, stopping);
         let over = self
             .due
             .extract(|link| is_settled(link) || link.turn.deadline_ms <= now);

@@ -35,8 +35,8 @@ impl Client {
         let connection = route.create_qp(domain.pd(), &options.config(launcher.waker()))?;
         let mut session = Session::new(connection, &options, handler)?;
         (session.connection()).connect(&[], Wish::default(), options.timers)?;
-        // The CM's timers bound this.
-        session.connection().wait_established(u32::MAX)?;
+        // The CM's timers bound this. A server that has hung up already may have left messages.
+        session.connection().wait_accepted(u32::MAX)?;
         sessions.start(launcher, session)?;
         Ok(Self(sessions))
     }

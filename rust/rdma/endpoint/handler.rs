@@ -22,6 +22,8 @@ pub struct Options {
     /// The largest READ or WRITE that the queues are sized for.
     pub max_transfer: u32,
     /// A connection ends within about this long of its peer's death. At least a second.
+    ///
+    /// A server on an iWARP adapter can watch a client only from its first message on.
     pub peer_timeout_ms: u32,
     /// A server rejects requests beyond this many connections, closing ones included.
     pub max_connections: u32,
