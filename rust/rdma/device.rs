@@ -155,6 +155,13 @@ impl Device {
         self.0.virtual_dma
     }
 
+    /// The longest entry of a scatterlist: whole pages, and at least one.
+    pub(crate) fn max_segment(&self) -> u32 {
+        // SAFETY: The device is alive.
+        let size = unsafe { sys::ib_dma_max_seg_size(self.as_raw()) };
+        (size / PAGE_SIZE as u32).max(1) * PAGE_SIZE as u32
+    }
+
     /// Whether its DMA may go through the host's bounce buffers, which are few and shared.
     #[inline]
     pub fn bounces(&self) -> bool {

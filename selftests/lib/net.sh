@@ -64,6 +64,8 @@ rig_silent() {
 		echo "link set lo up"
 		netdev_commands "$PEER_NETDEV" "$PEER_ADDR4" "$PEER_ADDR6"
 	} | in_peer ip -batch -
+	# A veth answers ARP before the RDMA CM waits for it, which then waits out its timeout.
+	neighbours_fix reachable
 	defer rdma_del "$RDMA_DEV"
 	rdma_add "$RDMA_DEV" "$type" "$NETDEV"
 }
@@ -95,13 +97,15 @@ address_add() {
 	wait_for 30 gid_exists "$device" "$1"
 }
 
-# Makes the ends of a veth rig know each other for good, so that a bad link loses no ARP.
+# neighbours_fix [STATE]: makes the ends of a veth rig know each other, by default for good,
+# so that a bad link loses no ARP.
 neighbours_fix() {
-	local far
-	far=$(in_peer ip -brief link show "$PEER_NETDEV" | awk '{ print $3 }')
-	ip neighbour replace "$PEER_ADDR4" lladdr "$far" dev "$NETDEV"
+	local far state=${1:-permanent}
+	far=$(in_peer ip -brief link show "$PEER_NETDEV")
+	read -r _ _ far _ <<<"$far"
+	ip neighbour replace "$PEER_ADDR4" lladdr "$far" dev "$NETDEV" nud "$state"
 	in_peer ip neighbour replace "$ADDR4" lladdr "$(<"/sys/class/net/$NETDEV/address")" \
-		dev "$PEER_NETDEV"
+		dev "$PEER_NETDEV" nud "$state"
 }
 
 # Unlike `ip netns exec`, this keeps sysfs and so configfs.

@@ -21,10 +21,12 @@ arm64_packages() {
 	echo gzip tar hostname libc-bin libc6-dev "libstd-rust-dev=$(dpkg-query -Wf '${Version}' rustc)"
 }
 
-# The checkout is not mounted in that root until the guest's init has run.
+# Adds what the packages' scripts would make, and init, which runs before /src is mounted.
 arm64_root() {
 	arm64_unpack
 	install -CD tools/vm.d/init "$GUEST_ROOT/src/tools/vm.d/init"
+	grep -q ^_rpc: "$GUEST_ROOT/etc/passwd" || grep ^_rpc: /etc/passwd >>"$GUEST_ROOT/etc/passwd"
+	cp -a --update=none /var/lib/nfs "$GUEST_ROOT/var/lib"
 }
 
 # The packages are only unpacked, as their scripts could not run on this host.

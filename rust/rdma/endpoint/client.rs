@@ -13,8 +13,8 @@ use kernel::prelude::*;
 use logic::depth::Wish;
 use support::net::Net;
 
-/// For the address, and again for the route.
-const RESOLVE_MS: u32 = 30_000;
+/// For the address, and again for the route. The CM waits it out if a neighbour answers very early.
+const RESOLVE_MS: u32 = 5000;
 
 /// A connection that a [`Handler`] runs. Dropping it closes the connection.
 pub struct Client(Sessions);

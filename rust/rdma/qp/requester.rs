@@ -353,7 +353,12 @@ impl Requester {
         limit: u32,
         target: (u64, u32),
     ) -> (Result<Item<Piece>>, u32) {
-        let Some(first) = transfer.next_part(limit) else {
+        // Segments end at a page boundary, where an MR can join them.
+        let next_segment = |transfer: &mut Transfer, limit: u32| {
+            let offset = transfer.position().offset % PAGE_SIZE as u32;
+            transfer.next_part(limit.min(self.port.device().max_segment() - offset))
+        };
+        let Some(first) = next_segment(transfer, limit) else {
             return (Err(EINVAL), 0);
         };
         let (direction, mut len) = (dma_direction(transfer.op()), first.len);
@@ -365,7 +370,9 @@ impl Requester {
         let mut register = || {
             let mut parts = kernel::kvec![(first.start, first.len)]?;
             // Bounce buffers are not contiguous, as the parts of one MR must be.
-            while let Some(part) = transfer.next_part(if self.bounces { 0 } else { limit - len }) {
+            while let Some(part) =
+                next_segment(transfer, if self.bounces { 0 } else { limit - len })
+            {
                 len += part.len;
                 parts.push((part.start, part.len), GFP_KERNEL)?;
             }
