@@ -31,16 +31,17 @@ sg_transfer() {
 }
 
 limit_in_bytes() {
-	local commands
+	local commands before
 
 	srp_rig siw 64
 	srp_login_large queue_size=4 max_sect=131072
 	scsi_ready
 
+	before=$(channel_values read_bytes)
 	not sg_transfer if of=/dev/null $((MAX_COMMAND + 512))
 	not sg_transfer of if=/dev/zero $((MAX_COMMAND + 512))
 	assert_eq "$(klog_count 'srpt_rs: .*refused because it moves more than 32 MiB')" 2 refusals
-	assert_range "$(channel_values read_bytes)" 0 65536 "bytes read"
+	assert_range $(($(channel_values read_bytes) - before)) 0 4096 "bytes read"
 	assert_eq "$(channel_values write_bytes)" 0 "bytes written"
 
 	commands=$(channel_values commands)
