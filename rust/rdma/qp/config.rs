@@ -10,7 +10,7 @@ use support::work::Waker;
 pub struct QpConfig<'a> {
     /// The load to size it for.
     pub demand: Demand,
-    /// The longest message for [`Slot::send_with`], at most a page, and less on siw.
+    /// The longest message for `Slot::send_with`, at most a page, and less on siw.
     pub message_size: u32,
     /// Where to receive, if not in a queue of its own.
     pub shared_receives: Option<&'a SharedReceives>,
