@@ -12,7 +12,7 @@ use kernel::{
     prelude::*,
     sync::{
         atomic::{Atomic, Full, Release},
-        Arc, Mutex,
+        Arc, LockClassKey, Mutex,
     },
     time::msecs_to_jiffies,
     types::Opaque,
@@ -39,6 +39,8 @@ pub struct Queue {
     // Dropped before `raw`: a job may queue itself until it exits.
     _jobs: WaitGroup,
     raw: RawQueue,
+    /// For the jobs. With one class for all queues, lockdep would see deadlocks between them.
+    class: Pin<KBox<LockClassKey>>,
 }
 
 impl Drop for Queue {
@@ -87,6 +89,7 @@ impl Queue {
     }
 
     fn new(name: &CStr, flags: u32, concurrency: u16) -> Result<Self> {
+        let class = KBox::pin_init(LockClassKey::new_dynamic(), GFP_KERNEL)?;
         let jobs = WaitGroup::new()?;
         let gate = Arc::pin_init(new_mutex!(Some(jobs.join())), GFP_KERNEL)?;
         // SAFETY: The name is a C string, which the call copies.
@@ -96,6 +99,7 @@ impl Queue {
             gate,
             _jobs: jobs,
             raw,
+            class,
         })
     }
 
@@ -110,8 +114,11 @@ impl Queue {
     pub fn prepare(&self) -> Result<Launcher> {
         let item = Arc::pin_init(
             pin_init!(WorkItem {
-                // SAFETY: `ffi_init` gives a pinned slot for the work item.
-                work <- Opaque::ffi_init(|slot| unsafe { sys::init_work(slot, Some(WorkItem::run)) }),
+                // SAFETY: `ffi_init` gives a pinned slot for the work item. That runs only while
+                // the queue exists, and with it the class.
+                work <- Opaque::ffi_init(|slot| unsafe {
+                    sys::init_work(slot, Some(WorkItem::run), self.class.as_ptr().cast())
+                }),
                 // SAFETY: `ffi_init` gives a pinned slot for the timer.
                 timer <- Opaque::ffi_init(|slot| unsafe {
                     sys::timer_setup(slot, Some(WorkItem::expire))

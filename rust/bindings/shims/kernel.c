@@ -18,9 +18,9 @@ struct workqueue_struct *cmx_shim_alloc_workqueue(const char *name, unsigned int
 	return alloc_workqueue("%s", flags, max_active, name);
 }
 
-void cmx_shim_init_work(struct work_struct *work, work_func_t func)
+void cmx_shim_init_work(struct work_struct *work, work_func_t func, struct lock_class_key *key)
 {
-	INIT_WORK(work, func);
+	__INIT_WORK_KEY(work, func, 0, key);
 }
 
 bool cmx_shim_queue_work(struct workqueue_struct *wq, struct work_struct *work)
