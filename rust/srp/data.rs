@@ -2,8 +2,9 @@
 
 //! Where a command's data is: its descriptors, checked against each other and the limits.
 
-use crate::wire::{be32, be64};
+use crate::wire::{DirectDescriptor, IndirectDescriptor, RequestHeader};
 use core::fmt;
+use zerocopy::{byteorder::big_endian::U32, FromBytes};
 
 /// The most data that one command may move.
 pub const MAX_TRANSFER: u32 = 32 << 20;
@@ -12,7 +13,7 @@ pub const MAX_TRANSFER: u32 = 32 << 20;
 pub const MAX_DESCRIPTORS: u32 = 4096;
 
 /// The size of a [`Descriptor`] on the wire.
-pub const DESCRIPTOR_LEN: usize = 16;
+pub const DESCRIPTOR_LEN: usize = size_of::<DirectDescriptor>();
 
 const DIRECT: u8 = 1;
 const INDIRECT: u8 = 2;
@@ -70,11 +71,13 @@ impl Descriptor {
     /// Parses the descriptor at the start of `bytes`.
     #[inline(always)]
     pub fn parse(bytes: &[u8]) -> Result<Self, Invalid> {
-        let (Some(address), Some(key), Some(len)) =
-            (be64(bytes, 0), be32(bytes, 8), be32(bytes, 12))
-        else {
-            return Err(Invalid::Truncated);
-        };
+        let (raw, _) = DirectDescriptor::ref_from_prefix(bytes).or(Err(Invalid::Truncated))?;
+        Self::check(raw)
+    }
+
+    #[inline]
+    fn check(raw: &DirectDescriptor) -> Result<Self, Invalid> {
+        let (address, key, len) = (raw.address.get(), raw.key.get(), raw.len.get());
         match address.checked_add(len.into()) {
             Some(end) if end > address => Ok(Self { address, key, len }),
             _ => Err(Invalid::Descriptor),
@@ -149,37 +152,41 @@ impl<'a> Data<'a> {
     #[inline]
     pub(crate) fn parse(
         iu: &'a [u8],
+        head: &RequestHeader,
         start: usize,
         immediate_offset: Option<u16>,
     ) -> Result<Option<Self>, Invalid> {
-        let (Some(&[formats, out_count, in_count]), Some(rest)) = (iu.get(5..8), iu.get(start..))
-        else {
-            return Err(Invalid::Truncated);
-        };
+        let rest = iu.get(start..).ok_or(Invalid::Truncated)?;
+        let formats = head.buffer_formats;
         let (direction, format, count) = match (formats >> 4, formats & 0xf) {
             (0, 0) => return Ok(None),
-            (0, format) => (Direction::In, format, in_count),
-            (format, 0) => (Direction::Out, format, out_count),
+            (0, format) => (Direction::In, format, head.in_descriptors),
+            (format, 0) => (Direction::Out, format, head.out_descriptors),
             _ => return Err(Invalid::Format),
         };
-        let length_at = |offset| match be32(rest, offset) {
-            None => Err(Invalid::Truncated),
-            Some(len) if len > MAX_TRANSFER => Err(Invalid::TooLong),
-            Some(len) => Ok(len),
+        let within_limit = |len: U32| match len.get() {
+            len @ ..=MAX_TRANSFER => Ok(len),
+            _ => Err(Invalid::TooLong),
         };
         let (len, place) = match (format, direction) {
-            (DIRECT, _) => match length_at(12)? {
-                0 => return Ok(None),
-                len => (len, Location::Direct(Descriptor::parse(rest)?)),
-            },
+            (DIRECT, _) => {
+                let (raw, _) =
+                    DirectDescriptor::ref_from_prefix(rest).or(Err(Invalid::Truncated))?;
+                match within_limit(raw.len)? {
+                    0 => return Ok(None),
+                    len => (len, Location::Direct(Descriptor::check(raw)?)),
+                }
+            }
             (INDIRECT, _) => {
-                let len = length_at(DESCRIPTOR_LEN)?;
-                (len, indirect(rest, count, len)?)
+                let (raw, carried) =
+                    IndirectDescriptor::ref_from_prefix(rest).or(Err(Invalid::Truncated))?;
+                (within_limit(raw.len)?, indirect(raw, carried, count)?)
             }
             (IMMEDIATE, Direction::Out) => {
-                let len = length_at(0)?;
+                let (len, _) = U32::read_from_prefix(rest).or(Err(Invalid::Truncated))?;
+                let len = within_limit(len)?;
                 let offset = immediate_offset.map(usize::from);
-                let offset = offset.filter(|&at| at >= start + 4);
+                let offset = offset.filter(|&at| at >= start + size_of::<U32>());
                 if offset.ok_or(Invalid::Immediate)? + len as usize > iu.len() {
                     return Err(Invalid::Truncated);
                 }
@@ -195,9 +202,13 @@ impl<'a> Data<'a> {
     }
 }
 
-/// Parses an indirect descriptor whose command carries `count` entries of the table.
-fn indirect(bytes: &[u8], count: u8, total: u32) -> Result<Location<'_>, Invalid> {
-    let table_len = be32(bytes, 12).ok_or(Invalid::Truncated)? as usize;
+/// Parses an indirect descriptor whose command carries `count` entries of the table in `rest`.
+fn indirect<'a>(
+    raw: &IndirectDescriptor,
+    rest: &'a [u8],
+    count: u8,
+) -> Result<Location<'a>, Invalid> {
+    let (table_len, total) = (raw.table.len.get() as usize, raw.len.get());
     let entries = table_len / DESCRIPTOR_LEN;
     if table_len % DESCRIPTOR_LEN != 0 || !(1..=MAX_DESCRIPTORS as usize).contains(&entries) {
         return Err(Invalid::TableSize);
@@ -205,9 +216,9 @@ fn indirect(bytes: &[u8], count: u8, total: u32) -> Result<Location<'_>, Invalid
     if (total as usize) < entries {
         return Err(Invalid::Total);
     }
-    let carried = bytes.get(20..20 + entries.min(count.into()) * DESCRIPTOR_LEN);
+    let carried = rest.get(..entries.min(count.into()) * DESCRIPTOR_LEN);
     match carried.ok_or(Invalid::Truncated)? {
         whole if whole.len() == table_len => Table::parse(whole, total).map(Location::Table),
-        _ => Descriptor::parse(bytes).map(Location::RemoteTable),
+        _ => Descriptor::check(&raw.table).map(Location::RemoteTable),
     }
 }

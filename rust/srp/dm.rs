@@ -6,6 +6,12 @@
 //! then for the services of a controller. A target is a unit with one controller, which has one
 //! service. The layouts are those of the InfiniBand specification, chapter 16.3.
 
+use zerocopy::{
+    byteorder::big_endian::{U16, U32, U64},
+    FromBytes, IntoBytes,
+};
+use zerocopy_derive::Immutable;
+
 /// The size of a management datagram.
 pub const DATAGRAM_LEN: usize = 256;
 /// The management class of device management.
@@ -16,8 +22,54 @@ pub const CLASS_VERSION: u8 = 1;
 /// A management datagram, headers included.
 pub type Datagram = [u8; DATAGRAM_LEN];
 
-const COMMON_HEADER_LEN: usize = 24;
 const DATA_OFFSET: usize = 64;
+
+/// The start of every management datagram.
+#[derive(zerocopy_derive::FromBytes, Immutable, zerocopy_derive::IntoBytes)]
+#[repr(C)]
+struct Header {
+    versions_and_class: [u8; 3],
+    method: u8,
+    status: U16,
+    class_specific: U16,
+    transaction: U64,
+    attribute: U16,
+    reserved: U16,
+    modifier: [u8; 4],
+}
+
+#[derive(Default, Immutable, zerocopy_derive::IntoBytes)]
+#[repr(C)]
+struct Profile {
+    guid: U64,
+    vendor_id: U32,
+    device_id: U32,
+    device_version: U16,
+    reserved1: U16,
+    subsystem_vendor_id: U32,
+    subsystem_device_id: U32,
+    protocol: [u8; 8],
+    reserved2: U32,
+    queue_depth: U16,
+    reserved3: u8,
+    read_depth: u8,
+    max_request: U32,
+    max_transfer: U32,
+    operations: u8,
+    reserved4: u8,
+    services: u8,
+    reserved5: [u8; 9],
+    name: [u8; 16],
+}
+
+#[derive(Default, Immutable, zerocopy_derive::IntoBytes)]
+#[repr(C)]
+struct ServiceEntry {
+    name_prefix: [u8; 8],
+    name_digits: [u8; 16],
+    name_padding: [u8; 16],
+    id: U64,
+}
 
 const GET: u8 = 0x01;
 const SET: u8 = 0x02;
@@ -66,20 +118,18 @@ impl Controller {
         let mut reply = [0; DATAGRAM_LEN];
         let (header, data) = reply.split_at_mut(DATA_OFFSET);
 
-        let attribute = u16::from_be_bytes([request[16], request[17]]);
-        let modifier = [request[20], request[21], request[22], request[23]];
-        let outcome = match request[3] {
-            GET => self.get(attribute, modifier, data),
+        let (mut head, _) = Header::read_from_prefix(request).ok()?;
+        let outcome = match head.method {
+            GET => self.get(head.attribute.get(), head.modifier, data),
             SET => Err(Refusal::Unsupported),
             _ => return None,
         };
-        let status = outcome.map_or_else(|refusal| refusal as u16, |()| 0);
+        head.method = GET_RESPONSE;
+        head.status = outcome.map_or_else(|refusal| refusal as u16, |()| 0).into();
 
         // The kernel does not say how much of a short datagram arrived, so the rest of `request`
         // may be another sender's. Echo only the header that routes the answer.
-        put(header, 0, &request[..COMMON_HEADER_LEN]);
-        put(header, 3, &[GET_RESPONSE]);
-        put(header, 4, &status.to_be_bytes());
+        put(header, head.as_bytes());
         Some(reply)
     }
 
@@ -110,30 +160,38 @@ impl Controller {
         /// Sends in both directions, and RDMA READs and WRITEs by the controller.
         const OPERATIONS: u8 = 0x2b;
 
-        put(data, 0, &self.guid.to_be_bytes());
-        // The vendor is not shifted into its 24-bit field. That is how `ib_srpt` sends it, and
-        // initiators may name the device after it.
-        put(data, 8, &self.vendor_id.to_be_bytes());
-        put(data, 12, &self.device_id.to_be_bytes());
-        put(data, 16, &self.device_version.to_be_bytes());
-        put(data, 20, &self.vendor_id.to_be_bytes());
-        put(data, 28, &SRP);
-        put(data, 40, &self.queue_depth.to_be_bytes());
-        put(data, 43, &[self.read_depth]);
-        put(data, 44, &self.max_request.to_be_bytes());
-        put(data, 48, &self.max_transfer.to_be_bytes());
-        put(data, 52, &[OPERATIONS]);
-        put(data, 54, &[1]); // The number of services.
-        put(data, 64, b"Linux SRP target");
+        let profile = Profile {
+            guid: self.guid.into(),
+            // The vendor is not shifted into its 24-bit field. That is how `ib_srpt` sends it, and
+            // initiators may name the device after it.
+            vendor_id: self.vendor_id.into(),
+            device_id: self.device_id.into(),
+            device_version: self.device_version.into(),
+            subsystem_vendor_id: self.vendor_id.into(),
+            protocol: SRP,
+            queue_depth: self.queue_depth.into(),
+            read_depth: self.read_depth,
+            max_request: self.max_request.into(),
+            max_transfer: self.max_transfer.into(),
+            operations: OPERATIONS,
+            services: 1,
+            name: *b"Linux SRP target",
+            ..Default::default()
+        };
+        put(data, profile.as_bytes());
     }
 
     fn service_entry(&self, data: &mut [u8]) {
         let digits: [u8; 16] = core::array::from_fn(|i| {
             b"0123456789abcdef"[(self.guid >> (60 - 4 * i)) as usize & 0xf]
         });
-        put(data, 0, b"SRP.T10:");
-        put(data, 8, &digits);
-        put(data, 40, &self.guid.to_be_bytes());
+        let entry = ServiceEntry {
+            name_prefix: *b"SRP.T10:",
+            name_digits: digits,
+            id: self.guid.into(),
+            ..Default::default()
+        };
+        put(data, entry.as_bytes());
     }
 }
 
@@ -150,8 +208,10 @@ fn class_port_info(data: &mut [u8]) {
     /// An exponent: about four seconds.
     const RESPONSE_TIME: u8 = 20;
 
-    put(data, 0, &[BASE_VERSION, CLASS_VERSION]);
-    put(data, 7, &[RESPONSE_TIME]);
+    put(
+        data,
+        &[BASE_VERSION, CLASS_VERSION, 0, 0, 0, 0, 0, RESPONSE_TIME],
+    );
 }
 
 fn io_unit_info(data: &mut [u8]) {
@@ -159,14 +219,13 @@ fn io_unit_info(data: &mut [u8]) {
     /// A slot is four bits, and slot 1 has the high ones.
     const FIRST_SLOT_FILLED: u8 = 0x10;
 
-    put(data, 0, &CHANGE_ID.to_be_bytes());
-    put(data, 2, &[SLOTS]);
-    put(data, 4, &[FIRST_SLOT_FILLED]);
+    let [high, low] = CHANGE_ID.to_be_bytes();
+    put(data, &[high, low, SLOTS, 0, FIRST_SLOT_FILLED]);
 }
 
 /// Every caller passes a constant offset and a field of constant size.
-fn put(data: &mut [u8], offset: usize, field: &[u8]) {
-    data[offset..offset + field.len()].copy_from_slice(field);
+fn put(data: &mut [u8], start: &[u8]) {
+    data[..start.len()].copy_from_slice(start);
 }
 
 #[cfg(test)]

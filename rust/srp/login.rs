@@ -4,15 +4,16 @@
 
 use crate::{
     request::COMMAND_LEN,
-    wire::{be32, be64, field},
+    wire::{LoginReject, LoginRequest, LoginResponse, RdmaLoginRequest},
 };
+use zerocopy::{transmute, FromBytes};
 
 const REQUEST: u8 = 0x00;
 const RESPONSE: u8 = 0xc0;
 const REJECT: u8 = 0xc2;
 
 /// Direct and indirect descriptors.
-const BUFFER_FORMATS: [u8; 2] = [0, 0x06];
+const BUFFER_FORMATS: u16 = 0x06;
 const MULTICHANNEL_MASK: u8 = 0x03;
 const IMMEDIATE_DATA: u8 = 0x80;
 
@@ -39,65 +40,41 @@ pub struct Request {
     pub target: PortId,
 }
 
-/// Where the fields are in one of the two forms.
-struct Layout {
-    opcode: usize,
-    tag: usize,
-    iu_len: usize,
-    flags: usize,
-    immediate_offset: usize,
-    port_ids: usize,
-    len: usize,
-}
-
 impl Request {
     /// Parses the private data of an IB CM request.
     pub fn from_ib_cm(data: &[u8]) -> Option<Self> {
-        const LAYOUT: Layout = Layout {
-            opcode: 0,
-            tag: 8,
-            iu_len: 16,
-            flags: 26,
-            immediate_offset: 28,
-            port_ids: 32,
-            len: 64,
-        };
-        Self::parse(data, &LAYOUT)
+        let (iu, _) = LoginRequest::read_from_prefix(data).ok()?;
+        let (iu_len, offset) = (iu.iu_len.get(), iu.immediate_offset.get());
+        (iu.opcode == REQUEST)
+            .then(|| Self::new(iu.tag.get(), iu_len, iu.flags, offset, iu.port_ids))
     }
 
     /// Parses the private data of an RDMA CM request, which has room only for a packed form.
     pub fn from_rdma_cm(data: &[u8]) -> Option<Self> {
-        const LAYOUT: Layout = Layout {
-            opcode: 11,
-            tag: 0,
-            iu_len: 12,
-            flags: 10,
-            immediate_offset: 48,
-            port_ids: 16,
-            len: 56,
-        };
-        Self::parse(data, &LAYOUT)
+        let (iu, _) = RdmaLoginRequest::read_from_prefix(data).ok()?;
+        let (iu_len, offset) = (iu.iu_len.get(), iu.immediate_offset.get());
+        (iu.opcode == REQUEST)
+            .then(|| Self::new(iu.tag.get(), iu_len, iu.flags, offset, iu.port_ids))
     }
 
-    fn parse(data: &[u8], at: &Layout) -> Option<Self> {
-        let data = data.get(..at.len)?;
-        if *data.get(at.opcode)? != REQUEST {
-            return None;
-        }
-        let flags = *data.get(at.flags)?;
-        let iu_len = be32(data, at.iu_len)?;
-        let offset = u16::from_be_bytes(field(data, at.immediate_offset)?);
+    fn new(
+        tag: u64,
+        iu_len: u32,
+        flags: u8,
+        offset: u16,
+        [initiator, target]: [PortId; 2],
+    ) -> Self {
         let immediate = flags & IMMEDIATE_DATA != 0
             && usize::from(offset) >= COMMAND_LEN
             && u32::from(offset) < iu_len;
-        Some(Self {
-            tag: be64(data, at.tag)?,
+        Self {
+            tag,
             iu_len,
             multichannel: flags & MULTICHANNEL_MASK != 0,
             immediate_offset: immediate.then_some(offset),
-            initiator: field(data, at.port_ids)?,
-            target: field(data, at.port_ids + 16)?,
-        })
+            initiator,
+            target,
+        }
     }
 
     /// Whether the request is addressed to the target with this service GUID.
@@ -137,16 +114,21 @@ pub struct Response {
 impl Response {
     /// The bytes to send.
     pub fn to_bytes(&self) -> [u8; 52] {
-        let mut iu = answer(RESPONSE, self.credits, self.tag);
-        iu[16..20].copy_from_slice(&self.iu_len.to_be_bytes());
-        iu[20..24].copy_from_slice(&self.iu_len.to_be_bytes());
-        iu[26] = self.others as u8
-            | if self.immediate_data {
-                IMMEDIATE_DATA
-            } else {
-                0
-            };
-        iu
+        let immediate_data = if self.immediate_data {
+            IMMEDIATE_DATA
+        } else {
+            0
+        };
+        transmute!(LoginResponse {
+            opcode: RESPONSE,
+            credits: self.credits.into(),
+            tag: self.tag.into(),
+            initiator_iu_len: self.iu_len.into(),
+            target_iu_len: self.iu_len.into(),
+            buffer_formats: BUFFER_FORMATS.into(),
+            flags: self.others as u8 | immediate_data,
+            ..Default::default()
+        })
     }
 }
 
@@ -168,18 +150,14 @@ pub enum Reason {
 impl Reason {
     /// The bytes that refuse the request with `tag`.
     pub fn to_bytes(self, tag: u64) -> [u8; 32] {
-        answer(REJECT, self as u32, tag)
+        transmute!(LoginReject {
+            opcode: REJECT,
+            reason: (self as u32).into(),
+            tag: tag.into(),
+            buffer_formats: BUFFER_FORMATS.into(),
+            ..Default::default()
+        })
     }
-}
-
-/// The fields that both answers share.
-fn answer<const N: usize>(opcode: u8, word: u32, tag: u64) -> [u8; N] {
-    let mut iu = [0; N];
-    iu[0] = opcode;
-    iu[4..8].copy_from_slice(&word.to_be_bytes());
-    iu[8..16].copy_from_slice(&tag.to_be_bytes());
-    iu[24..26].copy_from_slice(&BUFFER_FORMATS);
-    iu
 }
 
 #[cfg(test)]

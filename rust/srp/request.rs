@@ -4,12 +4,13 @@
 
 use crate::{
     data::{Data, Invalid},
-    wire::{be64, field},
+    wire::RequestHeader,
 };
-use core::fmt;
+use core::{fmt, mem::offset_of};
+use zerocopy::FromBytes;
 
 /// The size of a command with a 16-byte CDB and no data, and of a task-management request.
-pub const COMMAND_LEN: usize = 48;
+pub const COMMAND_LEN: usize = size_of::<RequestHeader>();
 
 const TASK_MANAGEMENT: u8 = 0x01;
 const COMMAND: u8 = 0x02;
@@ -115,12 +116,12 @@ impl<'a> Request<'a> {
             opcode @ (COMMAND | TASK_MANAGEMENT) => opcode,
             opcode => return Err(Malformed::Opcode(opcode)),
         };
-        let head: &[u8; COMMAND_LEN] = iu.first_chunk().ok_or(short)?;
-        let action = match (opcode, head[30]) {
+        let (head, _) = RequestHeader::ref_from_prefix(iu).or(Err(short))?;
+        let action = match (opcode, head.function) {
             (COMMAND, _) => {
                 command(iu, head, immediate_offset).map_or_else(Action::Invalid, Action::Command)
             }
-            (_, 0x01) => Action::Manage(Function::AbortTask(be64(head, 32).ok_or(short)?)),
+            (_, 0x01) => Action::Manage(Function::AbortTask(head.cdb[0].get())),
             (_, 0x02) => Action::Manage(Function::AbortTaskSet),
             (_, 0x04) => Action::Manage(Function::ClearTaskSet),
             (_, 0x08) => Action::Manage(Function::LunReset),
@@ -128,8 +129,8 @@ impl<'a> Request<'a> {
             _ => Action::Manage(Function::Unknown),
         };
         Ok(Self::Task(Task {
-            tag: be64(head, 8).ok_or(short)?,
-            lun: lun(field(head, 20).ok_or(short)?),
+            tag: head.tag.get(),
+            lun: lun(head.lun),
             action,
         }))
     }
@@ -138,19 +139,21 @@ impl<'a> Request<'a> {
 #[inline]
 fn command<'a>(
     iu: &'a [u8],
-    head: &[u8; COMMAND_LEN],
+    head: &RequestHeader,
     immediate_offset: Option<u16>,
 ) -> Result<Command<'a>, Invalid> {
-    let cdb_end = COMMAND_LEN + usize::from(head[31] & !3);
+    let cdb_end = COMMAND_LEN + usize::from(head.additional_cdb_len & !3);
     Ok(Command {
-        attribute: match head[29] {
+        attribute: match head.attribute {
             0 => Attribute::Simple,
             1 => Attribute::HeadOfQueue,
             4 => Attribute::Aca,
             _ => Attribute::Ordered,
         },
-        cdb: iu.get(32..cdb_end).ok_or(Invalid::Truncated)?,
-        data: Data::parse(iu, cdb_end, immediate_offset)?,
+        cdb: iu
+            .get(offset_of!(RequestHeader, cdb)..cdb_end)
+            .ok_or(Invalid::Truncated)?,
+        data: Data::parse(iu, head, cdb_end, immediate_offset)?,
     })
 }
 

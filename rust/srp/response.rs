@@ -2,10 +2,19 @@
 
 //! The response to a command or a task-management function.
 
-use crate::data::Direction;
+use crate::{data::Direction, wire::ResponseHeader};
+use zerocopy::{byteorder::big_endian::U32, transmute};
 
 const RESPONSE: u8 = 0xc1;
-const HEAD_LEN: usize = 36;
+const HEAD_LEN: usize = size_of::<ResponseHeader>();
+
+/// The flags, each of which says that a field of the header is valid.
+const RESPONSE_VALID: u8 = 0x01;
+const SENSE_VALID: u8 = 0x02;
+const OUT_OVER: u8 = 0x04;
+const OUT_UNDER: u8 = 0x08;
+const IN_OVER: u8 = 0x10;
+const IN_UNDER: u8 = 0x20;
 
 /// The size of a task-management response, and so the least room that a response needs.
 pub const MIN_LEN: usize = HEAD_LEN + 4;
@@ -83,17 +92,19 @@ impl Report<'_> {
         let Some((head, tail @ [_, _, _, _, ..])) = out.split_first_chunk_mut::<HEAD_LEN>() else {
             return 0;
         };
-        *head = [0; HEAD_LEN];
-        head[0] = RESPONSE;
-        head[4..8].copy_from_slice(&credits.to_be_bytes());
-        head[8..16].copy_from_slice(&tag.to_be_bytes());
-        let mut flag_word = |flag: u8, offset: usize, value: u32| {
-            head[18] |= flag;
-            head[offset..offset + 4].copy_from_slice(&value.to_be_bytes());
+        let mut iu = ResponseHeader {
+            opcode: RESPONSE,
+            credits: credits.into(),
+            tag: tag.into(),
+            ..Default::default()
         };
-        match *self {
+        let mut set = |flag: u8, field: &mut U32, value: u32| {
+            iu.flags |= flag;
+            field.set(value);
+        };
+        let len = match *self {
             Self::Management(code) => {
-                flag_word(0x01, 32, 4);
+                set(RESPONSE_VALID, &mut iu.response_len, 4);
                 tail[..4].copy_from_slice(&[0, 0, 0, code as u8]);
                 MIN_LEN
             }
@@ -104,20 +115,30 @@ impl Report<'_> {
             } => {
                 match residual {
                     Residual::None => {}
-                    Residual::Over(Direction::Out, count) => flag_word(0x04, 20, count),
-                    Residual::Under(Direction::Out, count) => flag_word(0x08, 20, count),
-                    Residual::Over(Direction::In, count) => flag_word(0x10, 24, count),
-                    Residual::Under(Direction::In, count) => flag_word(0x20, 24, count),
+                    Residual::Over(Direction::Out, count) => {
+                        set(OUT_OVER, &mut iu.out_residual, count)
+                    }
+                    Residual::Under(Direction::Out, count) => {
+                        set(OUT_UNDER, &mut iu.out_residual, count)
+                    }
+                    Residual::Over(Direction::In, count) => {
+                        set(IN_OVER, &mut iu.in_residual, count)
+                    }
+                    Residual::Under(Direction::In, count) => {
+                        set(IN_UNDER, &mut iu.in_residual, count)
+                    }
                 }
                 let len = sense.len().min(tail.len());
                 if len > 0 {
-                    flag_word(0x02, 28, len as u32);
+                    set(SENSE_VALID, &mut iu.sense_len, len as u32);
                     tail[..len].copy_from_slice(&sense[..len]);
                 }
-                head[19] = status;
+                iu.status = status;
                 HEAD_LEN + len
             }
-        }
+        };
+        *head = transmute!(iu);
+        len
     }
 }
 
