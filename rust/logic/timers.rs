@@ -24,34 +24,9 @@ impl Timeout {
     /// The packet lifetime that the RDMA CM assumes on RoCE unless the consumer sets its own.
     pub const ROCE_PACKET_LIFETIME: Self = Self(16);
 
-    /// Returns the timeout for `code`, or `None` above [`Self::MAX`].
-    pub const fn new(code: u8) -> Option<Self> {
-        if code <= Self::MAX {
-            Some(Self(code))
-        } else {
-            None
-        }
-    }
-
-    /// Parses a code.
-    pub fn parse(text: &[u8]) -> Result<Self, NumberError> {
-        parse::narrow(text, 0..=Self::MAX).map(Self)
-    }
-
-    /// Returns the code.
-    pub const fn get(self) -> u8 {
-        self.0
-    }
-
     /// Returns the wait in milliseconds, rounded as the kernel's `cm_convert_to_ms` does.
     pub const fn millis(self) -> u32 {
         1 << self.0.saturating_sub(8)
-    }
-}
-
-impl fmt::Display for Timeout {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
     }
 }
 
@@ -62,32 +37,41 @@ pub struct Retries(u8);
 impl Retries {
     /// The largest count that the four bits on the wire hold.
     pub const MAX: u8 = 15;
+}
 
-    /// Returns `count` retries, or `None` above [`Self::MAX`].
-    pub const fn new(count: u8) -> Option<Self> {
-        if count <= Self::MAX {
-            Some(Self(count))
-        } else {
-            None
+/// The methods of a field of the wire that holds any number up to its `MAX`.
+macro_rules! wire_field {
+    ($($name:ident),+) => {$(
+        impl $name {
+            /// Returns `value`, or `None` above [`Self::MAX`].
+            pub const fn new(value: u8) -> Option<Self> {
+                if value <= Self::MAX {
+                    Some(Self(value))
+                } else {
+                    None
+                }
+            }
+
+            /// Parses the number.
+            pub fn parse(text: &[u8]) -> Result<Self, NumberError> {
+                parse::narrow(text, 0..=Self::MAX).map(Self)
+            }
+
+            /// Returns the number.
+            pub const fn get(self) -> u8 {
+                self.0
+            }
         }
-    }
 
-    /// Parses a count.
-    pub fn parse(text: &[u8]) -> Result<Self, NumberError> {
-        parse::narrow(text, 0..=Self::MAX).map(Self)
-    }
-
-    /// Returns the count.
-    pub const fn get(self) -> u8 {
-        self.0
-    }
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+    )+};
 }
 
-impl fmt::Display for Retries {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
+wire_field!(Timeout, Retries);
 
 /// The two timers of a connection request.
 ///

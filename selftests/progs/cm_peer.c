@@ -15,6 +15,8 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include "common.h"
+
 static const char usage[] =
 	"usage: cm_peer [OPTION...] MODE ADDRESS PORT\n"
 	"  listen     accept every request\n"
@@ -46,12 +48,6 @@ static struct rdma_cm_id **ids;
 static long id_count = 1;
 static int close_signal = -1;
 
-static void check(int failed, const char *what)
-{
-	if (failed)
-		err(1, "%s", what);
-}
-
 /* Offers the other end some memory, in which each word holds its own offset. */
 static void expose_memory(struct ibv_pd *pd)
 {
@@ -74,21 +70,11 @@ static void expose_memory(struct ibv_pd *pd)
 
 static void create_qp(struct rdma_cm_id *id)
 {
-	static struct ibv_cq *cq;
-	struct ibv_qp_init_attr attr = {
-		.cap = { .max_send_wr = 1, .max_recv_wr = 1, .max_send_sge = 1, .max_recv_sge = 1 },
-		.qp_type = IBV_QPT_RC,
-	};
-
 	/*
 	 * siw takes a queue whose mapping starts at SIW_INVAL_UOBJ_KEY, page 144, for
 	 * invalid. A completion queue that spans that page keeps the others off it.
 	 */
-	if (!cq)
-		cq = ibv_create_cq(id->verbs, 32767, NULL, NULL, 0);
-	attr.send_cq = cq;
-	attr.recv_cq = cq;
-	check(!cq || rdma_create_qp(id, NULL, &attr), "creating a queue pair");
+	create_smallest_qp(id, 32767);
 	if (!offer.private_data)
 		expose_memory(id->pd);
 }

@@ -11,17 +11,13 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "common.h"
+
 #define RESOLVE_MS 60000
 #define WARM_UP 20
 
 static struct rdma_event_channel *channel;
 static struct addrinfo *address;
-
-static void check(int failed, const char *what)
-{
-	if (failed)
-		err(1, "%s", what);
-}
 
 /* Returns the id that the next event is for. */
 static struct rdma_cm_id *expect(enum rdma_cm_event_type type)
@@ -36,21 +32,6 @@ static struct rdma_cm_id *expect(enum rdma_cm_event_type type)
 	id = event->id;
 	rdma_ack_cm_event(event);
 	return id;
-}
-
-static void create_qp(struct rdma_cm_id *id)
-{
-	static struct ibv_cq *cq;
-	struct ibv_qp_init_attr attr = {
-		.cap = { .max_send_wr = 1, .max_recv_wr = 1, .max_send_sge = 1, .max_recv_sge = 1 },
-		.qp_type = IBV_QPT_RC,
-	};
-
-	if (!cq)
-		cq = ibv_create_cq(id->verbs, 4, NULL, NULL, 0);
-	attr.send_cq = cq;
-	attr.recv_cq = cq;
-	check(!cq || rdma_create_qp(id, NULL, &attr), "creating a queue pair");
 }
 
 static void destroy(struct rdma_cm_id *id)
@@ -69,11 +50,11 @@ static void connect_and_close(void)
 	expect(RDMA_CM_EVENT_ADDR_RESOLVED);
 	check(rdma_resolve_route(client, RESOLVE_MS), "routing");
 	expect(RDMA_CM_EVENT_ROUTE_RESOLVED);
-	create_qp(client);
+	create_smallest_qp(client, 4);
 	check(rdma_connect(client, &offer), "connecting");
 
 	server = expect(RDMA_CM_EVENT_CONNECT_REQUEST);
-	create_qp(server);
+	create_smallest_qp(server, 4);
 	check(rdma_accept(server, &offer), "accepting");
 	expect(RDMA_CM_EVENT_ESTABLISHED);
 	expect(RDMA_CM_EVENT_ESTABLISHED);
