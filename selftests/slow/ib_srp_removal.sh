@@ -2,9 +2,10 @@
 # SPDX-License-Identifier: GPL-2.0
 #
 # Shows, with none of our modules loaded, why the selftests give SRP disks no I/O
-# scheduler. Not part of `make test`.
+# scheduler. It kills a debug guest unless ib_srp has patches/ib_srp/. Not part of
+# `make test`.
 #
-#   CMX_SCHEDULER=mq-deadline  makes ib_srp use freed memory, which kills a debug guest
+#   CMX_SCHEDULER=none  passes without the patch
 . "$(dirname "$0")/../lib/core.sh"
 . "$(dirname "$0")/../lib/net.sh"
 . "$(dirname "$0")/../lib/srp.sh"
@@ -16,7 +17,7 @@ logout_after_failed_io() {
 	lun_add 1
 	srp_connect
 	srp_disk 1
-	put "/sys/block/${DISK##*/}/queue/scheduler" "${CMX_SCHEDULER:-none}"
+	put "/sys/block/${DISK##*/}/queue/scheduler" "${CMX_SCHEDULER:-mq-deadline}"
 	put "/sys/class/srp_remote_ports/port-$SRP_HOST:1/fast_io_fail_tmo" 0
 	load_start "$DISK" --iodepth=16 --continue_on_error=all
 	put "$TPG/enable" 0
