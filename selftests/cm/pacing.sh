@@ -176,7 +176,8 @@ pacing_off_beside_the_record() {
 
 # A request that queues on the link is held for ten minutes. These are then lost.
 nothing_stays_held_after() {
-	load_module rdma_cmx cm_response_timeout=18
+	# No connect may give up while the hooks are removed, which a slow kernel takes long over.
+	load_module rdma_cmx cm_response_timeout=$((PATIENCE > 1 ? 21 : 18))
 	write_file "$KNOBS/pacing" auto
 	listen
 	throttle rate $((20 / PATIENCE + 1))kbit
