@@ -152,10 +152,9 @@ fn matches<'a>(
     port: &'a Port,
     names: &'a [(Form, AclName)],
 ) -> impl Iterator<Item = (&'a config::Group, AclName)> {
-    let groups = [Form::Guid, Form::Gid].into_iter().flat_map(move |form| {
-        let groups = config.groups(port);
-        groups.filter(move |group| group.wwn.form == form)
-    });
+    // With `flat_map`, a symbol's name gets too long for objtool.
+    let of_form = |form| (config.groups(port)).filter(move |group| group.wwn.form == form);
+    let groups = Iterator::chain(of_form(Form::Guid), of_form(Form::Gid));
     groups.filter_map(move |group| {
         let mut names = names.iter().filter(|name| name.0 == group.wwn.form);
         let found = names.find(|name| group.handle.has_acl(name.1.as_c_str()))?;
