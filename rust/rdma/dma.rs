@@ -24,6 +24,27 @@ impl DmaDirection {
     }
 }
 
+/// Maps the `len` bytes at `start` for `device`, and returns their DMA address.
+///
+/// # Safety
+///
+/// They must be memory in the direct map that outlives the mapping.
+pub(crate) unsafe fn map_single(
+    device: &Device,
+    start: *mut u8,
+    len: usize,
+    direction: DmaDirection,
+) -> Result<u64> {
+    let raw = device.as_raw();
+    // SAFETY: The device is alive, and the caller answers for the memory.
+    let address = unsafe { sys::ib_dma_map_single(raw, start.cast(), len, direction.as_raw()) };
+    // SAFETY: The device is alive.
+    match unsafe { sys::ib_dma_mapping_error(raw, address) } {
+        0 => Ok(address),
+        _ => Err(ENOMEM),
+    }
+}
+
 enum Source {
     Slab,
     /// One compound page, to which the network stack may take references.
@@ -185,15 +206,9 @@ impl Mapped {
         if self.len > 0 || range.is_empty() || range.end > self.memory.len() {
             return Err(EINVAL);
         }
-        let raw = self.device.as_raw();
         let start = self.memory.start().wrapping_add(range.start as usize);
-        // SAFETY: The device is alive, and the range is our memory in the direct map.
-        let address =
-            unsafe { sys::ib_dma_map_single(raw, start.cast(), range.len(), direction.as_raw()) };
-        // SAFETY: The device is alive.
-        if unsafe { sys::ib_dma_mapping_error(raw, address) } != 0 {
-            return Err(ENOMEM);
-        }
+        // SAFETY: The range is our memory in the direct map, and is unmapped before that is freed.
+        let address = unsafe { map_single(&self.device, start, range.len(), direction) }?;
         (self.address, self.len, self.direction) = (address, range.end - range.start, direction);
         self.with_device = true;
         Ok(())

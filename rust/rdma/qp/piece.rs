@@ -2,7 +2,11 @@
 
 //! A part of a transfer that is mapped, and perhaps registered, only while it is under way.
 
-use crate::{bounce::Bounced, dma::DmaDirection, Device, Port};
+use crate::{
+    bounce::Bounced,
+    dma::{map_single, DmaDirection},
+    Device, Port,
+};
 use core::ptr;
 use kernel::{error::to_result, prelude::*, types::Opaque};
 use support::fifo::{self, Item};
@@ -113,17 +117,11 @@ impl Piece {
         (start, len): (*mut u8, u32),
         direction: DmaDirection,
     ) -> Result<Item<Self>> {
-        let (raw, size) = (device.as_raw(), len as usize);
-        // SAFETY: The device is alive, and the caller answers for the memory.
-        let address =
-            unsafe { sys::ib_dma_map_single(raw, start.cast(), size, direction.as_raw()) };
-        // SAFETY: The device is alive.
-        if unsafe { sys::ib_dma_mapping_error(raw, address) } != 0 {
-            return Err(ENOMEM);
-        }
+        // SAFETY: By the caller's promise, and the piece's drop unmaps it.
+        let address = unsafe { map_single(device, start, len as usize, direction) }?;
         let plain = Plain {
             address,
-            len: size,
+            len: len as usize,
             direction,
             device: device.clone(),
         };
