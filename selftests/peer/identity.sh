@@ -78,31 +78,28 @@ address_acls_admit_both() {
 	channels_are 2
 }
 
-a_host_that_has_moved_gets_in() {
-	local id
-	id=$(initiator_id 1)
-
+# Sets PORT_ID, which has an ACL.
+one_logs_in() {
+	PORT_ID=$(initiator_id 1)
 	target_export
-	acl_add "$id"
+	acl_add "$PORT_ID"
 	peer_start ""
-	peer_login "source=$ONE initiator=$id"
+	peer_login "source=$ONE initiator=$PORT_ID"
+}
+
+a_host_that_has_moved_gets_in() {
+	one_logs_in
 	NETDEV=lo drop_arriving "match ip dst $ONE/32"
-	peer_login "source=$OTHER initiator=$id"
+	peer_login "source=$OTHER initiator=$PORT_ID"
 	expect status=00 "$(write10 0 1)"
 	assert_eq "$(channel_values peer)" "$OTHER" "the host that is logged in"
 }
 
 a_stalled_host_keeps_its_reservation() {
-	local id
-	id=$(initiator_id 1)
-
-	target_export
-	acl_add "$id"
-	peer_start ""
-	peer_login "source=$ONE initiator=$id"
+	one_logs_in
 	reserve
 	NETDEV=lo drop_arriving "match ip dst $ONE/32"
-	refused "source=$OTHER initiator=$id"
+	refused "source=$OTHER initiator=$PORT_ID"
 	assert_eq "$(channel_values peer) $(channel_values state)" "$ONE live" "the channel"
 }
 

@@ -70,10 +70,7 @@ unplug_in_mid_login() {
 during_login() {
 	far_initiator
 	wait_for 30 channels_are 0
-	ip neighbour replace "$PEER_ADDR4" dev "$NETDEV" \
-		lladdr "$(in_peer ip -brief link show "$PEER_NETDEV" | awk '{ print $3 }')"
-	in_peer ip neighbour replace "$ADDR4" dev "$PEER_NETDEV" \
-		lladdr "$(<"/sys/class/net/$NETDEV/address")"
+	neighbours_fix
 	tc qdisc add dev "$NETDEV" root netem loss 100%
 
 	unplug_in_mid_login &
