@@ -32,7 +32,7 @@ $(call cmx-crate,rust/capi/capi.o,logic sys support hooks rdma)
 $(call cmx-crate,rust/cmx/cmx.o,logic support hooks rdma)
 $(call cmx-crate,rust/srp/srp.o)
 $(call cmx-crate,rust/engine/engine.o,logic srp)
-$(call cmx-crate,rust/lio/lio.o,sys support)
+$(call cmx-crate,rust/lio/lio.o,logic sys support)
 $(call cmx-crate,rust/srpt/srpt.o,logic support rdma srp engine lio)
 
 obj-$(CONFIG_RDMA_CMX_LOAD) += rdma_load.o

@@ -36,9 +36,7 @@ mod write_table;
 pub use channel::{Channel, End, Terms};
 pub use collections::{NoMemory, Queue, Vector};
 pub use footprint::Designator;
-pub use host::{
-    Backend, Buffers, Counts, Event, Fence, Host, Notice, Outcome, Residual, Target, Wire,
-};
+pub use host::{Backend, Buffers, Counts, Event, Fence, Host, Notice, Outcome, Target, Wire};
 pub use order::PATIENCE_MS;
 pub use round::Remains;
 pub use task::{Data, Resources, Task, Work};

@@ -9,6 +9,7 @@ use crate::{
     write_table::{Entry, Wake, WriteTable},
 };
 use core::{num::Wrapping, ops::DerefMut};
+use logic::scsi::Done;
 use srp::{data::Invalid, response::Code};
 
 /// What a channel runs on: the kernel, or a simulator.
@@ -94,30 +95,10 @@ pub trait Buffers<H: Host> {
     ) -> Result<T, NoMemory>;
 }
 
-/// How the data that a command moved differs from its buffer's size.
-#[derive(Clone, Copy)]
-pub enum Residual {
-    /// It does not.
-    None,
-    /// This many bytes fewer.
-    Under(u32),
-    /// This many bytes did not fit.
-    Over(u32),
-}
-
 /// What became of a request.
 pub enum Outcome<'a> {
     /// It ran.
-    Done {
-        /// The SCSI status.
-        status: u8,
-        /// The sense data, perhaps empty.
-        sense: &'a [u8],
-        /// The data that was not moved.
-        residual: Residual,
-        /// How many bytes of the buffer go to the initiator. The rest must not.
-        data_in: u32,
-    },
+    Done(Done<'a>),
     /// A task-management function ran.
     Managed(Code),
     /// It was aborted, and gets no response.

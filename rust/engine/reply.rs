@@ -6,10 +6,11 @@ use crate::{
     channel::Channel,
     collections::Queue,
     ending::Ending,
-    host::{Backend, Buffers, Host, Outcome, Residual, Wire},
+    host::{Backend, Buffers, Host, Outcome, Wire},
     task::{Claim, Data, Task, Verdict},
 };
 use core::mem;
+use logic::scsi::{Done, Residual};
 use srp::{
     data::Direction,
     response::{self, Code, Report},
@@ -37,12 +38,12 @@ fn report<H: Host>(command: &H::Command) -> Option<Report<'_>> {
         (Outcome::Busy, None) => Report::BUSY,
         (Outcome::Invalid, None) => Report::INVALID,
         (
-            Outcome::Done {
+            Outcome::Done(Done {
                 status,
                 sense,
                 residual,
                 ..
-            },
+            }),
             None,
         ) => Report::Command {
             status,
@@ -87,12 +88,12 @@ impl<H: Host> Channel<H> {
         self.conclude(&mut command);
         match H::Backend::outcome(&command) {
             // The short way, for a command that has nothing to report and finds a free slot.
-            Outcome::Done {
+            Outcome::Done(Done {
                 status: GOOD,
                 sense: [],
                 residual: Residual::None,
                 data_in,
-            } if self.replies.is_empty() && self.wire.has_slot() => {
+            }) if self.replies.is_empty() && self.wire.has_slot() => {
                 self.return_data(&mut command, data_in);
                 if !self.wire.has_slot() {
                     return self.replies.push(command);
@@ -113,7 +114,7 @@ impl<H: Host> Channel<H> {
                 return;
             };
             let data_in = match outcome::<H>(&command) {
-                Outcome::Done { data_in, .. } => data_in,
+                Outcome::Done(Done { data_in, .. }) => data_in,
                 _ => 0,
             };
             self.return_data(&mut command, data_in);

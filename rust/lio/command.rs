@@ -12,21 +12,12 @@ use core::{
     ptr::NonNull,
 };
 use kernel::{error::to_result, prelude::*, types::Opaque};
+use logic::scsi::{Done, Residual};
 use support::{
+    clock::Instant,
     fifo::{self, Inbox, Item, Node},
     work::Waker,
 };
-
-/// How the data that a command moved differs from its buffer's size.
-#[derive(Clone, Copy)]
-pub enum Residual {
-    /// It does not.
-    None,
-    /// This many bytes fewer.
-    Under(u32),
-    /// This many bytes did not fit.
-    Over(u32),
-}
 
 /// The result of a task-management function.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -42,16 +33,7 @@ pub enum Managed {
 /// What became of a command.
 pub enum Outcome<'a> {
     /// It ran.
-    Done {
-        /// The SCSI status.
-        status: u8,
-        /// The sense data, perhaps empty.
-        sense: &'a [u8],
-        /// The data that was not moved.
-        residual: Residual,
-        /// How many bytes of the buffer go to the initiator. The rest must not.
-        data_in: u32,
-    },
+    Done(Done<'a>),
     /// A task-management function ran.
     Managed(Managed),
     /// It was aborted, and gets no response.
@@ -75,8 +57,8 @@ enum Verdict {
 pub struct Stay {
     /// Its own number for that backstore.
     pub backstore: usize,
-    /// The time.
-    pub since_ns: u64,
+    /// When it went in.
+    pub since: Instant,
 }
 
 /// Where a session's commands come back.
@@ -148,7 +130,7 @@ impl<T: Payload> Command<T> {
             Verdict::Managed(result) => return Outcome::Managed(result),
             Verdict::Refused(error) => return Outcome::Refused(error),
         };
-        Outcome::Done {
+        Outcome::Done(Done {
             status: se_cmd.scsi_status,
             sense: sense
                 .get(..se_cmd.scsi_sense_length.into())
@@ -163,7 +145,7 @@ impl<T: Payload> Command<T> {
                 _ => Residual::None,
             },
             data_in,
-        }
+        })
     }
 
     /// Hands the command to LIO. It comes back through `mailbox`, even if LIO refuses it.

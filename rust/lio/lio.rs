@@ -25,7 +25,7 @@ mod session;
 mod submission;
 
 pub use claim::Claim;
-pub use command::{Command, Managed, Outcome, Residual, Stay};
+pub use command::{Command, Managed, Outcome, Stay};
 pub use fabric::{Acl, Fabric, Registration, WwnName};
 pub use files::File;
 pub use group::PortalGroup;

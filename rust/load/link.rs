@@ -8,7 +8,10 @@ use kernel::prelude::*;
 use load_protocol::{Message, Refusal};
 use logic::sizing::Demand;
 use rdma::{Address, Connection, Domain, Pd, Port, QpConfig, RecvBuf, Route};
-use support::{clock::now_ns, net::Net};
+use support::{
+    clock::{Delta, Instant},
+    net::Net,
+};
 
 const RESOLVE_MS: u32 = 5000;
 
@@ -16,7 +19,7 @@ const RESOLVE_MS: u32 = 5000;
 pub(crate) const TICK_MS: u32 = 100;
 
 /// A stream ends with an error after this long without a completion.
-pub(crate) const PATIENCE_NS: u64 = 30_000_000_000;
+pub(crate) const PATIENCE: Delta = Delta::from_secs(30);
 
 /// The server returns credit in at most this many parts of its receives.
 pub(crate) const CREDIT_PARTS: u32 = 4;
@@ -26,13 +29,13 @@ pub(crate) const CONTROL_DEPTH: u32 = 4 * CREDIT_PARTS;
 
 /// Resolves the address and the route of `peer` in the caller's namespace, and times both.
 pub(crate) fn resolve(session: &Session, peer: SocketAddr) -> Result<Route> {
-    let start = now_ns();
+    let start = Instant::now();
     let address = Address::resolve(&Net::current(), None, peer, RESOLVE_MS)?;
-    let resolved = now_ns();
+    let resolved = Instant::now();
     let route = address.resolve_route(RESOLVE_MS)?;
     let report: &mut Report = &mut session.report();
     report.address.record(resolved - start);
-    report.route.record(now_ns() - resolved);
+    report.route.record(resolved.elapsed());
     report.set_port(route.port());
     Ok(route)
 }

@@ -3,17 +3,17 @@
 //! The server's side of a stream.
 
 use crate::{
-    link::{self, CONTROL_DEPTH, CREDIT_PARTS, PATIENCE_NS},
+    link::{self, CONTROL_DEPTH, CREDIT_PARTS, PATIENCE},
     session::Session,
 };
 use kernel::prelude::*;
 use load_protocol::{Hello, Message, Operation, Refusal, Sequence};
 use logic::{credits::Credits, depth::Wish};
 use rdma::{Completion, Connection, Datagrams, QpConfig, State};
-use support::clock::{cpu_ns, now_ns};
+use support::clock::{cpu_ns, nanos, Delta, Instant};
 
 /// How long to wait for datagrams that the client's last word may have overtaken.
-const LINGER_NS: u64 = 300_000_000;
+const LINGER: Delta = Delta::from_millis(300);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Phase {
@@ -60,9 +60,9 @@ pub(crate) struct Receiver {
     receives: u32,
     phase: Phase,
     tally: Tally,
-    started_ns: u64,
+    started_at: Instant,
     started_cpu_ns: u64,
-    heard_ns: u64,
+    heard_at: Instant,
 }
 
 impl Receiver {
@@ -104,9 +104,9 @@ impl Receiver {
                 credits: None,
                 owed: 0,
             },
-            started_ns: 0,
+            started_at: Instant::now(),
             started_cpu_ns: 0,
-            heard_ns: now_ns(),
+            heard_at: Instant::now(),
         };
         if let Err(error) = this.post_receives(session) {
             this.connection.reject(&Refusal::Resources.to_bytes());
@@ -165,10 +165,10 @@ impl Receiver {
                 heard = true;
             }
         }
-        let now = now_ns();
+        let now = Instant::now();
         if heard {
-            self.heard_ns = now;
-        } else if now - self.heard_ns > PATIENCE_NS {
+            self.heard_at = now;
+        } else if now - self.heard_at > PATIENCE {
             return Err(ETIMEDOUT);
         }
         self.speak(now);
@@ -206,7 +206,7 @@ impl Receiver {
             key,
             address,
         };
-        (self.started_ns, self.started_cpu_ns) = (now_ns(), cpu_ns());
+        (self.started_at, self.started_cpu_ns) = (Instant::now(), cpu_ns());
         self.phase = Phase::Running;
         link::say(&mut self.connection, ready)
             .then_some(())
@@ -214,7 +214,7 @@ impl Receiver {
     }
 
     /// Stages what the client is owed. What finds no slot is tried again after a completion.
-    fn speak(&mut self, now: u64) {
+    fn speak(&mut self, now: Instant) {
         let tally = &mut self.tally;
         match (self.phase, &mut tally.credits) {
             (Phase::Running, Some(credits)) => {
@@ -226,13 +226,13 @@ impl Receiver {
             }
             (Phase::Lingering(count), _) => {
                 let mut sequence = tally.sequence;
-                if sequence.sent(count) > 0 && now - self.heard_ns < LINGER_NS {
+                if sequence.sent(count) > 0 && now - self.heard_at < LINGER {
                     return;
                 }
                 let summary = Message::Summary {
                     missed: sequence.missed(),
                     late: sequence.late(),
-                    elapsed_ns: self.heard_ns.saturating_sub(self.started_ns),
+                    elapsed_ns: nanos(self.heard_at - self.started_at),
                     cpu_ns: cpu_ns() - self.started_cpu_ns,
                 };
                 if link::say(&mut self.connection, summary) {

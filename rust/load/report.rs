@@ -4,7 +4,10 @@
 
 use core::fmt::{self, Write};
 use rdma::Port;
-use support::text::Text;
+use support::{
+    clock::{nanos, Delta},
+    text::Text,
+};
 
 /// The times that one step of connection management took.
 #[derive(Default)]
@@ -15,7 +18,8 @@ pub(crate) struct Step {
 }
 
 impl Step {
-    pub(crate) fn record(&mut self, ns: u64) {
+    pub(crate) fn record(&mut self, span: Delta) {
+        let ns = nanos(span);
         self.count += 1;
         self.total_ns = self.total_ns.saturating_add(ns);
         self.max_ns = self.max_ns.max(ns);

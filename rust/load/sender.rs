@@ -3,7 +3,7 @@
 //! The client's side of a stream.
 
 use crate::{
-    link::{self, CONTROL_DEPTH, PATIENCE_NS, TICK_MS},
+    link::{self, CONTROL_DEPTH, PATIENCE, TICK_MS},
     session::Session,
 };
 use kernel::{page::PAGE_SIZE, prelude::*};
@@ -13,10 +13,13 @@ use logic::{
     sizing::Demand,
 };
 use rdma::{BufferPool, Completion, Connection, Datagrams, Remote, Remotes, State};
-use support::clock::{cpu_ns, now_ns};
+use support::clock::{cpu_ns, nanos, Delta, Instant};
 
 /// How often a server that has nothing else to hear is told of the stream's progress.
-const PROGRESS_NS: u64 = 1_000_000_000;
+const PROGRESS: Delta = Delta::from_secs(1);
+
+/// How often the report is brought up to date.
+const REPORT: Delta = Delta::from_millis(100);
 
 struct Sender<'a> {
     session: &'a Session,
@@ -34,7 +37,7 @@ struct Sender<'a> {
     unsignalled: bool,
     /// The server's latest message, other than credit.
     reply: Option<Message>,
-    heard_ns: u64,
+    heard_at: Instant,
 }
 
 pub(crate) fn run(session: &Session, order: &Stream) -> Result {
@@ -96,7 +99,7 @@ impl<'a> Sender<'a> {
             posted: 0,
             unsignalled: false,
             reply: None,
-            heard_ns: 0,
+            heard_at: Instant::now(),
         };
         Ok(KBox::new(sender, GFP_KERNEL)?)
     }
@@ -188,7 +191,7 @@ impl<'a> Sender<'a> {
             }
         }
         if before != (self.in_flight(), self.credit) {
-            self.heard_ns = now_ns();
+            self.heard_at = Instant::now();
         }
         Ok(())
     }
@@ -204,7 +207,7 @@ impl<'a> Sender<'a> {
     /// Posts what is staged, and sleeps until there may be a completion.
     fn rest(&mut self) -> Result {
         self.flush();
-        if now_ns() - self.heard_ns > PATIENCE_NS {
+        if self.heard_at.elapsed() > PATIENCE {
             return Err(ETIMEDOUT);
         }
         match self.connection.arm() || self.datagrams.as_mut().is_some_and(Datagrams::arm) {
@@ -214,7 +217,7 @@ impl<'a> Sender<'a> {
     }
 
     fn ask(&mut self, question: Message) -> Result<Message> {
-        self.heard_ns = now_ns();
+        self.heard_at = Instant::now();
         let mut asked = false;
         loop {
             self.reap()?;
@@ -273,8 +276,8 @@ impl<'a> Sender<'a> {
 
     /// Keeps the server from giving up on a stream that it cannot see, and recovers the credit of
     /// lost datagrams. Returns whether it said anything.
-    fn tell_progress(&mut self, now: u64) -> bool {
-        let stalled = self.order.credits && now - self.heard_ns > PROGRESS_NS;
+    fn tell_progress(&mut self, now: Instant) -> bool {
+        let stalled = self.order.credits && now - self.heard_at > PROGRESS;
         match self.order.operation {
             Operation::Send => false,
             Operation::Datagram if stalled => {
@@ -285,18 +288,18 @@ impl<'a> Sender<'a> {
     }
 
     fn stream(&mut self) -> Result {
-        let (start, start_cpu) = (now_ns(), cpu_ns());
+        let (start, start_cpu) = (Instant::now(), cpu_ns());
         let (mut told, mut shown) = (start, start);
         loop {
             self.reap()?;
             if self.sent == self.order.messages && self.in_flight() == 0 {
                 break;
             }
-            let now = now_ns();
-            if now - told > PROGRESS_NS && self.tell_progress(now) {
+            let now = Instant::now();
+            if now - told > PROGRESS && self.tell_progress(now) {
                 told = now;
             }
-            if now - shown > PROGRESS_NS / 10 {
+            if now - shown > REPORT {
                 (self.session.report().sent, shown) = (self.sent.into(), now);
             }
             match self.post_batch()? {
@@ -306,7 +309,7 @@ impl<'a> Sender<'a> {
         }
         let mut report = self.session.report();
         report.sent = self.sent.into();
-        (report.elapsed_ns, report.cpu_ns) = (now_ns() - start, cpu_ns() - start_cpu);
+        (report.elapsed_ns, report.cpu_ns) = (nanos(start.elapsed()), cpu_ns() - start_cpu);
         Ok(())
     }
 

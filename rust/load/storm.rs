@@ -10,7 +10,10 @@ use kernel::{prelude::*, sync::Arc};
 use load_protocol::{Hello, Storm};
 use logic::depth::Wish;
 use rdma::{stats, Connection, Domain, State};
-use support::{clock::now_ns, quota::Quota};
+use support::{
+    clock::{nanos, Instant},
+    quota::Quota,
+};
 
 /// The pacer does not say when it is done with a connection, so this often we look.
 const PACER_POLL_MS: u32 = 10;
@@ -19,7 +22,7 @@ struct Run<'a> {
     session: &'a Session,
     order: &'a Storm,
     /// With the time of each request.
-    connecting: KVVec<(Connection, u64)>,
+    connecting: KVVec<(Connection, Instant)>,
     open: KVVec<Connection>,
     /// Counts the connections that exist, with us or with the pacer.
     alive: Quota,
@@ -56,9 +59,9 @@ impl Run<'_> {
     fn request(&mut self) -> Result {
         let route = link::resolve(self.session, self.order.address)?;
         let pd = link::pd(&mut self.domain, route.port())?;
-        let start = now_ns();
+        let start = Instant::now();
         let mut connection = route.create_qp(pd, &link::idle_config(self.session))?;
-        let created = now_ns();
+        let created = Instant::now();
         self.session.report().queue_pair.record(created - start);
         let permit = self.alive.take(u32::MAX).ok_or(ENOSPC)?;
         connection.hold(Arc::new(permit, GFP_KERNEL)?);
@@ -92,7 +95,7 @@ impl Run<'_> {
             }
             self.open.push(connection, GFP_KERNEL)?;
             let mut report = self.session.report();
-            report.connect.record(now_ns() - start);
+            report.connect.record(start.elapsed());
             report.connected += 1;
         }
         Ok(())
@@ -100,7 +103,7 @@ impl Run<'_> {
 
     fn connect(&mut self) -> Result {
         self.session.enter("connecting");
-        let (start, mut left) = (now_ns(), self.order.connections);
+        let (start, mut left) = (Instant::now(), self.order.connections);
         while left > 0 || !self.connecting.is_empty() {
             if left > 0 && self.connecting.len() < self.order.parallel as usize {
                 self.session.notifier.check()?;
@@ -111,7 +114,7 @@ impl Run<'_> {
             }
             self.collect_answers()?;
         }
-        self.session.report().connect_ns = now_ns() - start;
+        self.session.report().connect_ns = nanos(start.elapsed());
         Ok(())
     }
 
@@ -138,7 +141,7 @@ impl Run<'_> {
 
     /// Hands every request to the kernel, as a stock consumer does.
     fn close_at_once(&mut self) -> Result {
-        let start = now_ns();
+        let start = Instant::now();
         for connection in &mut self.open {
             connection.disconnect_now()?;
         }
@@ -155,9 +158,9 @@ impl Run<'_> {
                 }
                 waiting -= 1;
                 self.open.swap(index, waiting);
-                let (mut report, elapsed) = (self.session.report(), now_ns() - start);
+                let (mut report, elapsed) = (self.session.report(), start.elapsed());
                 report.disconnect.record(elapsed);
-                report.disconnect_ns = elapsed;
+                report.disconnect_ns = nanos(elapsed);
                 report.closed += 1;
                 report.gave_up += u64::from(answer.is_err());
             }
@@ -166,16 +169,16 @@ impl Run<'_> {
     }
 
     fn close_paced(&mut self) -> Result {
-        let (start, mut waiting) = (now_ns(), self.open.len() as u32);
+        let (start, mut waiting) = (Instant::now(), self.open.len() as u32);
         let timed_out = stats::DISCONNECTS_TIMED_OUT.get();
         self.open.clear();
         while waiting > 0 {
             self.session.notifier.wait(PACER_POLL_MS)?;
-            let (mut report, elapsed) = (self.session.report(), now_ns() - start);
+            let (mut report, elapsed) = (self.session.report(), start.elapsed());
             while waiting > self.alive.taken() {
                 waiting -= 1;
                 report.disconnect.record(elapsed);
-                report.disconnect_ns = elapsed;
+                report.disconnect_ns = nanos(elapsed);
                 report.closed += 1;
             }
             // The pacer keeps one count for the whole host, so other users' closes can add to it.

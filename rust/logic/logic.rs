@@ -25,4 +25,5 @@ pub mod limits;
 pub mod listen;
 pub mod pace;
 pub mod residue;
+pub mod scsi;
 pub mod sizing;

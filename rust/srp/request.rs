@@ -75,7 +75,7 @@ pub enum Function {
     Unknown,
 }
 
-/// What a [`Task`] asks for.
+/// What a [`Tagged`] request asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action<'a> {
     /// A command to run.
@@ -88,7 +88,7 @@ pub enum Action<'a> {
 
 /// A request that is owed one response.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Task<'a> {
+pub struct Tagged<'a> {
     /// To be echoed in the response.
     pub tag: u64,
     /// The logical unit, numbered as Linux does.
@@ -101,7 +101,7 @@ pub struct Task<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Request<'a> {
     /// A command or a task-management function.
-    Task(Task<'a>),
+    Task(Tagged<'a>),
     /// The end of the channel.
     Logout,
 }
@@ -128,7 +128,7 @@ impl<'a> Request<'a> {
             (_, 0x40) => Action::Manage(Function::ClearAca),
             _ => Action::Manage(Function::Unknown),
         };
-        Ok(Self::Task(Task {
+        Ok(Self::Task(Tagged {
             tag: head.tag.get(),
             lun: lun(head.lun),
             action,
@@ -227,7 +227,7 @@ mod tests {
         let (tag, lun) = (42, 0x3_4102);
         assert_eq!(
             Request::parse(&iu, None),
-            Ok(Request::Task(Task { tag, lun, action }))
+            Ok(Request::Task(Tagged { tag, lun, action }))
         );
     }
 

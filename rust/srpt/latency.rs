@@ -4,6 +4,7 @@
 
 use core::fmt;
 use kernel::sync::atomic::{Atomic, Relaxed};
+use support::clock::{nanos, Delta};
 
 /// The first bucket ends at 2 to this power of microseconds, and each other at four times the last.
 const FIRST_POWER: u32 = 4;
@@ -51,8 +52,8 @@ pub(crate) struct Histogram {
 
 impl Histogram {
     #[inline(always)]
-    pub(crate) fn add(&self, ns: u64) {
-        let us = (ns + 500) / 1000;
+    pub(crate) fn add(&self, span: Delta) {
+        let us = (nanos(span) + 500) / 1000;
         let bits = u64::BITS - (us.saturating_sub(1) >> FIRST_POWER).leading_zeros();
         self.buckets[(bits.div_ceil(2) as usize).min(BUCKETS - 1)].add(1, Relaxed);
         self.sum_us.add(us, Relaxed);

@@ -15,11 +15,12 @@ use kernel::{
 };
 use srp::login::OtherChannels;
 use support::{
+    clock::{has_come, Instant},
     global::Global,
     quota::{Permit, Quota},
     sysfs::Directory,
     text::Text,
-    work::{now_ms, Launcher, Queue},
+    work::{Launcher, Queue},
 };
 
 /// The most channels between one initiator port and one target port. Linux opens one for each CPU.
@@ -221,9 +222,9 @@ pub(crate) fn close(pick: impl Fn(&Status) -> bool) {
 ///
 /// A channel stays until LIO has ended all its commands.
 pub(crate) fn await_none(pick: impl Fn(&Status) -> bool, ms: u32) -> bool {
-    let deadline = now_ms() + u64::from(ms);
+    let deadline = Instant::now() + Delta::from_millis(ms.into());
     while with_channels(|channels| channels.iter().any(|channel| pick(channel))) {
-        if now_ms() >= deadline {
+        if has_come(deadline) {
             return false;
         }
         fsleep(Delta::from_millis(POLL_MS));

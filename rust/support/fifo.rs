@@ -154,6 +154,14 @@ impl<T> Fifo<T> {
         }
         picked
     }
+
+    /// Shows each item to `visit`, in order.
+    pub fn for_each(&mut self, mut visit: impl FnMut(&mut T)) {
+        self.extract(|item| {
+            visit(item);
+            false
+        });
+    }
 }
 
 impl<T> Default for Fifo<T> {

@@ -2,22 +2,16 @@
 
 //! A mutex for statics that safe code can declare.
 
+use crate::once::Once;
 use core::{
     cell::UnsafeCell,
     mem::{ManuallyDrop, MaybeUninit},
 };
 use kernel::{
     prelude::*,
-    sync::{
-        atomic::{Acquire, Atomic, Release},
-        LockClassKey, Mutex, MutexGuard,
-    },
+    sync::{LockClassKey, Mutex, MutexGuard},
     time::{delay::fsleep, Delta},
 };
-
-const UNSET: i32 = 0;
-const SETTING: i32 = 1;
-const READY: i32 = 2;
 
 /// A static [`Mutex`] that initialises itself on first use.
 ///
@@ -25,9 +19,9 @@ const READY: i32 = 2;
 ///
 /// # Invariants
 ///
-/// `mutex` is initialised once `state` is `READY`.
+/// `mutex` is initialised by `once`.
 pub struct Global<T> {
-    state: Atomic<i32>,
+    once: Once,
     first: fn() -> T,
     key: ManuallyDrop<LockClassKey>,
     mutex: UnsafeCell<MaybeUninit<Mutex<T>>>,
@@ -40,7 +34,7 @@ impl<T> Global<T> {
     /// A mutex whose first value comes from `first`.
     pub const fn new(first: fn() -> T) -> Self {
         Self {
-            state: Atomic::new(UNSET),
+            once: Once::new(),
             first,
             // SAFETY: The key is never dropped, and is used only through `&'static self`.
             // Lockdep checks by itself that its address is a static's.
@@ -52,17 +46,15 @@ impl<T> Global<T> {
     /// Takes the lock. Sleeps.
     pub fn lock(&'static self) -> MutexGuard<'static, T> {
         let slot = self.mutex.get().cast::<Mutex<T>>();
-        while self.state.load(Acquire) != READY {
-            if self.state.cmpxchg(UNSET, SETTING, Acquire).is_err() {
-                fsleep(Delta::from_micros(50));
-                continue;
-            }
-            let init = Mutex::new((self.first)(), c"Global", Pin::static_ref(&*self.key));
-            // SAFETY: Only the thread that left `UNSET` gets here, and `slot` never moves.
-            let Ok(()) = unsafe { pin_init::raw_try_init(slot, init) };
-            self.state.store(READY, Release);
+        let init = || {
+            let mutex = Mutex::new((self.first)(), c"Global", Pin::static_ref(&*self.key));
+            // SAFETY: This runs once, before any use of `slot`, which never moves.
+            let Ok(()) = unsafe { pin_init::raw_try_init(slot, mutex) };
+        };
+        while !self.once.try_call(init) {
+            fsleep(Delta::from_micros(50));
         }
-        // SAFETY: The state is `READY`.
+        // SAFETY: `init` has finished.
         unsafe { &*slot }.lock()
     }
 }

@@ -2,23 +2,16 @@
 
 //! Rate-limited logging, for lines that a peer can cause.
 
-use kernel::{
-    prelude::*,
-    sync::atomic::{Acquire, Atomic, Relaxed, Release},
-    types::Opaque,
-};
-
-const UNSET: i32 = 0;
-const SETTING: i32 = 1;
-const READY: i32 = 2;
+use crate::once::Once;
+use kernel::{prelude::*, types::Opaque};
 
 /// The kernel's default rate limit, for a static.
 ///
 /// # Invariants
 ///
-/// `raw` is initialised once `state` is `READY`.
+/// `raw` is initialised by `once`.
 pub struct RateLimit {
-    state: Atomic<i32>,
+    once: Once,
     raw: Opaque<sys::ratelimit_state>,
 }
 
@@ -30,21 +23,18 @@ impl RateLimit {
     #[expect(clippy::new_without_default, reason = "only used for statics")]
     pub const fn new() -> Self {
         Self {
-            state: Atomic::new(UNSET),
+            once: Once::new(),
             raw: Opaque::uninit(),
         }
     }
 
     /// Counts an event and tells whether to log it. The kernel logs how many it has suppressed.
     pub fn admit(&'static self) -> bool {
-        if self.state.cmpxchg(UNSET, SETTING, Relaxed).is_ok() {
-            // SAFETY: Only the thread that left `UNSET` gets here, and the static never moves.
-            unsafe { sys::ratelimit_default_init(self.raw.get()) };
-            self.state.store(READY, Release);
-        }
-        let name = c"rdma_cmx".as_char_ptr();
-        // SAFETY: By the invariants. It works in any context.
-        self.state.load(Acquire) == READY && unsafe { sys::___ratelimit(self.raw.get(), name) } != 0
+        let (raw, name) = (self.raw.get(), c"rdma_cmx".as_char_ptr());
+        // SAFETY: This runs once, before any use of `raw`, and the static never moves.
+        let init = || unsafe { sys::ratelimit_default_init(raw) };
+        // SAFETY: `init` has finished. The call works in any context.
+        self.once.try_call(init) && unsafe { sys::___ratelimit(raw, name) } != 0
     }
 }
 

@@ -11,6 +11,7 @@ pub mod hold;
 pub mod imports;
 pub mod log;
 pub mod net;
+mod once;
 pub mod pages;
 pub mod param;
 pub mod quota;

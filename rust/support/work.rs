@@ -5,7 +5,10 @@
 //! A [`Job`] never runs on two CPUs at once, so it uses its state without a lock. Prepare it with
 //! [`Queue::prepare`], hand its [`Waker`] to whatever produces events, then [`Launcher::launch`] it.
 
-use crate::wait_group::{Member, WaitGroup};
+use crate::{
+    clock::{self, Instant},
+    wait_group::{Member, WaitGroup},
+};
 use core::{cell::UnsafeCell, ptr::NonNull};
 use kernel::{
     container_of, new_mutex,
@@ -25,9 +28,9 @@ pub fn jiffies() -> usize {
     unsafe { sys::jiffies() }
 }
 
-/// Milliseconds on the monotonic clock.
+/// [`clock::now_ns`] in milliseconds.
 pub fn now_ms() -> u64 {
-    crate::clock::now_ns() / 1_000_000
+    clock::now_ns() / 1_000_000
 }
 
 /// Lets launchers join their queue's jobs until the queue is dropped.
@@ -199,6 +202,11 @@ impl WorkItem {
         self.wake_at(jiffies().wrapping_add(msecs_to_jiffies(ms)));
     }
 
+    fn wake_by(&self, deadline: Instant) {
+        let ms = clock::nanos(deadline - Instant::now()).div_ceil(1_000_000);
+        self.wake_in(ms.try_into().unwrap_or(u32::MAX));
+    }
+
     #[inline]
     fn wake_at(&self, expires: usize) {
         // SAFETY: The timer is initialised. The job's exit shuts it down for good, or else the drop
@@ -262,6 +270,11 @@ impl Context<'_> {
         self.0.wake_in(ms);
     }
 
+    /// Like [`Self::wake_in`], for a point in time. The run can come up to a tick early.
+    pub fn wake_by(&self, deadline: Instant) {
+        self.0.wake_by(deadline);
+    }
+
     /// Like [`Self::wake_in`], for a time in [`jiffies`].
     #[inline]
     pub fn wake_at(&self, jiffies: usize) {
@@ -283,6 +296,11 @@ impl Waker {
     /// Like [`Context::wake_in`]. The job has one timer, so ask again after an earlier run.
     pub fn wake_in(&self, ms: u32) {
         self.0.wake_in(ms);
+    }
+
+    /// Like [`Context::wake_by`].
+    pub fn wake_by(&self, deadline: Instant) {
+        self.0.wake_by(deadline);
     }
 }
 

@@ -12,13 +12,14 @@ use logic::{
     transport::{Knob, Transport},
 };
 use support::{
+    clock::{has_come, Delta, Instant},
     global::Global,
-    work::{now_ms, Context, Job, Next, Waker},
+    work::{Context, Job, Next, Waker},
 };
 
 /// How long the probes outlast a call with its own timers. Arming patches kernel text and
 /// disarming waits for grace periods, which a burst of connects should pay for only once.
-const LINGER_MS: u64 = 1000;
+const LINGER: Delta = Delta::from_secs(1);
 
 /// Serialises every edit. It nests inside an id's handler mutex, and no hook takes it.
 pub(super) static STATE: Global<State> = Global::new(State::default);
@@ -82,7 +83,7 @@ pub(super) struct State {
     /// Set between the start and the stop. Nothing is armed otherwise, as nothing would disarm it.
     reaper: Option<Waker>,
     needs: Needs,
-    linger_until_ms: u64,
+    linger_until: Option<Instant>,
     /// The rules that exist.
     pub(super) rules: usize,
     requests: Option<requests::Probes>,
@@ -152,13 +153,17 @@ impl State {
         arm(&mut self.record, needs.record, watch, why)
     }
 
+    fn lingers_until(&self) -> Option<Instant> {
+        self.linger_until.filter(|&until| !has_come(until))
+    }
+
     fn disarm_idle(&mut self) {
         let needs = if self.is_started() {
             self.needs
         } else {
             Needs::NONE
         };
-        let lingers = self.is_started() && now_ms() < self.linger_until_ms;
+        let lingers = self.is_started() && self.lingers_until().is_some();
         disarm(&mut self.record, needs.record > 0);
         disarm(&mut self.messages, needs.messages > 0);
         disarm(&mut self.queue_pairs, needs.queue_pairs > 0);
@@ -178,7 +183,7 @@ impl State {
 
     /// Keeps the probes on requests armed for a little longer, whatever is released meanwhile.
     pub(super) fn linger(&mut self) {
-        self.linger_until_ms = now_ms() + LINGER_MS;
+        self.linger_until = Some(Instant::now() + LINGER);
         if let Some(reaper) = &self.reaper {
             reaper.wake();
         }
@@ -211,9 +216,9 @@ impl Job for Reaper {
         if !state.is_started() {
             return Next::Exit;
         }
-        match state.linger_until_ms.saturating_sub(now_ms()) {
-            0 => state.disarm_idle(),
-            left => context.wake_in(left as u32),
+        match state.lingers_until() {
+            None => state.disarm_idle(),
+            Some(until) => context.wake_by(until),
         }
         Next::Wait
     }

@@ -5,7 +5,7 @@
 use super::{
     events::{flag, PrivateData},
     id::{self, Id},
-    link::{Link, Phase, Turn},
+    link::{Closing, Link, Phase},
     pacer,
 };
 use crate::{
@@ -20,13 +20,14 @@ use logic::{
     timers::Timers,
 };
 use support::{
+    clock::{has_come, Delta, Instant},
     fifo::{self, Item, Node},
     quota::Permit,
-    work::{jiffies, now_ms, Context},
+    work::{jiffies, Context},
 };
 
 /// How long the peer's confirmation may trail its first message.
-const CONFIRMATION_MS: u64 = 100;
+const CONFIRMATION: Delta = Delta::from_millis(100);
 
 /// Where a [`Connection`] is in its life.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -85,7 +86,7 @@ impl Connection {
             phase,
             depths: Depths::default(),
             port,
-            turn: Turn::default(),
+            closing: Closing::default(),
             keepalive: Keepalive::default(),
             checked_at: jiffies(),
             _permit: None,
@@ -247,17 +248,17 @@ impl Connection {
     /// resends of its reply, and the id cannot be destroyed until they end.
     #[cold]
     fn await_confirmation(&mut self) {
-        let Phase::Unconfirmed(until_ms) = self.0.phase else {
+        let Phase::Unconfirmed(until) = self.0.phase else {
             return;
         };
-        match until_ms.saturating_sub(now_ms()) {
-            _ if self.0.id.events().has(flag::ENDED) => {}
-            0 => {
-                self.0.id.establish();
-                self.0.phase = Phase::Open;
-            }
-            left_ms => self.0.id.events().wake_in(left_ms as u32),
+        if self.0.id.events().has(flag::ENDED) {
+            return;
         }
+        if !has_come(until) {
+            return self.0.id.events().wake_by(until);
+        }
+        self.0.id.establish();
+        self.0.phase = Phase::Open;
     }
 
     fn confirm(&mut self, asked: Depths) {
@@ -395,7 +396,7 @@ impl Connection {
         let completion = self.0.qp.next_completion()?;
         if matches!(self.0.phase, Phase::Accepted) && matches!(completion, Completion::Received(_))
         {
-            self.0.phase = Phase::Unconfirmed(now_ms() + CONFIRMATION_MS);
+            self.0.phase = Phase::Unconfirmed(Instant::now() + CONFIRMATION);
             self.await_confirmation();
         }
         Some(completion)

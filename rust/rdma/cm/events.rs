@@ -14,7 +14,7 @@ use kernel::{
     time::msecs_to_jiffies,
 };
 use logic::depth::Depths;
-use support::work::Waker;
+use support::{clock::Instant, work::Waker};
 
 /// The bits of [`Events::flags`]. None is ever cleared.
 pub(crate) mod flag {
@@ -143,9 +143,9 @@ impl Events {
     }
 
     /// Has the owner run in `ms` milliseconds.
-    pub(super) fn wake_in(&self, ms: u32) {
+    pub(super) fn wake_by(&self, deadline: Instant) {
         if let Some(waker) = &self.details.lock().waker {
-            waker.wake_in(ms);
+            waker.wake_by(deadline);
         }
     }
 

@@ -6,7 +6,10 @@ use super::id::Id;
 use crate::{qp::Qp, stats, Port};
 use kernel::sync::Arc;
 use logic::{depth::Depths, keepalive::Keepalive};
-use support::quota::Permit;
+use support::{
+    clock::{Delta, Instant},
+    quota::Permit,
+};
 
 /// A request's place in its listener's backlog, which it keeps until it is answered.
 pub(super) struct Pending {
@@ -32,9 +35,17 @@ impl Drop for Pending {
 
 /// The pacer's notes on one connection.
 #[derive(Default)]
-pub(super) struct Turn {
-    pub(super) deadline_ms: u64,
+pub(super) struct Closing {
+    /// Set once its turn has come.
+    pub(super) deadline: Option<Instant>,
     pub(super) sent: bool,
+}
+
+impl Closing {
+    /// The time from `now` to the deadline, which is zero without one.
+    pub(super) fn left(&self, now: Instant) -> Delta {
+        self.deadline.map_or(Delta::ZERO, |deadline| deadline - now)
+    }
 }
 
 pub(super) enum Phase {
@@ -46,8 +57,8 @@ pub(super) enum Phase {
     Connecting(Depths),
     /// Has accepted, and has not heard from the peer since.
     Accepted,
-    /// Has heard from the peer, and waits until this time, in milliseconds, for its confirmation.
-    Unconfirmed(u64),
+    /// Has heard from the peer, and waits until this time for its confirmation.
+    Unconfirmed(Instant),
     Open,
     /// Gave up before it was open.
     Abandoned,
@@ -69,7 +80,7 @@ pub(super) struct Link {
     pub(super) is_passive: bool,
     pub(super) depths: Depths,
     pub(super) port: Port,
-    pub(super) turn: Turn,
+    pub(super) closing: Closing,
     pub(super) keepalive: Keepalive,
     /// When `keepalive` last checked, in jiffies.
     pub(super) checked_at: usize,

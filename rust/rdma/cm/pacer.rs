@@ -24,6 +24,7 @@ use logic::{
     pace::{Pace, WINDOW},
 };
 use support::{
+    clock::{Delta, Instant},
     fifo::{Fifo, Inbox, Item},
     global::Global,
     work::{now_ms, Context, Job, Next, Queue, Waker},
@@ -80,7 +81,7 @@ impl Drop for Counted {
 impl Disconnects {
     fn finish(&self, mut links: Fifo<Link>) {
         while let Some(link) = links.pop() {
-            if link.turn.sent {
+            if link.closing.sent {
                 link.port.device().disconnects().fetch_sub(1, Relaxed);
             }
             if !is_settled(&link) || link.id.events().has(flag::UNANSWERED) {
@@ -92,7 +93,7 @@ impl Disconnects {
         }
     }
 
-    fn take_turns(&mut self, context: &Context<'_>, now: u64, stopping: bool) {
+    fn take_turns(&mut self, context: &Context<'_>, now: Instant, stopping: bool) {
         let mut rate = settings::DISCONNECT_RATE.get();
         let mut timeout_ms = settings::DISCONNECT_TIMEOUT_MS.get();
         // The knobs are gone by then, so nobody could shorten the unload's wait.
@@ -103,18 +104,19 @@ impl Disconnects {
                 rate.max(DEFAULT_DISCONNECT_RATE)
             };
             timeout_ms = timeout_ms.min(DEFAULT_DISCONNECT_TIMEOUT_MS);
-            let latest = now + u64::from(timeout_ms);
-            self.due.extract(|link| {
-                link.turn.deadline_ms = link.turn.deadline_ms.min(latest);
-                false
+        }
+        let timeout = Delta::from_millis(timeout_ms.into());
+        if stopping {
+            self.due.for_each(|link| {
+                link.closing.deadline = Some(now + link.closing.left(now).min(timeout));
             });
         }
         while !self.waiting.is_empty() {
-            if let Err(wait_ms) = self.pace.admit(now, rate) {
+            if let Err(wait_ms) = self.pace.admit(now_ms(), rate) {
                 return context.wake_in(wait_ms);
             }
             if let Some(mut link) = self.waiting.pop() {
-                link.turn.deadline_ms = now + u64::from(timeout_ms);
+                link.closing.deadline = Some(now + timeout);
                 self.due.push(link);
             }
         }
@@ -136,32 +138,32 @@ impl Job for Disconnects {
             self.finish(settled);
         }
 
-        let now = now_ms();
+        let now = Instant::now();
         self.take_turns(context, now, stopping);
         let over = self
             .due
-            .extract(|link| is_settled(link) || link.turn.deadline_ms <= now);
+            .extract(|link| is_settled(link) || link.closing.left(now) <= Delta::ZERO);
         self.finish(over);
 
-        let mut first_deadline = None::<u64>;
+        let mut soonest = None::<Delta>;
         let refused = self.due.extract(|link| {
             let unanswered = link.port.device().disconnects();
             // The CM sends no request while it waits for the peer to confirm the connection.
             let can_send = link.id.events().has(flag::ESTABLISHED);
-            if !link.turn.sent && can_send && unanswered.load(Relaxed) < WINDOW {
+            if !link.closing.sent && can_send && unanswered.load(Relaxed) < WINDOW {
                 if link.id.disconnect().is_err() {
                     return true;
                 }
                 unanswered.add(1, Relaxed);
-                link.turn.sent = true;
+                link.closing.sent = true;
             }
-            let deadline = link.turn.deadline_ms;
-            first_deadline = Some(first_deadline.map_or(deadline, |first| first.min(deadline)));
+            let left = link.closing.left(now);
+            soonest = Some(soonest.map_or(left, |soonest| soonest.min(left)));
             false
         });
         self.finish(refused);
-        if let Some(deadline) = first_deadline {
-            context.wake_in(u32::try_from(deadline - now).unwrap_or(u32::MAX));
+        if let Some(left) = soonest {
+            context.wake_by(now + left);
         }
 
         match stopping && self.waiting.is_empty() && self.due.is_empty() {

@@ -8,11 +8,11 @@ use crate::{
     latency::Kind,
     submitters::Backlog,
 };
-use engine::{Designator, NoMemory, Outcome, Residual};
+use engine::{Designator, NoMemory, Outcome};
 use kernel::prelude::*;
 use lio::{BackstoreId, Managed, Session, Stay};
 use srp::response::Code;
-use support::clock::now_ns;
+use support::clock::Instant;
 
 /// A channel's way into one backstore.
 struct Path {
@@ -28,7 +28,7 @@ pub(crate) struct Backend {
     /// How many paths were left when they were last checked.
     checked: usize,
     /// When the first command since the last flush was staged. One reading serves the batch.
-    batch_ns: Option<u64>,
+    batch_began: Option<Instant>,
     session: Session<Payload>,
 }
 
@@ -37,7 +37,7 @@ impl Backend {
         Self {
             paths: KVVec::new(),
             checked: 0,
-            batch_ns: None,
+            batch_began: None,
             session,
         }
     }
@@ -65,13 +65,13 @@ impl Backend {
     }
 
     #[inline(always)]
-    fn time(&self, command: &Command, now_ns: u64) {
+    fn time(&self, command: &Command, now: Instant) {
         let Some(stay) = command.0.stay() else {
             return;
         };
         if let Some(path) = self.paths.get(stay.backstore) {
             let histogram = path.backstore.latencies.of(Kind::of(command.cdb()));
-            histogram.add(now_ns.saturating_sub(stay.since_ns));
+            histogram.add(now - stay.since);
         }
     }
 
@@ -118,11 +118,8 @@ impl engine::Backend<Kernel> for Backend {
         let index = self.path_to(command.backstore()).ok();
         let index = index.filter(|_| bound_to.is_none_or(|bound_to| bound_to == index));
         if let Some(backstore) = index {
-            let since_ns = *self.batch_ns.get_or_insert_with(now_ns);
-            command.note(Stay {
-                backstore,
-                since_ns,
-            });
+            let since = *self.batch_began.get_or_insert_with(Instant::now);
+            command.note(Stay { backstore, since });
         }
         match index.and_then(|index| self.paths.get_mut(index)) {
             None => command.refuse(),
@@ -133,7 +130,7 @@ impl engine::Backend<Kernel> for Backend {
 
     #[inline]
     fn flush(&mut self) {
-        self.batch_ns = None;
+        self.batch_began = None;
         for path in &mut self.paths {
             if !path.staged_head.is_empty() {
                 path.backstore.head.submit(&mut path.staged_head);
@@ -157,9 +154,9 @@ impl engine::Backend<Kernel> for Backend {
     #[inline]
     fn finished(&mut self) -> Commands {
         let (mut finished, mut timed) = (self.session.finished(), Commands::new());
-        let now = if finished.is_empty() { 0 } else { now_ns() };
+        let mut now = None;
         while let Some(command) = finished.pop().map(Command) {
-            self.time(&command, now);
+            self.time(&command, *now.get_or_insert_with(Instant::now));
             timed.push(command.0);
         }
         timed
@@ -168,21 +165,7 @@ impl engine::Backend<Kernel> for Backend {
     #[inline(always)]
     fn outcome(command: &Command) -> Outcome<'_> {
         match command.0.outcome() {
-            lio::Outcome::Done {
-                status,
-                sense,
-                residual,
-                data_in,
-            } => Outcome::Done {
-                status,
-                sense,
-                residual: match residual {
-                    lio::Residual::None => Residual::None,
-                    lio::Residual::Under(count) => Residual::Under(count),
-                    lio::Residual::Over(count) => Residual::Over(count),
-                },
-                data_in,
-            },
+            lio::Outcome::Done(done) => Outcome::Done(done),
             lio::Outcome::Managed(Managed::Complete) => Outcome::Managed(Code::Complete),
             lio::Outcome::Managed(Managed::Rejected) => Outcome::Managed(Code::NotSupported),
             lio::Outcome::Managed(Managed::Failed) => Outcome::Managed(Code::Failed),

@@ -18,9 +18,10 @@ use rdma::{
     Request, State,
 };
 use support::{
+    clock::{has_come, Instant},
     global::Global,
     net::Net,
-    work::{now_ms, Launcher, Queue, Waker},
+    work::{Launcher, Queue, Waker},
 };
 
 const PATIENCE_MS: u32 = 120_000;
@@ -177,7 +178,7 @@ pub(crate) fn read(count: u32) -> Result {
         let memory = memory.ok_or(ENODATA)?;
         connection.wait_established(PATIENCE_MS)?;
         let device = connection.port().device().clone();
-        let deadline = now_ms() + u64::from(PATIENCE_MS);
+        let deadline = Instant::now() + Delta::from_millis(PATIENCE_MS.into());
         let (mut posted, mut fetched) = (0, 0);
         while fetched < count {
             while let Some(slot) = connection.reserve().filter(|_| posted < count) {
@@ -196,7 +197,7 @@ pub(crate) fn read(count: u32) -> Result {
             }
             match connection.state() {
                 State::Closed(error) => return Err(error),
-                _ if now_ms() > deadline => return Err(ETIMEDOUT),
+                _ if has_come(deadline) => return Err(ETIMEDOUT),
                 _ => {}
             }
         }

@@ -7,7 +7,8 @@ use crate::{
     request::{backstore_of, BLOCK, TABLE},
     world::{Completion, Link, Operation, World, MEMORY},
 };
-use engine::{Counts, Designator, Entry, Event, NoMemory, Notice, Outcome, Residual, Task, Work};
+use engine::{Counts, Designator, Entry, Event, NoMemory, Notice, Outcome, Task, Work};
+use logic::scsi::{Done, Residual};
 use std::{
     cell::{RefCell, RefMut},
     collections::VecDeque,
@@ -300,12 +301,12 @@ impl engine::Backend<Sim> for Backend {
 
     fn outcome(command: &Command) -> Outcome<'_> {
         match command.ending {
-            Ending::Status(status, data_in) => Outcome::Done {
+            Ending::Status(status, data_in) => Outcome::Done(Done {
                 status,
                 sense: &[],
                 residual: Residual::None,
                 data_in,
-            },
+            }),
             Ending::Managed(code) => Outcome::Managed(code),
             Ending::Aborted => Outcome::Aborted,
         }

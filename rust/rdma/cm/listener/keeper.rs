@@ -10,10 +10,11 @@ use crate::{hotplug, Device, Watch, Watcher};
 use core::net::{IpAddr, SocketAddr};
 use kernel::{prelude::*, sync::Arc};
 use support::{
+    clock::{has_come, Delta, Instant},
     global::Global,
     log_limited,
     net::{AddressWatch, Local, Net},
-    work::{now_ms, Context, Job, Next, Queue, Waker},
+    work::{Context, Job, Next, Queue, Waker},
 };
 
 /// How soon an address is looked at again. No event says that it has passed duplicate detection, that
@@ -21,7 +22,7 @@ use support::{
 const RETRY_MS: u32 = 1000;
 
 /// The same after a failure that is unlikely to pass by itself.
-const BACK_OFF_MS: u64 = 5000;
+const BACK_OFF: Delta = Delta::from_secs(5);
 
 /// Which addresses to listen on.
 #[derive(Clone, Copy)]
@@ -38,8 +39,8 @@ pub(super) enum Scope {
 struct Bound {
     local: Local,
     id: Option<Listening>,
-    /// 0 until it has failed for a lasting reason.
-    not_before_ms: u64,
+    /// Set once it has failed for a lasting reason.
+    not_before: Option<Instant>,
 }
 
 struct Set {
@@ -94,12 +95,12 @@ impl Set {
                 .iter()
                 .any(|bound| bound.local.address == local.address)
             {
-                let (id, not_before_ms) = (None, 0);
+                let (id, not_before) = (None, None);
                 self.bound.push(
                     Bound {
                         local,
                         id,
-                        not_before_ms,
+                        not_before,
                     },
                     GFP_KERNEL,
                 )?;
@@ -115,7 +116,7 @@ impl Set {
 
 impl Bound {
     fn listen(&mut self, scope: Scope, net: &Net, backlog: &Arc<Backlog>, waker: &Waker) -> Result {
-        if now_ms() < self.not_before_ms {
+        if !self.not_before.is_none_or(has_come) {
             return Err(EAGAIN);
         }
         let address = self.local.address;
@@ -139,10 +140,10 @@ impl Bound {
         if !is_early(error) {
             // A VLAN has the link-local address of its parent, which irdma takes only once.
             let is_expected = matches!(address.ip(), IpAddr::V6(ip) if ip.is_unicast_link_local());
-            if self.not_before_ms == 0 && !is_expected {
+            if self.not_before.is_none() && !is_expected {
                 log_limited!(pr_warn, "cannot listen on {address}: {error:?}");
             }
-            self.not_before_ms = now_ms() + BACK_OFF_MS;
+            self.not_before = Some(Instant::now() + BACK_OFF);
         }
         Err(error)
     }
