@@ -49,10 +49,8 @@ entries_outlast_reading_and_off() {
 	says "the record is off"
 	recorded "7001 no-listener"
 
-	OUT=$(setpriv --reuid=65534 --regid=65534 --clear-groups \
-		sh -c 'cmxctl events; echo "status $?"' 2>&1)
+	ctl_as_nobody 4 events
 	says "only root can read the record"
-	says "status 4"
 }
 
 a_restore_after_a_reload_records_again() {

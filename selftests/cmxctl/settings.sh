@@ -20,10 +20,8 @@ missing_things_are_named() {
 	OUT=$(unshare -m sh -c 'umount -l /sys/kernel/config; cmxctl status; echo "status $?"' 2>&1)
 	says "configfs is not mounted"
 	says "status 3"
-	OUT=$(setpriv --reuid=65534 --regid=65534 --clear-groups \
-		sh -c 'cmxctl set --retries 1; echo "status $?"' 2>&1)
+	ctl_as_nobody 4 set --retries 1
 	says "run cmxctl as root"
-	says "status 4"
 	ctl 3 load serve 192.0.2.1
 	says "modprobe rdma_load"
 }

@@ -8,8 +8,14 @@
 ctl() {
 	local status=0
 
-	OUT=$(cmxctl "${@:2}" 2>&1) || status=$?
+	OUT=$("${AS[@]}" cmxctl "${@:2}" 2>&1) || status=$?
 	((status == $1)) || fail "cmxctl ${*:2}: status $status, wanted $1: $OUT"
+}
+
+# ctl_as_nobody STATUS ARGUMENT...: the same without root.
+ctl_as_nobody() {
+	local AS=(setpriv --reuid=65534 --regid=65534 --clear-groups)
+	ctl "$@"
 }
 
 # says TEXT: OUT must hold it.

@@ -11,10 +11,11 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import analysis, chart, measure, report
+from . import analysis, chart, hosts, measure, report
+from .hosts import count
 from .initiator import Initiator
-from .link import existing_link, loopback_link
-from .shell import LOCAL, BenchError, Shell
+from .link import loopback_link
+from .shell import LOCAL, BenchError
 from .target import TARGETS
 
 
@@ -111,12 +112,10 @@ def guest(args: argparse.Namespace) -> None:
         )
 
 
-def hosts(args: argparse.Namespace) -> None:
+def two_hosts(args: argparse.Namespace) -> None:
     if os.geteuid():
         raise BenchError("this loads modules, so it must run as root")
-    link = existing_link(args.device, args.port, args.address)
-    shell = Shell(tuple(shlex.split(args.initiator)))
-    initiator = Initiator(shell, args.initiator_device, args.initiator_port)
+    link, initiator = hosts.link(args), hosts.initiator(args)
     shutil.rmtree(args.output / "raw", ignore_errors=True)
     measure.measure(plan("hosts", HOSTS, args), link, initiator, args.output / "raw")
     summarise(args)
@@ -128,12 +127,6 @@ def pattern(text: str) -> str:
             f"the measures are {', '.join(measure.MEASURES)}"
         )
     return text
-
-
-def count(text: str) -> int:
-    if int(text) < 1:
-        raise argparse.ArgumentTypeError("must be at least 1")
-    return int(text)
 
 
 def duration(text: str) -> float:
@@ -199,14 +192,8 @@ def parser() -> argparse.ArgumentParser:
     command = commands.add_parser(
         "hosts", parents=[common], help="be the target of another host"
     )
-    command.set_defaults(run=hosts)
-    add = command.add_argument
-    add("--device", required=True, help="this host's RDMA device")
-    add("--port", type=count, default=1)
-    add("--address", required=True, help="this host's IP address on that port")
-    add("--initiator", required=True, metavar="CMD", help="such as 'ssh root@HOST'")
-    add("--initiator-device", required=True, metavar="DEVICE")
-    add("--initiator-port", type=count, default=1, metavar="PORT")
+    command.set_defaults(run=two_hosts)
+    hosts.add_options(command)
     command = commands.add_parser(
         "report", parents=[output], help="report the last run again"
     )

@@ -7,8 +7,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from ..bench.initiator import Initiator
-from ..bench.link import existing_link
+from ..bench import hosts
 from ..bench.shell import LOCAL, BenchError, Shell
 from . import checks
 
@@ -26,13 +25,8 @@ def parser() -> argparse.ArgumentParser:
         prog="python3 -m tools.hwcheck",
         description="Check srpt_rs on this host against another host's ib_srp.",
     )
+    hosts.add_options(top)
     add = top.add_argument
-    add("--device", required=True, help="this host's RDMA device")
-    add("--port", type=int, default=1)
-    add("--address", required=True, help="this host's IP address on that port")
-    add("--initiator", required=True, metavar="CMD", help="such as 'ssh root@HOST'")
-    add("--initiator-device", required=True, metavar="DEVICE")
-    add("--initiator-port", type=int, default=1, metavar="PORT")
     add("--mebibytes", type=mebibytes, default=128, help="for each size of I/O")
     add("--report", type=Path, default=Path("rdma-cmx-report.txt"), metavar="FILE")
     return top
@@ -53,17 +47,16 @@ def log_since(shell: Shell, seconds: float) -> str:
 
 
 def run(args: argparse.Namespace) -> bool:
-    link = existing_link(args.device, args.port, args.address)
-    far = Shell(tuple(shlex.split(args.initiator)))
-    hosts = {"Target": (LOCAL, args.device), "Initiator": (far, args.initiator_device)}
+    link, far = hosts.link(args), hosts.shell(args)
+    ends = {"Target": (LOCAL, args.device), "Initiator": (far, args.initiator_device)}
     began = {
         name: float(shell.run("cut -d ' ' -f 1 /proc/uptime"))
-        for name, (shell, _) in hosts.items()
+        for name, (shell, _) in ends.items()
     }
     # Opened first, so that a bad path does not cost the results.
     with args.report.open("w", encoding="utf-8") as report:
         try:
-            initiator = Initiator(far, args.initiator_device, args.initiator_port)
+            initiator = hosts.initiator(args)
             with checks.prepared(link, initiator, args.mebibytes) as on:
                 each = (on.logins, on.data, on.accepting_side, on.connecting_side)
                 lines = [attempt(check) for check in each]
@@ -72,7 +65,7 @@ def run(args: argparse.Namespace) -> bool:
             lines = [f"FAILED  setting up or cleaning up: {error}"]
             for to in (sys.stdout, report):
                 print(*lines, file=to)
-        for name, (shell, device) in hosts.items():
+        for name, (shell, device) in ends.items():
             described = shell.run(DESCRIBE.format(shlex.quote(device)))
             print(f"\n== {name}\n{described}", file=report)
             print(f"\n== {name}'s log\n{log_since(shell, began[name])}", file=report)
