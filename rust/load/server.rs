@@ -125,12 +125,19 @@ impl Server<'_> {
         if hello != Hello::Idle && self.stream.as_ref().is_some_and(|s| !s.is_finished()) {
             return Err(refuse(request, Refusal::Busy));
         }
-        let permit = match hello {
-            Hello::Idle => self.idle_quota.take(2 * self.limit as u32),
-            Hello::Stream { .. } => self.stream_quota.take(MAX_STREAMS),
-        };
-        let Some(permit) = permit.filter(|_| self.open() < self.limit) else {
+        if self.open() >= self.limit {
             return Err(refuse(request, Refusal::Full));
+        }
+        let permit = match hello {
+            Hello::Idle => self
+                .idle_quota
+                .take(2 * self.limit as u32)
+                .ok_or(Refusal::Full),
+            Hello::Stream { .. } => self.stream_quota.take(MAX_STREAMS).ok_or(Refusal::Busy),
+        };
+        let permit = match permit {
+            Ok(permit) => permit,
+            Err(refusal) => return Err(refuse(request, refusal)),
         };
         let Ok(pd) = link::pd(&mut self.domain, request.port()) else {
             return Err(refuse(request, Refusal::Resources));

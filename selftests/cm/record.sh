@@ -120,8 +120,8 @@ nothing_listens() {
 
 	on "$1" 7003
 	[[ $1 == siw ]] || near=("$ACCEPT_FAILED cause=no-listener device=$RDMA_DEV")
-	rping_fails "$ADDR4"
-	recorded "$PORT" "$CONNECT_FAILED cause=no-listener peer=$ADDR4 program=rping" "${near[@]}"
+	client
+	recorded "$PORT" "$CONNECT_FAILED cause=no-listener peer=$ADDR4 program=cm_peer" "${near[@]}"
 }
 
 a_request_is_not_answered() {

@@ -3,11 +3,6 @@
 #
 # Knobs, rules and CM messages on the wire. Source core.sh and net.sh first.
 
-# Under emulation a fork is slow, so what is polled here avoids them.
-for name in mkdir rmdir sleep; do
-	[[ ! -e /usr/lib/bash/$name ]] || enable -f "/usr/lib/bash/$name" "$name"
-done
-
 TRACING=/sys/kernel/tracing
 
 # assert_file FILE TEXT

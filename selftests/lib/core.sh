@@ -27,6 +27,11 @@ STATISTICS=/sys/module/rdma_cmx/statistics
 
 DEFERRED=()
 
+# Tests call these by the hundred, and under emulation a fork is slow.
+for name in mkdir rmdir ln unlink sleep; do
+	[[ ! -e /usr/lib/bash/$name ]] || enable -f "/usr/lib/bash/$name" "$name"
+done
+
 log() { echo "$*" >&2; }
 fail() { log "$*"; exit 1; }
 skip() { echo "$*" >"$TMP/.skip"; exit $KSFT_SKIP; }
@@ -56,9 +61,10 @@ need_command() {
 	for name; do type -P "$name" >/dev/null || skip "$name is not installed"; done
 }
 
-# wait_for SECONDS CMD...: polls until CMD succeeds.
+# wait_for SECONDS CMD...: polls until CMD succeeds, ever less often, since a look
+# takes CPU time from what it waits for.
 wait_for() {
-	local limit=$(($1 * PATIENCE))
+	local limit=$(($1 * PATIENCE)) pause_ms=100
 	local deadline=$((SECONDS + limit))
 	shift
 
@@ -67,7 +73,8 @@ wait_for() {
 			log "still not true after $limit s: $*"
 			return 1
 		fi
-		sleep 0.1
+		sleep "0.$pause_ms"
+		pause_ms=$((pause_ms < 600 ? pause_ms * 5 / 4 : pause_ms))
 	done
 }
 

@@ -13,11 +13,6 @@ LIO=/sys/kernel/config/target
 SRPT=$LIO/srpt
 NULLB=/sys/kernel/config/nullb
 
-# Configuring LIO takes dozens of these, and under emulation a fork is slow.
-for name in mkdir rmdir ln unlink sleep; do
-	[[ ! -e /usr/lib/bash/$name ]] || enable -f "/usr/lib/bash/$name" "$name"
-done
-
 # put FILE VALUE
 put() { echo "$2" >"$1"; }
 

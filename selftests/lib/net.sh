@@ -131,8 +131,10 @@ link_restore() { link_impair loss 0%; }
 # IPv4, until `hear`. They still pass `sniff`, and neighbours still resolve.
 deafen() { drop_arriving "match ip dport 4791 0xffff" "$@"; }
 
-# deafen_to_rtu [in_peer]: only those for queue pair 1 with the attribute "ready to use".
-deafen_to_rtu() { drop_arriving "match u32 1 0xffffff at 32 match u16 0x14 0xffff at 64" "$@"; }
+# deafen_to ATTRIBUTE [in_peer]: only the CM's messages of one kind.
+deafen_to() { drop_arriving "match u32 1 0xffffff at 32 match u16 $1 0xffff at 64" "${@:2}"; }
+deafen_to_rtu() { deafen_to 0x14 "$@"; }
+deafen_to_dreq() { deafen_to 0x15 "$@"; }
 
 # drop_arriving U32_MATCHES [in_peer]
 drop_arriving() {
@@ -142,12 +144,13 @@ drop_arriving() {
 		qdisc add dev $netdev ingress
 		filter add dev $netdev ingress protocol ip u32 $1 action drop
 	EOT
-	DEAF=("${@:2}" tc qdisc delete dev "$netdev" ingress)
+	DEAF+=("${*:2} tc qdisc delete dev $netdev ingress")
 	defer hear
 }
 
 hear() {
-	"${DEAF[@]}"
+	local undo
+	for undo in "${DEAF[@]}"; do $undo || return; done
 	DEAF=()
 }
 

@@ -4,6 +4,7 @@
 # rdma_load's streams move what they say, and count what they lose.
 . "$(dirname "$0")/../lib/core.sh"
 . "$(dirname "$0")/../lib/net.sh"
+. "$(dirname "$0")/../lib/cm.sh"
 . "$(dirname "$0")/../lib/load.sh"
 
 setup() {
@@ -74,6 +75,20 @@ a_stream_excludes_others_until_its_time_limit() {
 	says "the time limit was reached"
 }
 
+# A stream keeps its receives until its disconnect has been answered.
+closing_streams_are_limited() {
+	wait_for 60 qps_are 0
+	set_knob disconnect_timeout_ms 600000
+	deafen_to_dreq
+	deafen_to_dreq in_peer
+	for _ in 1 2 3; do stream 0 --messages 1; done
+	stream 1 --messages 1
+	says "busy with another stream"
+	hear
+	wait_for 120 qps_are 0
+	stream 0 --messages 1
+}
+
 iwarp_has_all_but_datagrams() {
 	rig_pair siw
 	serve "$PEER_NS" "$PEER_ADDR4"
@@ -86,4 +101,4 @@ iwarp_has_all_but_datagrams() {
 
 run_tests connected_streams_move_their_bytes credit_keeps_datagrams_whole \
 	loss_equals_what_the_link_dropped a_stream_excludes_others_until_its_time_limit \
-	iwarp_has_all_but_datagrams
+	closing_streams_are_limited iwarp_has_all_but_datagrams

@@ -2,6 +2,8 @@
 # SPDX-License-Identifier: GPL-2.0
 #
 # Loading, serving and unloading leave nothing behind, however often.
+#
+#   CMX_FULL=1  20 rounds in place of 6
 . "$(dirname "$0")/../lib/core.sh"
 . "$(dirname "$0")/../lib/net.sh"
 . "$(dirname "$0")/../lib/srp.sh"
@@ -16,11 +18,11 @@ setup() {
 	not module_loaded rdma_cmx
 }
 
-twenty_rounds() {
+many_rounds() {
 	local round
 
 	resources_mark
-	for ((round = 0; round < 20; round++)); do
+	for ((round = 0; round < (CMX_FULL ? 20 : 6); round++)); do
 		RDMA_DEV=${DEVICES[round % 2]}
 		target_load
 		target_export
@@ -43,4 +45,4 @@ unloads_under_a_logged_in_initiator() {
 	resources_check
 }
 
-run_tests twenty_rounds unloads_under_a_logged_in_initiator
+run_tests many_rounds unloads_under_a_logged_in_initiator

@@ -114,6 +114,11 @@ guest_exec() {
 	return 124
 }
 
+# Moves the kernel's log to dmesg.log. Every case reads the log, so it must stay short.
+guest_save_log() {
+	[[ $GUEST_LOST ]] || guest_exec 120 "dmesg --read-clear >>$GUEST/dmesg.log; sync -f /src" || true
+}
+
 # Ends the guest. Fails if it was lost or its kernel reported a fault.
 guest_stop() {
 	local log=$GUEST/dmesg.log
@@ -121,7 +126,7 @@ guest_stop() {
 	# kmemleak reports a block that it has found unreferenced and unchanged twice.
 	[[ $GUEST_LOST || $FLAVOUR != debug ]] || guest_exec 900 'cd /sys/kernel/debug
 		sleep 5; for _ in 1 2 3; do echo scan >kmemleak; done; head -n 200 kmemleak' >&2 || true
-	[[ $GUEST_LOST ]] || guest_exec 120 "dmesg >$log; sync -f /src" || true
+	guest_save_log
 	kill -KILL "$GUEST_PID" 2>/dev/null || true
 	wait "$GUEST_PID" 2>/dev/null || true
 	exec {GUEST_IN}>&- {GUEST_OUT}<&- {GUEST_KEYS}>&-

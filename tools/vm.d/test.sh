@@ -28,8 +28,9 @@ test_names() {
 }
 
 # These start first, so that no guest is left alone with one at the end.
-LONGEST=(cm_pacing srpt_dma cm_record cm_transport srpt_stalls srpt_reload api_backlog
-	srpt_channels srpt_conformance srpt_targetcli api_disconnect bench)
+LONGEST=(cm_pacing cm_record bench srpt_channels cmxctl_boot cmxctl_target srpt_stalls
+	srpt_dead_peer api_backlog srpt_dma srpt_conformance cmxctl_settings cm_transport
+	cmxctl_switch srpt_ports srpt_targetcli srpt_hotplug)
 
 # Says what is wrong with a selftest's output, beyond its failed cases.
 ktap_defect() {
@@ -70,7 +71,7 @@ test_worker() {
 		mkdir "$RESULTS/$name.taken" 2>/dev/null || continue
 		[[ $up ]] || guest_start
 		up=$name
-		test_one "$name" && continue
+		test_one "$name" && guest_save_log && continue
 		guest_stop || true
 		echo "# the kernel's log is in $GUEST"
 		up=''
@@ -114,9 +115,9 @@ test_main() {
 	if (($# == 0)); then
 		# A test is taken once, however often it is listed.
 		names=("${LONGEST[@]}" "${SUBJECTS[@]}" selftests/*.sh)
-		# Even two cores take three guests, since tests also sleep. On the debug kernel they do not.
+		# Even two cores take four guests, since tests also sleep. On the debug kernel they do not.
 		[[ $FLAVOUR != debug ]] || : "${JOBS:=$(($(nproc) > 1 ? 2 : 1))}"
-		: "${JOBS:=$(($(nproc) > 1 ? 3 : 1))}"
+		: "${JOBS:=$(($(nproc) > 1 ? 4 : 1))}"
 	fi
 	: "${JOBS:=1}"
 	mapfile -t names < <(test_names "${names[@]}")
@@ -125,15 +126,20 @@ test_main() {
 	done
 
 	build
+	# Now, since cargo must not replace cmxctl under a guest. test_cargo reports a failure.
+	(($#)) || cargo test --locked --workspace --no-run >/dev/null 2>&1 || true
 	guest_machine
 	mkdir -p build/results
 	RESULTS=$(mktemp -d "build/results/$(date +%H%M%S).XXX")
 	ln -sfn "${RESULTS##*/}" build/results/latest
-	(($#)) || test_cargo
 	for ((job = 0; job < JOBS; job++)); do
 		test_worker "${names[@]}" &
 		workers+=($!)
 	done
+	if (($# == 0)); then
+		test_cargo &
+		workers+=($!)
+	fi
 	# shellcheck disable=SC2064 # The workers are known now.
 	trap "kill ${workers[*]} 2>/dev/null; exit 130" INT TERM
 	for job in "${workers[@]}"; do
