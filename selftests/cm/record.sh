@@ -120,7 +120,8 @@ nothing_listens() {
 
 	on "$1" 7003
 	[[ $1 == siw ]] || near=("$ACCEPT_FAILED cause=no-listener device=$RDMA_DEV")
-	client
+	# rping would hang on siw, where the call itself fails.
+	in_peer cm_peer connect "$ADDR4" "$PORT" &>/dev/null || true
 	recorded "$PORT" "$CONNECT_FAILED cause=no-listener peer=$ADDR4 program=cm_peer" "${near[@]}"
 }
 
