@@ -16,6 +16,9 @@ setup() {
 	need_command tc
 	rig_pair rxe
 	neighbours_fix
+	# Throttles go behind this, which hides their drops. A drop that rxe is told of, as
+	# while a root qdisc is being changed, ends its CM's queue pair for good.
+	tc qdisc add dev "$NETDEV" root handle 1: netem
 	OTHER_PEER=${PEER_ADDR4%.*}.3
 	address_add "$OTHER_PEER" in_peer
 }
@@ -44,14 +47,14 @@ now_ms() { echo $((${EPOCHREALTIME/[.,]/} / 1000)); }
 # fewest_tries NAME=VALUE...: how often the least repeated of such messages was sent.
 fewest_tries() { wire id "$@" | sort | uniq -c | sort -n | awk 'NR == 1 { print $1 }'; }
 
-# throttle NETEM_ARGUMENT...: only on the way to the peer.
+# throttle QDISC...: only on the way to the peer.
 throttle() {
-	tc qdisc replace dev "$NETDEV" root handle 1: netem "$@"
+	tc qdisc add dev "$NETDEV" parent 1: "$@"
 	defer unthrottle
 }
 
 # What is still queued is lost.
-unthrottle() { tc qdisc delete dev "$NETDEV" root 2>/dev/null || true; }
+unthrottle() { tc qdisc delete dev "$NETDEV" parent 1: 2>/dev/null || true; }
 
 a_lost_request_is_sent_again_early() {
 	load_module rdma_cmx cm_response_timeout=28 max_cm_retries=1
@@ -113,9 +116,7 @@ a_slow_peer_gets_every_disconnect() {
 	listen
 	connect "$CROWD"
 	both_see "$CROWD" ESTABLISHED
-	# Behind a delay, so that rxe is not told of a drop, which would end its queue pair.
-	throttle delay 1ms
-	tc qdisc add dev "$NETDEV" parent 1: tbf rate 80kbit burst 1k limit 10k
+	throttle tbf rate 80kbit burst 1k limit 10k
 	close_all
 	# A program that has given up on the peer exits, and sends nothing more.
 	both_see "$CROWD" DISCONNECTED
@@ -180,7 +181,7 @@ nothing_stays_held_after() {
 	load_module rdma_cmx cm_response_timeout=$((PATIENCE > 1 ? 21 : 18))
 	write_file "$KNOBS/pacing" auto
 	listen
-	throttle rate $((20 / PATIENCE + 1))kbit
+	throttle netem rate $((20 / PATIENCE + 1))kbit
 	sniff
 	connect 120
 	wait_for 60 statistic_reaches messages_held 20
@@ -212,7 +213,7 @@ switching_in_a_storm_loses_no_connection() {
 	# The timers travel with each request, and a rule would keep the module loaded.
 	load_module rdma_cmx cm_response_timeout=16
 	listen
-	throttle loss 3% delay 50ms 40ms
+	throttle netem loss 3% delay 50ms 40ms
 	: >"$TMP/client"
 	storm >>"$TMP/client" &
 	storm=$!
