@@ -26,7 +26,7 @@ struct Need {
 }
 
 impl<H: Host> Channel<H> {
-    #[inline(always)]
+    #[inline]
     fn need(&self, task: &Task<H>) -> Need {
         let (len, fetches) = match (task.table, &task.remotes) {
             (Some(table), _) => (table.len, true),
@@ -38,13 +38,13 @@ impl<H: Host> Channel<H> {
     }
 
     /// If not, it is the logical unit that has to get on.
-    #[inline(always)]
+    #[inline]
     fn set_admits(&self, task: &Task<H>, need: Need) -> bool {
         matches!(&task.member, Some(member) if self.sets.admits(member, task.attribute, need.size))
     }
 
     /// If not, it is the initiator that has to get on.
-    #[inline(always)]
+    #[inline]
     fn wire_admits(&mut self, need: Need) -> bool {
         !self.fetching_table
             && (need.len == 0 || self.wire.has_room(need.len))
@@ -52,7 +52,7 @@ impl<H: Host> Channel<H> {
     }
 
     /// Starts a command that has just arrived, or puts it in line.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn admit(&mut self, mut command: H::Command) {
         command.member = self.sets.join(command.lun()).ok();
         let need = self.need(&command);

@@ -49,7 +49,7 @@ pub(crate) enum Footprint {
 }
 
 /// The big-endian number of `N` bytes at `offset`.
-#[inline(always)]
+#[inline]
 fn number<const N: usize>(bytes: &[u8], offset: usize) -> Option<u64> {
     let mut wide = [0; 8];
     wide[8 - N..].copy_from_slice(bytes.get(offset..)?.first_chunk::<N>()?);

@@ -22,7 +22,7 @@ enum Kind {
     Manage(Function),
 }
 
-#[inline(always)]
+#[inline]
 fn describe<H: Host>(task: &mut Task<H>, command: &request::Command<'_>) -> Result<Kind, NoMemory> {
     task.attribute = command.attribute;
     task.set_cdb(command.cdb)?;
@@ -41,7 +41,7 @@ fn describe<H: Host>(task: &mut Task<H>, command: &request::Command<'_>) -> Resu
 
 impl<H: Host> Channel<H> {
     /// Takes in a message from the initiator.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn receive(&mut self, message: H::Message) -> Result<(), End<H::Error>> {
         let mut parsed = self.parse(H::bytes(&message));
         match &mut parsed {
@@ -65,7 +65,7 @@ impl<H: Host> Channel<H> {
         Ok(())
     }
 
-    #[inline(always)]
+    #[inline]
     fn parse(&mut self, bytes: &[u8]) -> Result<(H::Command, Kind), End<H::Error>> {
         let request = match Request::parse(bytes, self.terms.immediate_offset) {
             Ok(Request::Task(request)) => request,

@@ -82,7 +82,7 @@ impl<H: Host> Channel<H> {
     }
 
     /// Takes in new fences. This must come before the poll, which brings what they are about.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn take_fences(&mut self) {
         let mut new = self.target.fences();
         while let Some(mut fence) = new.pop_front() {

@@ -29,7 +29,7 @@ const MAX_LIST: u32 = 1 << 17;
 impl<H: Host> Channel<H> {
     /// Enters a write that has just arrived in its backstore's table. It is `ready` if it has its
     /// data, and [`Self::execute`] comes next.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn claim(&mut self, task: &mut Task<H>, ready: bool) -> Result<(), NoMemory> {
         if task.direction == Some(Direction::In) {
             return Ok(());
@@ -122,7 +122,7 @@ impl<H: Host> Channel<H> {
         Ok(())
     }
 
-    #[inline(always)]
+    #[inline]
     fn turn(&self, task: &Task<H>, impatient: bool) -> Turn {
         match &task.claim {
             Claim::Entered { backstore, key, .. } if !key.started => {
@@ -135,7 +135,7 @@ impl<H: Host> Channel<H> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn submit(&mut self, command: H::Command) {
         self.submitted += 1;
         self.backend.submit(command);

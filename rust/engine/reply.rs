@@ -18,7 +18,7 @@ use srp::{
 
 const GOOD: u8 = 0;
 
-#[inline(always)]
+#[inline]
 fn outcome<H: Host>(command: &H::Command) -> Outcome<'_> {
     match command.verdict {
         None => H::Backend::outcome(command),
@@ -58,7 +58,7 @@ fn report<H: Host>(command: &H::Command) -> Option<Report<'_>> {
 }
 
 /// Lets later writes start. The task must not be with the backend, and must never get there.
-#[inline(always)]
+#[inline]
 pub(crate) fn release_claim<H: Host>(backend: &H::Backend, task: &mut Task<H>) {
     if let Claim::Entered { backstore, key, .. } = mem::replace(&mut task.claim, Claim::None) {
         backend.with_writes(backstore, |writes| writes.leave(key));
@@ -83,7 +83,7 @@ impl<H: Host> Channel<H> {
     }
 
     /// Ends a command that has come back from the backend.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn complete(&mut self, mut command: H::Command) {
         self.conclude(&mut command);
         match H::Backend::outcome(&command) {
@@ -167,7 +167,7 @@ impl<H: Host> Channel<H> {
         self.wire.send(|out| report.write(task.tag(), credits, out));
     }
 
-    #[inline(always)]
+    #[inline]
     fn retire(&mut self, command: H::Command) {
         if let Some(ticket) = self.tickets.get_mut(command.index) {
             *ticket = None;

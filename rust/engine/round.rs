@@ -64,7 +64,7 @@ impl<H: Host> Channel<H> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn collect(&mut self) {
         let mut finished = self.backend.finished();
         while let Some(command) = finished.pop_front() {

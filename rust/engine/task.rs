@@ -182,7 +182,7 @@ impl<R: Resources> Task<R> {
     }
 
     /// What to do.
-    #[inline(always)]
+    #[inline]
     pub fn work(&mut self) -> Work<'_, R> {
         match &self.management {
             Some(management) => Work::Manage(management.function),
@@ -212,7 +212,7 @@ impl<R: Resources> Task<R> {
     }
 
     /// The CDB of a SCSI command.
-    #[inline(always)]
+    #[inline]
     pub fn cdb(&self) -> &[u8] {
         match &*self.long_cdb {
             [] => &self.cdb,
@@ -220,7 +220,7 @@ impl<R: Resources> Task<R> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn set_cdb(&mut self, cdb: &[u8]) -> Result<(), NoMemory> {
         if !self.long_cdb.is_empty() {
             self.long_cdb.clear();

@@ -45,7 +45,7 @@ impl<V: Vector<TaskSet>> TaskSets<V> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn join(&mut self, lun: u64) -> Result<Member, NoMemory> {
         let set = match self.sets.iter().position(|set| set.lun == lun) {
             Some(set) => set,
@@ -73,7 +73,7 @@ impl<V: Vector<TaskSet>> TaskSets<V> {
     /// Whether the set lets a command start with a buffer of `size` bytes.
     ///
     /// Beyond its first buffer, a set gets at most half of what the others leave.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn admits(&self, member: &Member, attribute: Attribute, size: u32) -> bool {
         let Some(set) = self.sets.get(member.set) else {
             return false;
@@ -107,7 +107,7 @@ impl<V: Vector<TaskSet>> TaskSets<V> {
     }
 
     /// Starts a command that the set [admits](Self::admits).
-    #[inline(always)]
+    #[inline]
     pub(crate) fn start(&mut self, member: &mut Member, attribute: Attribute, size: u32) {
         if let Some(set) = self.sets.get_mut(member.set) {
             if attribute != Attribute::HeadOfQueue {
@@ -121,7 +121,7 @@ impl<V: Vector<TaskSet>> TaskSets<V> {
     }
 
     /// Takes back a start.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn stop(&mut self, member: &mut Member) {
         if let (Some(size), Some(set)) = (member.held.take(), self.sets.get_mut(member.set)) {
             set.started -= 1;
@@ -130,7 +130,7 @@ impl<V: Vector<TaskSet>> TaskSets<V> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn leave(&mut self, mut member: Member) {
         self.stop(&mut member);
         if let Some(set) = self.sets.get_mut(member.set) {

@@ -214,7 +214,7 @@ impl<V: Vector<Entry<W>>, W: Wake> WriteTable<V, W> {
     }
 
     /// Puts an entry first in its bucket.
-    #[inline(always)]
+    #[inline]
     fn link(&mut self, index: u32) {
         let Some(entry) = self.entries.get_mut(index as usize) else {
             return;
@@ -227,7 +227,7 @@ impl<V: Vector<Entry<W>>, W: Wake> WriteTable<V, W> {
     }
 
     /// Takes an entry out of its bucket and returns it, unless it is retired already.
-    #[inline(always)]
+    #[inline]
     fn retire(&mut self, index: u32) -> Option<&mut Entry<W>> {
         let entry = self.entries.get_mut(index as usize)?;
         if mem::replace(&mut entry.state, State::Retired) == State::Retired {

@@ -113,13 +113,13 @@ impl<T: Payload> Command<T> {
     }
 
     /// The note that it was given when it was last prepared.
-    #[inline(always)]
+    #[inline]
     pub fn stay(&self) -> Option<Stay> {
         self.stay
     }
 
     /// What became of the command when it was last submitted.
-    #[inline(always)]
+    #[inline]
     pub fn outcome(&self) -> Outcome<'_> {
         // SAFETY: By the invariants, since safe code cannot reach a command that LIO has.
         let Raw { se_cmd, sense, .. } = unsafe { &*self.raw.get() };
@@ -283,7 +283,7 @@ enum Progress {
 ///
 /// `raw` must be cleared and `session` running. Both, and the task's buffer, must stay valid until
 /// the release.
-#[inline(always)]
+#[inline]
 unsafe fn start(
     raw: *mut Raw,
     session: *mut sys::se_session,

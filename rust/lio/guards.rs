@@ -34,7 +34,7 @@ const GOOD: u8 = 0;
 /// Whether LIO takes the command's buffer for data to write, whichever way it goes.
 ///
 /// LIO enforces write protection by the direction alone, so these must reach it as outgoing.
-#[inline(always)]
+#[inline]
 pub(crate) fn always_writes(cdb: &[u8; FIXED_CDB_LEN]) -> bool {
     match cdb[0] {
         COMPARE_AND_WRITE => true,
@@ -69,7 +69,7 @@ pub(crate) unsafe fn overruns(se_cmd: &sys::se_cmd, len: u32) -> bool {
 
 /// Turns protection off for a command of no blocks, for which LIO would build an empty scatterlist
 /// and write past it.
-#[inline(always)]
+#[inline]
 pub(crate) fn skip_empty_protection(se_cmd: &mut sys::se_cmd) {
     if se_cmd.data_length == 0 {
         se_cmd.prot_op = sys::TARGET_PROT_NORMAL;
@@ -82,7 +82,7 @@ pub(crate) fn skip_empty_protection(se_cmd: &mut sys::se_cmd) {
 /// # Safety
 ///
 /// `se_cmd` must be prepared with this opcode and not yet submitted.
-#[inline(always)]
+#[inline]
 pub(crate) unsafe fn await_flush(se_cmd: &mut sys::se_cmd, opcode: u8) {
     // SAFETY: By the caller's promise. The CDB is the command's own copy.
     unsafe {
@@ -101,7 +101,7 @@ pub(crate) unsafe fn await_flush(se_cmd: &mut sys::se_cmd, opcode: u8) {
 /// # Safety
 ///
 /// `raw` must be prepared and not yet submitted.
-#[inline(always)]
+#[inline]
 pub(crate) unsafe fn withhold_completion(raw: &mut Raw) {
     if raw.se_cmd.se_cmd_flags & sys::SCF_COMPARE_AND_WRITE == 0 {
         return;

@@ -46,7 +46,7 @@ impl<T> Prepared<T> {
     }
 
     /// Notes what [`Command::stay`] is to return.
-    #[inline(always)]
+    #[inline]
     pub fn note(&mut self, stay: Stay) {
         // SAFETY: By the invariants. A node starts with its command, and LIO never uses this field.
         unsafe { (*self.0.as_ptr().cast::<Command<T>>()).stay = Some(stay) };

@@ -100,7 +100,7 @@ impl Pages {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn hand_over(&mut self, len: u32, direction: DmaDirection) {
         self.synced = len;
         self.each_chunk(
@@ -126,7 +126,7 @@ impl Pages {
         Ok(())
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn take_back(&mut self) {
         let len = core::mem::take(&mut self.synced);
         self.each_chunk(len, Mapped::take_back);

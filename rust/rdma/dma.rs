@@ -252,7 +252,7 @@ impl Mapped {
     }
 
     /// Ends the device's turn, and makes what it wrote to the first `len` bytes visible.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn take_back(&mut self, len: u32) {
         warn_on!(!self.with_device);
         self.with_device = false;
@@ -269,7 +269,7 @@ impl Mapped {
         self.sync(sys::ib_dma_sync_single_for_device, offset, len);
     }
 
-    #[inline(always)]
+    #[inline]
     fn sync(
         &self,
         sync: unsafe extern "C" fn(*mut sys::ib_device, u64, usize, sys::dma_data_direction),

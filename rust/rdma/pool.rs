@@ -25,7 +25,7 @@ struct Idle {
 }
 
 impl Idle {
-    #[inline(always)]
+    #[inline]
     fn pop(&mut self) -> Option<Item<Pages>> {
         let pages = self.buffers.pop()?;
         self.count -= 1;
@@ -33,7 +33,7 @@ impl Idle {
         Some(pages)
     }
 
-    #[inline(always)]
+    #[inline]
     fn push(&mut self, pages: Item<Pages>) {
         self.count += 1;
         match pages.spliced {
@@ -93,13 +93,13 @@ impl BufferPool {
     }
 
     /// A buffer of at least `len` bytes. Fails with `ENOBUFS` at the limit. May sleep.
-    #[inline(always)]
+    #[inline]
     pub fn take(&mut self, len: u32) -> Result<Buffer> {
         self.take_for(len, 0)
     }
 
     /// Like [`Self::take`], but prefers a buffer that was last taken for the same `purpose`.
-    #[inline(always)]
+    #[inline]
     pub fn take_for(&mut self, len: u32, purpose: u64) -> Result<Buffer> {
         let size = Self::size_for(len);
         let idle = self.idle.get_mut(class_of(len)).ok_or(ENOBUFS)?;
@@ -155,7 +155,7 @@ impl BufferPool {
     }
 
     /// Takes back a buffer of this pool. One that is dropped instead counts against it for good.
-    #[inline(always)]
+    #[inline]
     pub fn put(&mut self, Buffer(pages): Buffer) {
         let size = u64::from(pages.size);
         self.lent_bytes = self.lent_bytes.saturating_sub(size);

@@ -279,7 +279,7 @@ impl Qp {
         self.queues.arm() || !self.unread.is_empty()
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn next_completion(&mut self) -> Option<Completion> {
         loop {
             if let Some(pages) = self.requester.queue.pop_completed(RdmaOp::Write) {
@@ -320,7 +320,7 @@ impl Qp {
     }
 
     /// The buffer of a receive completion, if it holds a message of `len` bytes.
-    #[inline(always)]
+    #[inline]
     fn received(&mut self, index: u32, len: Option<u32>) -> Option<RecvBuf> {
         let wanted = len.filter(|_| !self.requester.queue.has_failed());
         let Some(shared) = &self.shared else {

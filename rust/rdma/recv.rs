@@ -38,7 +38,7 @@ impl Receive {
     /// Gives the memory to the device, and returns the work request to post.
     ///
     /// The request is valid while `self` stays in place.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn prepare(&mut self, lkey: u32, wr_id: u64) -> *mut sys::ib_recv_wr {
         self.len = 0;
         self.mapped
@@ -67,7 +67,7 @@ impl Receive {
     /// # Safety
     ///
     /// The device must be done with it, having written the first `len` bytes of the message.
-    #[inline(always)]
+    #[inline]
     pub(crate) unsafe fn complete(&mut self, len: u32) {
         self.len = len.min(self.capacity);
         self.mapped.take_back(self.len);

@@ -69,7 +69,7 @@ pub struct Descriptor {
 
 impl Descriptor {
     /// Parses the descriptor at the start of `bytes`.
-    #[inline(always)]
+    #[inline]
     pub fn parse(bytes: &[u8]) -> Result<Self, Invalid> {
         let (raw, _) = DirectDescriptor::ref_from_prefix(bytes).or(Err(Invalid::Truncated))?;
         Self::check(raw)

@@ -87,7 +87,7 @@ impl<T> engine::Vector<T> for Vector<T> {
 pub(crate) struct Payload(Task<Kernel>);
 
 impl lio::Payload for Payload {
-    #[inline(always)]
+    #[inline]
     fn submission(&mut self) -> Result<lio::Submission<'_>> {
         let (tag, lun) = (self.0.tag(), self.0.lun());
         let operation = match self.0.work() {
@@ -148,7 +148,7 @@ impl Command {
 impl Deref for Command {
     type Target = Task<Kernel>;
 
-    #[inline(always)]
+    #[inline]
     fn deref(&self) -> &Task<Kernel> {
         let payload: &Payload = &self.0;
         &payload.0
@@ -156,7 +156,7 @@ impl Deref for Command {
 }
 
 impl DerefMut for Command {
-    #[inline(always)]
+    #[inline]
     fn deref_mut(&mut self) -> &mut Task<Kernel> {
         let payload: &mut Payload = &mut self.0;
         &mut payload.0

@@ -21,7 +21,7 @@ pub(crate) enum Kind {
 
 impl Kind {
     /// READ and WRITE have four sizes of CDB each.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn of(cdb: &[u8]) -> Self {
         match cdb {
             [0x08 | 0x28 | 0xa8 | 0x88, ..] => Self::Read,
@@ -51,7 +51,7 @@ pub(crate) struct Histogram {
 }
 
 impl Histogram {
-    #[inline(always)]
+    #[inline]
     pub(crate) fn add(&self, span: Delta) {
         let us = (nanos(span) + 500) / 1000;
         let bits = u64::BITS - (us.saturating_sub(1) >> FIRST_POWER).leading_zeros();
@@ -83,7 +83,7 @@ impl Latencies {
         }))
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn of(&self, kind: Kind) -> &Histogram {
         &self.0[kind as usize]
     }

@@ -362,7 +362,7 @@ impl Connection {
     /// Stages a receive. With a shared receive queue, returns the buffer to that queue at once.
     ///
     /// Fails with `ENOSPC` if the queue is full, and then frees the buffer.
-    #[inline(always)]
+    #[inline]
     pub fn post_recv(&mut self, buffer: RecvBuf) -> Result {
         self.0.qp.post_recv(buffer)
     }
@@ -391,7 +391,7 @@ impl Connection {
     }
 
     /// The next buffer that the last [`Self::poll`] brought back.
-    #[inline(always)]
+    #[inline]
     pub fn next_completion(&mut self) -> Option<Completion> {
         let completion = self.0.qp.next_completion()?;
         if matches!(self.0.phase, Phase::Accepted) && matches!(completion, Completion::Received(_))

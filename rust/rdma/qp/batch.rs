@@ -34,7 +34,7 @@ impl Batch {
     }
 
     /// Whether there is room for a request with `sges` SGEs.
-    #[inline(always)]
+    #[inline]
     pub(super) fn has_room(&self, sges: u32) -> bool {
         self.requests.len() < self.requests.capacity()
             && self.sges.len() + sges as usize <= self.sges.capacity()

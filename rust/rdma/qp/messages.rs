@@ -47,7 +47,7 @@ impl Messages {
     /// # Safety
     ///
     /// Fewer of the messages than the ring's `count` may be unfinished.
-    #[inline(always)]
+    #[inline]
     pub(super) unsafe fn compose(&mut self, fill: impl FnOnce(&mut [u8]) -> usize) -> (u64, u32) {
         let (page, offset) = (&self.pages[self.next / PAGE_SIZE], self.next % PAGE_SIZE);
         // SAFETY: The buffer is inside the page. By the caller's promise, the device is done with it.

@@ -106,7 +106,7 @@ impl Requester {
     /// # Safety
     ///
     /// A slot must be free.
-    #[inline(always)]
+    #[inline]
     pub(super) unsafe fn send_with(&mut self, fill: impl FnOnce(&mut [u8]) -> usize) {
         let first_sge = self.queue.begin();
         // SAFETY: There is a message for each slot, and a slot is free.
@@ -241,7 +241,7 @@ impl Requester {
     }
 
     /// Whether a transfer is mapped a [`Piece`] at a time, rather than using its buffer's mapping.
-    #[inline(always)]
+    #[inline]
     fn goes_in_pieces(&self, op: RdmaOp) -> bool {
         self.bounces || self.limits.registration.is_required(op)
     }
@@ -383,7 +383,7 @@ impl Requester {
     }
 
     /// The buffer of a READ that has brought all of its data. One that has not fails the queue.
-    #[inline(always)]
+    #[inline]
     pub(super) fn pop_fetched(&mut self) -> Option<Buffer> {
         let buffer = Buffer(self.queue.pop_completed(RdmaOp::Read)?);
         if self.canary.is_some_and(|canary| canary.survives(&buffer)) {

@@ -149,7 +149,7 @@ impl SendQueue {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn posted(&mut self, status: c_int) {
         if status != 0 {
             self.refused(to_result(status).err().unwrap_or(EIO));
@@ -173,7 +173,7 @@ impl SendQueue {
         self.batch.next_sge()
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn stage_sge(&mut self, address: u64, len: u32) {
         if self.batch.push_sge(address, len).is_none() {
             self.fail();

@@ -28,7 +28,7 @@ impl<'a> Slot<'a> {
     }
 
     /// Sends the message that `fill` writes. It gets `message_size` bytes, and returns the length.
-    #[inline(always)]
+    #[inline]
     pub fn send_with(self, fill: impl FnOnce(&mut [u8]) -> usize) {
         // SAFETY: By the invariants.
         unsafe { self.0.send_with(fill) }
@@ -46,7 +46,7 @@ impl<'a> Slot<'a> {
     ///
     /// A transfer that needs more slots than are free goes on as they come back. There is no
     /// further [`Slot`] until all of it is issued.
-    #[inline(always)]
+    #[inline]
     pub fn write(self, buffer: Buffer, len: u32, to: Remotes) -> Result<(), (Error, Buffer)> {
         self.0.transfer(RdmaOp::Write, buffer, len, to)
     }

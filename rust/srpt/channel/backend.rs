@@ -56,7 +56,7 @@ impl Backend {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn path_to(&mut self, id: BackstoreId) -> Result<usize, NoMemory> {
         match self.paths.iter().position(|path| path.backstore.id == id) {
             Some(index) => Ok(index),
@@ -64,7 +64,7 @@ impl Backend {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn time(&self, command: &Command, now: Instant) {
         let Some(stay) = command.0.stay() else {
             return;
@@ -162,7 +162,7 @@ impl engine::Backend<Kernel> for Backend {
         timed
     }
 
-    #[inline(always)]
+    #[inline]
     fn outcome(command: &Command) -> Outcome<'_> {
         match command.0.outcome() {
             lio::Outcome::Done(done) => Outcome::Done(done),

@@ -61,7 +61,7 @@ impl engine::Wire<Kernel> for Wire {
         self.connection.poll()
     }
 
-    #[inline(always)]
+    #[inline]
     fn next_event(&mut self) -> Option<Event<Kernel>> {
         loop {
             match self.connection.next_completion()? {
@@ -98,7 +98,7 @@ impl engine::Wire<Kernel> for Wire {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn has_slot(&mut self) -> bool {
         // No response may follow data that was refused.
         self.refusal.is_ok() && self.connection.reserve().is_some()
@@ -155,7 +155,7 @@ impl engine::Buffers<Kernel> for Wire {
         self.pool.take_for(len, lun).or(Err(NoMemory))
     }
 
-    #[inline(always)]
+    #[inline]
     fn put(&mut self, buffer: Buffer) {
         self.pool.put(buffer);
     }
