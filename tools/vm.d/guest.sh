@@ -121,8 +121,6 @@ guest_save_log() {
 
 # Ends the guest. Fails if it was lost or its kernel reported a fault.
 guest_stop() {
-	local log=$GUEST/dmesg.log
-
 	# kmemleak reports a block that it has found unreferenced and unchanged twice.
 	[[ $GUEST_LOST || $FLAVOUR != debug ]] || guest_exec 900 'cd /sys/kernel/debug
 		sleep 5; for _ in 1 2 3; do echo scan >kmemleak; done; head -n 200 kmemleak' >&2 || true
@@ -132,17 +130,16 @@ guest_stop() {
 	exec {GUEST_IN}>&- {GUEST_OUT}<&- {GUEST_KEYS}>&-
 	rm -f "$GUEST/keys" "$GUEST/environment"
 
-	if [[ $GUEST_LOST ]]; then
-		log=$GUEST/console.log
-		cat "$GUEST/qemu.log" >&2
-	fi
+	[[ ! $GUEST_LOST ]] || cat "$GUEST/qemu.log" >&2
+	# The console also has what was logged between a reading of the log and its clearing.
+	touch "$GUEST/dmesg.log"
 	if grep -m 1 -B 5 -A 50 -Ef selftests/lib/faults.regex \
-		<(awk -f selftests/lib/tolerate.awk "$log") >&2; then
-		say "the kernel reported a fault; see $log"
+		<(awk -f selftests/lib/tolerate.awk "$GUEST"/{dmesg,console}.log) >&2; then
+		say "the kernel reported a fault; see the logs in $GUEST"
 		return 1
 	elif [[ $GUEST_LOST ]]; then
-		tail -n 100 "$log" >&2
-		say "$GUEST_LOST; see $log"
+		tail -n 100 "$GUEST/console.log" >&2
+		say "$GUEST_LOST; see $GUEST/console.log"
 		return 1
 	fi
 }

@@ -56,6 +56,7 @@ test_one() {
 		guest_exec "$TIMEOUT" "$(test_file "$name")" >"$log" || status=$?
 		flock "$RESULTS" cat <(echo "# $name") "$log"
 	fi
+	guest_save_log
 	echo "# $name took $((SECONDS - start)) s"
 	defect=${GUEST_LOST:-$(ktap_defect "$log" $status)}
 	[[ $defect ]] && echo "$defect" >"$RESULTS/$name.failed"
@@ -71,7 +72,7 @@ test_worker() {
 		mkdir "$RESULTS/$name.taken" 2>/dev/null || continue
 		[[ $up ]] || guest_start
 		up=$name
-		test_one "$name" && guest_save_log && continue
+		test_one "$name" && continue
 		guest_stop || true
 		echo "# the kernel's log is in $GUEST"
 		up=''
@@ -136,12 +137,9 @@ test_main() {
 		test_worker "${names[@]}" &
 		workers+=($!)
 	done
-	if (($# == 0)); then
-		test_cargo &
-		workers+=($!)
-	fi
 	# shellcheck disable=SC2064 # The workers are known now.
 	trap "kill ${workers[*]} 2>/dev/null; exit 130" INT TERM
+	(($#)) || test_cargo
 	for job in "${workers[@]}"; do
 		wait "$job" || echo "a worker ended early" >"$RESULTS/runner.failed"
 	done

@@ -142,7 +142,7 @@ impl Events {
         self.post(flags, |details| details.waker = Some(waker.clone()));
     }
 
-    /// Has the owner run in `ms` milliseconds.
+    /// Has the owner run at `deadline`.
     pub(super) fn wake_by(&self, deadline: Instant) {
         if let Some(waker) = &self.details.lock().waker {
             waker.wake_by(deadline);
