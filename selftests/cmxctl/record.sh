@@ -54,16 +54,24 @@ entries_outlast_reading_and_off() {
 }
 
 a_restore_after_a_reload_records_again() {
+	local follower
+
 	fresh
 	ctl 0 record on
 	ctl 0 save "$TMP/saved"
 	spawn cmxctl events --follow --json >"$TMP/followed" 2>"$TMP/notes"
+	follower=$!
 	knock 7001
 	wait_for 30 grep -q '"side":"connect"' "$TMP/followed"
 	unload_module rdma_cmx
+	wait_for 30 grep -q 'the record is off' "$TMP/notes"
+	# Its next look finds as many entries as before, so the count cannot tell it of the reload.
+	kill -STOP "$follower"
+	defer kill -CONT "$follower"
 	insert_module rdma_cmx
 	ctl 0 restore "$TMP/saved"
 	knock 7002
+	kill -CONT "$follower"
 	recorded "7002 no-listener"
 	wait_for 30 grep -q '"port":7002.*"side":"connect"' "$TMP/followed"
 	assert_eq "$(connects <"$TMP/followed")" "7001 no-listener 7002 no-listener"

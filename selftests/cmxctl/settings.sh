@@ -43,11 +43,16 @@ durations_become_codes() {
 	ctl 3 rule remove far
 }
 
+all_files() { grep -r . "$KNOBS" "$RULES" | sort; }
+
 a_saved_file_brings_everything_back() {
+	local before
+
 	fresh
-	ctl 0 set --timeout-code 12 --backlog 7 --disconnect-rate 0
+	ctl 0 set --timeout-code 12 --backlog 7 --disconnect-rate 0 --disconnect-timeout 3s
 	ctl 0 rule set 'a "b"' --device 7 --port 4420 --retries 2
 	mkdir "$RULES"/off
+	before=$(all_files)
 	ctl 0 save "$TMP/new/saved"
 	remove_rules
 	unload_module rdma_cmx
@@ -56,6 +61,7 @@ a_saved_file_brings_everything_back() {
 	ctl 0 restore "$TMP/new/saved"
 	assert_eq "$(cat "$KNOBS"/{cm_timers,listen_backlog} "$RULES"/*/{port,enable} | xargs)" \
 		"12 15 7 4420 any 1 0"
+	assert_eq "$(all_files)" "$before"
 	ctl 0 save -
 	assert_eq "$OUT" "$(<"$TMP/new/saved")"
 	echo 5 >"$RULES/a \"b\"/port"
@@ -238,6 +244,7 @@ a_full_disk_costs_neither_file() {
 	ctl 0 save "$TMP/full/saved"
 	mkdir "$RULES"/r{1..60}
 	ctl 0 save "$TMP/full/saved"
+	mkdir "$RULES"/unsaved
 	not cp /dev/zero "$TMP/full/fill" 2>/dev/null
 	before=$(cd "$TMP/full" && ls -A && cksum saved saved.old)
 	ctl 1 save "$TMP/full/saved"
