@@ -19,7 +19,7 @@ loop_carries_rping() {
 	rig_loop "$1"
 	resources_mark
 	# siw now and then overlooks a connection's first message, and rping waits for ever.
-	ping_once || { [[ $1 == siw ]] && { ping_once || ping_once; }; }
+	ping_once || { [[ $1 == siw ]] && { ping_once || ping_once; }; } || fail "rping failed"
 	resources_check
 }
 

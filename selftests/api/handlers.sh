@@ -34,11 +34,19 @@ a_full_server_rejects_and_its_drop_disconnects() {
 	wait_for 60 has_lines "$TMP/peer" 2 DISCONNECTED
 }
 
+# unloads MODULE: rmmod has no time limit, and cannot be interrupted.
+unloads() {
+	unload_module "$1" &
+	wait_for 60 test ! -e "/sys/module/$1"
+	wait $!
+}
+
 # Their disconnects go unanswered for longer than any wait here.
 dead_clients_hold_up_nothing() {
 	rig_pair rxe
 	load_module rdma_cmx
 	write_file "$KNOBS/disconnect_timeout_ms" 3600000
+	write_file "$KNOBS/cm_response_timeout" 22
 	load_module api_user
 	api serve_at_most 7 64
 	cm_peer_start "$TMP/peer" in_peer -n 16 connect "$ADDR4" 7
@@ -46,10 +54,10 @@ dead_clients_hold_up_nothing() {
 	deafen in_peer
 	wait_for 60 file_is "$STATISTICS/disconnects_waiting" 16
 	api stream "$ADDR4:7" 1 1
-	unload_module api_user
+	unloads api_user
 	rig_loop siw
 	statistic_reaches disconnects_waiting 16
-	unload_module rdma_cmx
+	unloads rdma_cmx
 }
 
 run_tests "a_stream_keeps_its_order "{rxe,siw} a_full_server_rejects_and_its_drop_disconnects \

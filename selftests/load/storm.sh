@@ -35,10 +35,15 @@ release() {
 }
 
 each_step_and_message_is_counted() {
+	local name
+
 	serve "$PEER_NS" "$PEER_ADDR4"
 	ctl 0 load storm "$PEER_ADDR4" --connections 20 --parallel 4 --json
 	has closed 20
-	has steps route count 20
+	for name in address route queue_pair connect disconnect; do has steps "$name" count 20; done
+	for name in "req sent" "rep received" "rtu sent" "drep received"; do
+		assert_range "$(value messages "${name% *}" "${name#* }")" 20 320 "$name"
+	done
 	has messages dreq sent $((20 + $(value messages dreq retries)))
 	wait_for 60 served 20
 	OUT=$(<"$SERVED")

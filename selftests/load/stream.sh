@@ -67,7 +67,7 @@ a_stream_excludes_others_until_its_time_limit() {
 	spawn cmxctl load stream "$PEER_ADDR4" --depth 1
 	first=$!
 	wait_for 60 qps_are 2
-	stream 1
+	stream 1 --messages 1
 	says "busy with another stream"
 	stop "$first"
 	wait_for 60 qps_are 0
