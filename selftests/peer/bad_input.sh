@@ -11,7 +11,9 @@
 . "$(dirname "$0")/../lib/srp.sh"
 . "$(dirname "$0")/../lib/peer.sh"
 
-INVALID='status=02 sense=5/*'
+# LIO has other codes, for commands that should not have reached it.
+INVALID='status=02 sense=5/0e/03*'
+DEAD_PEER_TIMEOUT=/sys/module/srpt_rs/parameters/dead_peer_timeout
 SLOW_MS=$((2000 * PATIENCE))
 READ=$(read10 0 8)
 WRITE=$(write10 0 8)
@@ -64,9 +66,11 @@ write_in_place_of_a_unit() {
 	wait_for 30 klog_has 'its connection failed'
 }
 
+# srp_peer also says "closed" when only its own queue pair has failed.
 oversized_units() {
 	closes "raw bytes=02 length=16384"
 	closes "raw bytes=02 length=65536"
+	wait_for 30 channels_are 1
 }
 
 unknown_units() {
@@ -162,18 +166,24 @@ wrong_keys() {
 			"pieces=4 listed=1 set=56:00abcdef"; do
 			expect "accepted *; closed" "$LOGIN" "$io $lie"
 		done
+		wait_for 30 channels_are 1
 	done
 	peer_login
 	expect "status=00 data=right" "$READ seed=1"
 }
 
 duplicate_tags() {
+	local lba
+
 	peer_login
 	expect "" "$READ seed=1 tag=7 count=32 quiet=1"
 	peer_ready 1
-	# LIO aborts one of the two. The other's response must not come after the reply.
-	expect "*task code=[05]" "$(write10 0 1) lun=1 tag=1000 count=2 wait=0 quiet=1" \
-		"task function=1 victim=1000 lun=1"
+	# LIO aborts one of these. The others' responses must not come after the reply. Writes to
+	# the same block would not all get to LIO.
+	for lba in 0 1 2 3; do
+		ask "$(write10 "$lba" 1) lun=1 tag=1000 wait=0 quiet=1" "idle ms=100"
+	done
+	expect "*task code=[05]" "task function=1 victim=1000 lun=1"
 	expect status=00 "idle ms=200" "command cdb=00"
 }
 
@@ -204,9 +214,12 @@ stops_reading() {
 	peer_login receives=4
 	ask stall "$READ count=100 wait=0 quiet=1" "idle ms=200"
 	bystander_check
-	# It cannot hold up its own removal.
-	acl_remove "$ACL"
+	# It cannot hold up its own removal, which must not be left to the keepalive.
+	defer put "$DEAD_PEER_TIMEOUT" "$(<"$DEAD_PEER_TIMEOUT")"
+	put "$DEAD_PEER_TIMEOUT" 86400
+	acl_remove "$ACL" &
 	wait_for 60 channels_are 1
+	wait $!
 	mkdir "$ACL"
 	lun_map "$TPG/lun/lun_0" "$ACL"
 	lun_map "$TPG/lun/lun_1" "$ACL"
