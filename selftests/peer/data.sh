@@ -54,9 +54,15 @@ soil() {
 		"$(write10 4096 1) fill=0xa5 count=8 quiet=1"
 }
 
-# clean PATTERN LINE: `expect`, straight after commands that carried a5.
+# clean PATTERN LINE: `expect`, straight after commands that carried a5. They are for the
+# same logical unit, since each gets its own buffers back.
 clean() {
-	expect "" "$(write10 4096 128) fill=0xa5 quiet=1" "$(write10 4096 8) fill=0xa5 quiet=1"
+	local blocks lun=0
+
+	[[ ! $2 =~ lun=([0-9]+) ]] || lun=${BASH_REMATCH[1]}
+	for blocks in 128 16 8; do
+		expect "" "$(write10 4096 "$blocks") fill=0xa5 lun=$lun quiet=1"
+	done
 	expect "$@"
 }
 
@@ -66,8 +72,9 @@ short_reads() {
 	clean "status=00 in_under=65024 data=(a5\*512)" "$(read10 4096 1) in=65536 pieces=5"
 	clean "status=00 in_under=4096 data=" "command cdb=00 in=4096"
 	clean "status=00 in_under=65471 data=0086003c0007(00\*58)" "command cdb=120186ffff00 in=65535"
-	# LIO claims the whole length for this one, and fills only the start.
+	# LIO claims the whole length for these, and fills only the start. It clears one page itself.
 	clean "status=00 data=700000000000000a(00\*244)" "command cdb=03000000fc00 in=252 pieces=9"
+	clean "status=00 data=0*[(]00\*81??)" "command cdb=8403.0000000000000000.00002000.0000 in=8192"
 }
 
 failed_reads() {
@@ -120,16 +127,17 @@ nothing_stays_with_a_luns_number() {
 	lun_add 9
 	peer_ready 9
 	backstore_block later 8 memory_backed=0
-	expect status=00 "$(write10 0 64) fill=0xa5 lun=9"
-	# The reads keep the buffer from expiring meanwhile.
+	expect status=00 "$(write10 0 128) fill=0xa5 lun=9"
+	# The reads keep the buffer from expiring meanwhile. A smaller one would stay posted after
+	# each, and the next would get another.
 	{
 		lun_remove "$TPG/lun/lun_9"
 		lun_add 9
 	} &
-	while [[ -d /proc/$! ]]; do ask "$(read10 0 64) lun=9 quiet=1"; done
+	while [[ -d /proc/$! ]]; do ask "$(read10 0 128) lun=9 quiet=1"; done
 	wait $!
 	peer_ready 9
-	unfilled 64 9
+	unfilled 128 9
 	lun_remove "$TPG/lun/lun_9"
 	for lun in 0 $BROKEN $HOLLOW $FILE; do peer_ready "$lun"; done
 }
@@ -148,12 +156,14 @@ nothing_crosses_between_channels() {
 
 # LIO stores a buffer that it takes for data-out, whatever way the descriptor points.
 writes_that_bring_nothing() {
+	expect status=00 "$(write10 0 9) seed=1 lun=$FILE"
 	soil
 	clean "status=0*" "command cdb=4100.00000000.00.0001.00 in=512 lun=$FILE"
 	clean "status=0*" "command cdb=2a00.00000001.00.0008.00 in=4096 lun=$FILE"
 	clean "status=0*" "command cdb=4100.00000009.00.0001.00 out=8 lun=$FILE"
 	clean "status=0*" "command cdb=4100.0000000a.00.0001.00 out=8 immediate=1 lun=$FILE"
-	expect "status=00 data=(00\*8192)" "$(read10 0 16) lun=$FILE"
+	expect "status=00 data=right; status=00 data=(00\*3584)" "$(read10 0 9) seed=1 lun=$FILE" \
+		"$(read10 9 7) lun=$FILE"
 }
 
 run_tests every_format short_reads failed_reads reads_past_a_files_end \
