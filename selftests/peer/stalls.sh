@@ -112,6 +112,14 @@ attributes_keep_their_meaning() {
 	assert_eq "$(channel_sum waiting)" 2 "commands behind the stuck one"
 	gate_open stalls
 	expect "status=00; status=00 data=00" "wait all=1"
+
+	# Now the ORDERED command is the one that is stuck.
+	gate_close stalls
+	ask "$(write10 0 8) attribute=$ORDERED $STUCK" "command cdb=00 lun=1 aside=1"
+	expect status=00 "command cdb=00 attribute=$HEAD_OF_QUEUE lun=1"
+	assert_eq "$(channel_sum waiting)" 1 "commands behind the ORDERED one"
+	gate_open stalls
+	expect status=00 "wait all=1"
 }
 
 # The ORDERED command makes the writes behind it one batch.
