@@ -34,11 +34,14 @@ close_channels() {
 	wait_for 30 file_is "$STATISTICS/disconnects_waiting" 0
 }
 
+# The disconnect is lost too, and the CM would resend it for as long as the reply.
 closes_by_the_deadline() {
 	log_in_unconfirmed
+	deafen_to_dreq in_peer
 	put "$KNOBS/disconnect_timeout_ms" 500
 	defer put "$KNOBS/disconnect_timeout_ms" 10000
 	close_channels
+	assert_eq "$(<"$STATISTICS/disconnects_timed_out")" 1 disconnects_timed_out
 }
 
 # The replies that the CM has finished with, including their resends.

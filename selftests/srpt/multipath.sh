@@ -102,6 +102,8 @@ failover() {
 		dm resume --noflush --nolockfs "$MAP"
 	done
 	load_finish "$device" "$LOAD"
+	# The load would also outlast a break of the other path, by waiting for it.
+	assert_eq "$(klog_count 'ib_srp: reconnect succeeded')" 0 reconnects
 }
 
 failover_on_block() { failover 0; }

@@ -111,6 +111,7 @@ a_new_target_follows_its_mac_address() {
 
 # Its GID, under which reservations are stored, is not known yet.
 the_iwarp_guid_needs_its_device() {
+	defer remove_dirs "$SRPT/0000:0000:0000:0000"
 	not mkdir "$SRPT/0000:0000:0000:0000" 2>/dev/null
 	klog_has "refused because no iWARP port is there"
 }

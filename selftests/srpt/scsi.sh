@@ -101,13 +101,15 @@ lun_reset() {
 	copy_verify "$DISK"
 }
 
+# 49 bytes end between the additional sense code and its qualifier: 0e/03 reads as 0e/00.
 sense_is_cut_to_the_response_size() {
-	put "$TPG/attrib/srp_max_rsp_size" 52
+	put "$TPG/attrib/srp_max_rsp_size" 49
 	defer put "$TPG/attrib/srp_max_rsp_size" 256
 	acl_add "$(initiator_id 1)"
 	srp_login initiator=1
 	scsi_ready
-	unknown_opcode
+	assert_match "$(scsi -s 1024 -i "$TMP/block" "$SG" 2a 0 0 0 0 20 0 0 1 0)" \
+		'Illegal Request.*Invalid information unit'
 	srp_undisturbed
 }
 

@@ -12,16 +12,22 @@ MAX_COMMAND=$((32 << 20))
 tiny_queue() {
 	srp_rig "$1" 16
 	put "$TPG/attrib/srp_sq_size" 16
-	srp_login_large queue_size=65
+	# Into registered memory, 8 MiB take only half of the queue.
+	[[ $1 != rxe ]] || initiator_load never_register=1
+	srp_login_large queue_size=65 allow_ext_sg=1
 
-	# Small commands queue up behind two that need many times the whole queue.
+	# Small commands queue up behind two large ones, which outgrow the whole queue.
 	fio_verify "$DISK" \
 		--name=8m --bs=8m --size=8m \
 		--name=4m --bs=4m --offset=8m --size=4m \
 		--name=small --bsrange=512-16k --offset=12m --size=1m
+	# fio reads a lone block into the buffer that it wrote it from, and so misses a gap.
+	dd if="$BACKING" of="$TMP/stored" bs=8M count=1 iflag=direct status=none
+	disk_holds "$DISK" "$TMP/stored"
 	srp_undisturbed
 	assert_eq "$(channel_values requested_depth)" 16 requested_depth
 	assert_eq "$(channel_values errors)" 0 errors
+	assert_eq "$(channel_values busy)" 0 busy
 	wait_for 30 file_is "$CHANNELS"/*/waiting 0
 }
 

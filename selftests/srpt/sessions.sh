@@ -35,12 +35,13 @@ logins_come_and_go() {
 
 channel_is_described() {
 	wait_for 30 channels_are 0
-	srp_login
+	address_add "$PEER_ADDR4"
+	srp_login "src=$PEER_ADDR4"
 	assert_eq "$(channel_values acl)" "${FIRST##*/}" acl
 	assert_match "$(channel_values target)" "0x$(port_gid)" target
 	assert_eq "$(channel_values device)" "$RDMA_DEV" device
 	assert_eq "$(channel_values port)" 1 port
-	assert_match "$(channel_values peer)" "^$ADDR4" peer
+	assert_eq "$(channel_values peer)" "$PEER_ADDR4" peer
 	assert_eq "$(channel_values state)" live state
 	# ib_srp offers to serve four.
 	assert_eq "$(channel_values read_depth)" 4 read_depth

@@ -118,6 +118,9 @@ latency_by_backstore() {
 
 	lun_remove "$TPG/lun/lun_1"
 	assert_eq "$(total "$slow/write_latency")" 4 "writes while one LUN is left"
+	# A channel that has used the backstore keeps its counts in memory.
+	srp_login
+	srp_disk 2
 	lun_remove "$TPG/lun/lun_2"
 	assert_eq "$(exported)" iblock_7000/disk backstores
 	lun_add 1 "$SLOW"

@@ -88,6 +88,8 @@ there_and_back() {
 	save first.json
 	cp first.json "$SAVED"
 	load_start "$DISK" --offset=1m --iodepth=8 --size=128k --thinktime=20ms
+	# After a failure, the load cannot end while the initiator holds its commands back.
+	defer srp_logout
 
 	for module in "$CMX_TARGET" ib_srpt; do
 		klog_mark
