@@ -21,6 +21,8 @@ setup() {
 	tc qdisc add dev "$NETDEV" root handle 1: netem
 	OTHER_PEER=${PEER_ADDR4%.*}.3
 	address_add "$OTHER_PEER" in_peer
+	# The kernel can overlook a quick ARP reply, and then resolves the address at its timeout.
+	PEER_ADDR4=$OTHER_PEER neighbours_fix
 }
 
 # listen: on every address of the peer. Sets SERVER.
@@ -101,7 +103,9 @@ old_connections_to_a_dead_peer_close_and_make_way() {
 	sniff
 	close_all
 	wait_for 60 statistic_reaches messages_paced "$CROWD"
-	assert_match "$(timeout $((120 * PATIENCE)) cm_peer visit "$OTHER_PEER" 1)" ESTABLISHED
+	# After 36 s the dead peer counts as gone, and its disconnects would leave in any case.
+	assert_match "$(timeout $((25 * PATIENCE)) cm_peer visit "$OTHER_PEER" 1)" ESTABLISHED \
+		"a connect to another peer"
 	wait_for 120 has_lines "$TMP/client" "$CROWD" DISCONNECTED
 
 	assert_eq "$(wire_count type=DREP "from=$PEER_ADDR4")" 0 "answers of the dead peer"
