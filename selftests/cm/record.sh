@@ -194,21 +194,30 @@ resends_are_counted_as_on_the_wire() {
 		"$(wire_count type=REQ)" tries
 }
 
+# raw_entries INSTANCE: empties its ring. As text, the kernel would leave out arrays of bytes.
+raw_entries() {
+	local pipe
+	for pipe in "$1"/per_cpu/*/trace_pipe_raw; do
+		dd if="$pipe" iflag=nonblock bs=64k 2>/dev/null || true
+	done
+}
+
 a_program_refuses() {
-	local secret=do-not-record-me hex
+	local secret=do-not-record-me hex copy=$TRACING/instances/cmx_selftest
 
 	on "$1" 7009
+	mkdir "$copy"
+	defer rmdir "$copy"
+	write_file "$copy/events/rdma_cmx/enable" 1
 	hex=$(printf %s "$secret" | od -An -tx1 | tr -d ' \n')
 	server -d "$hex" refuse
 	client -d "$hex"
 	recorded "$PORT" "$CONNECT_FAILED cause=refused protocol= reason=" \
 		"$ACCEPT_FAILED cause=refused program=cm_peer pid=$SERVER protocol= reason="
 
-	# With no format to print them by, the kernel shows every field of an entry.
-	write_file "$RING/options/fields" 1
-	defer write_file "$RING/options/fields" 0
-	assert_match "$(<"$RING/trace")" "cause=refused"
-	not grep -e "$secret" -e "$hex" "$RING/trace"
+	raw_entries "$copy" >"$TMP/raw"
+	assert_eq "$(grep -ao refused "$TMP/raw" | xargs)" "refused refused" "causes in the raw entries"
+	not grep -qa -e "$secret" -e "$hex" "$TMP/raw"
 }
 
 the_cm_rejects_for_another_reason() {
