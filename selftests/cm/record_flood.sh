@@ -50,8 +50,11 @@ each_connection_is_read_once_or_counted_as_lost() {
 	spawn cmxctl events --follow --json >"$TMP/read" 2>"$TMP/lost"
 	reader=$!
 
-	visit 1
-	wait_for 60 has_read_all
+	# In halves, so that the reader meets entries that it has printed already.
+	for _ in 1 2; do
+		ROUND=$((ROUND / 2)) visit 1
+		wait_for 60 has_read_all
+	done
 	as_words <"$TMP/read" >"$ENTRIES"
 	for kind in "${KINDS[@]}"; do
 		# shellcheck disable=SC2086 # Two words.
