@@ -61,6 +61,11 @@ the_most_specific_rule_wins() {
 	rule_add c_subnet "destination=$ADDR4/24" max_cm_retries=5 enable=1
 	next_request_has "25 4"
 	assert_eq "$(cat "$RULES"/{other_device,device,port,{a,b}_subnet}/hits | xargs)" "0 1 1 1 0" hits
+
+	# So far the longest prefix was another device's, which takes a second search.
+	rule_remove other_device
+	rule_add d_subnet "device=$RDMA_DEV" "destination=$ADDR4/24" max_cm_retries=6 enable=1
+	next_request_has "25 6"
 }
 
 a_rule_can_list_ports_and_prefixes() {
