@@ -18,7 +18,7 @@ nfs_export() {
 	defer rmdir "$NFS_EXPORT" "$NFS_MOUNT"
 	mount -t tmpfs export "$NFS_EXPORT"
 	defer umount "$NFS_EXPORT"
-	[[ -e $NFSD/threads ]] || { mount -t nfsd nfsd $NFSD && defer umount $NFSD; }
+	[[ -e $NFSD/threads ]] || { mount -t nfsd nfsd $NFSD; defer umount $NFSD; }
 	file_is $NFSD/threads 0 || fail "an NFS server is already running"
 
 	if ! rpc_serves rpcbind; then

@@ -201,6 +201,9 @@ fio_verify_whole() {
 
 	fio_verify "$DISK" "--bs=$1" "--size=$(($1 * $2))" --iodepth="$2"
 	assert_eq $(($(disk_stat writes) - before)) "$2" "commands for $2 blocks of $1 bytes"
+	# fio reads into the buffer that it wrote from, and so misses data that never comes.
+	dd if="$BACKING" of="$TMP/stored" bs="$1" count=1 iflag=direct status=none
+	disk_holds "$DISK" "$TMP/stored"
 }
 
 # load_start DISK [FIO_OPTION...]: writes and verifies until load_finish, and

@@ -140,9 +140,16 @@ a_batch_is_merged() {
 }
 
 # KASAN holds freed memory back.
-shrinks_during_a_trickle() {
-	expect "status=00*" "command cdb=120000000100 in=$((1 << 20)) lun=1"
-	memory_within 8192 || [[ -e /sys/kernel/debug/kmemleak ]]
+# Not with wait_for, whose pauses grow until the channel counts as idle.
+trickle_until_shrunk() {
+	local round
+
+	for ((round = 0; round < 200; round++)); do
+		expect "status=00*" "command cdb=120000000100 in=$((1 << 20)) lun=1"
+		if memory_within 8192 || [[ -e /sys/kernel/debug/kmemleak ]]; then return; fi
+		sleep 0.1
+	done
+	fail "a trickle of commands keeps the buffers"
 }
 
 memory_follows_the_load() {
@@ -153,7 +160,7 @@ memory_follows_the_load() {
 	not memory_within 24576
 	gate_open stalls
 	ask "wait all=1"
-	wait_for 30 shrinks_during_a_trickle
+	trickle_until_shrunk
 }
 
 run_tests "others_go_on "{"fileio "{read10,write10},"iblock "{write10,unmap,write_same}} \

@@ -48,7 +48,7 @@ log_in() {
 
 # verified_io force_mr|PARAMETER
 verified_io() {
-	[[ $1 != force_mr ]] || { force_mr && shift; }
+	[[ $1 != force_mr ]] || { force_mr; shift; }
 	strict_target "$@"
 	log_in
 	fio_verify "$DISK" \
@@ -63,7 +63,7 @@ verified_io() {
 leaves_room_for_the_hosts_disk() {
 	local number jobs=() idle reads disk=${CMX_BOUNCING_DISK:-/dev/vda}
 
-	[[ -b $disk ]] || { modprobe virtio_blk && wait_for 30 test -b "$disk"; }
+	[[ -b $disk ]] || { modprobe virtio_blk; wait_for 30 test -b "$disk"; }
 	strict_target
 	for number in {0..7}; do
 		log_in "$number"
