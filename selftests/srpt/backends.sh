@@ -96,9 +96,10 @@ empty_compare_and_write_takes_no_lock() {
 	local command="command cdb=8900.0000000000000008.0000000"
 
 	session "$SLOW"
-	expect "*task code=0*" \
-		"${command}1.0000 out=1024 fill=0 lun=$SLOW tag=1000 wait=0" "idle ms=200" \
-		"${command}0.0000 lun=$SLOW wait=0" "task function=1 victim=1000 lun=$SLOW"
+	# It is answered while the slow one is still there to be aborted.
+	expect "status=00; task code=0*" \
+		"${command}1.0000 out=1024 fill=0 lun=$SLOW tag=1000 aside=1" "idle ms=200" \
+		"${command}0.0000 lun=$SLOW" "task function=1 victim=1000 lun=$SLOW"
 	# The abort has released the lock.
 	expect "status=02 sense=e/1d/*" "${command}1.0000 out=1024 fill=1 lun=$SLOW"
 }
