@@ -60,25 +60,51 @@ verified_io() {
 	srp_undisturbed
 }
 
+# read_together DISK...: the backstore completes 1 MiB for each of them at the same moment.
+read_together() {
+	local disk reader readers=()
+
+	gate_close disk
+	for disk; do
+		dd if="$disk" of=/dev/null bs=1M count=1 iflag=direct status=none &
+		readers+=($!)
+	done
+	wait_for 60 not grep -qx 0 "$CHANNELS"/*/in_flight 2>/dev/null
+	# Otherwise the first transfers end before the last begin.
+	link_impair delay 150ms limit 10000
+	gate_open disk
+	for reader in "${readers[@]}"; do wait "$reader"; done
+	link_restore
+}
+
 leaves_room_for_the_hosts_disk() {
-	local number jobs=() idle reads disk=${CMX_BOUNCING_DISK:-/dev/vda}
+	local number disks=() jobs=() idle reads reader disk=${CMX_BOUNCING_DISK:-/dev/vda}
 
 	[[ -b $disk ]] || { modprobe virtio_blk; wait_for 30 test -b "$disk"; }
-	strict_target
-	for number in {0..7}; do
+	strict_rig
+	target_load srpt_rs
+	gated_disk disk 64
+	backstore_on iblock disk
+	tpg_add
+	lun_add 0
+	# A channel maps at most 1 MiB here, so it takes more than 16 to exceed the share.
+	for number in {0..23}; do
 		log_in "$number"
-		jobs+=("--name=$number" "--filename=$DISK" "--offset=$((8 * number))m")
+		disks+=("$DISK")
+		((number >= 8)) || jobs+=("--name=$number" "--filename=$DISK" "--offset=$((8 * number))m")
 	done
 	idle=$(bounced_kib)
-	assert_range "$idle" 1024 8192 "KiB of bounce buffers with 8 idle channels"
+	assert_range "$idle" 3072 24576 "KiB of bounce buffers with 24 idle channels"
 
 	put "$SWIOTLB/io_tlb_used_hiwater" 0
 	reads=$(disk_stat reads "$disk")
 	spawn fio --name=local "--filename=$disk" --readonly --direct=1 --rw=read --bs=256k \
 		--thinktime=20ms --loops=1000000 --clocksource=clock_gettime >"$TMP/local" 2>&1
+	reader=$!
 	wait_for 60 has_reached reads $((reads + 4)) "$disk"
-	"${FIO[@]}" --bs=1m --size=8m --iodepth=8 "${jobs[@]}" >"$TMP/fio" 2>&1 || fail "$(<"$TMP/fio")"
-	stop $!
+	"${FIO[@]}" --bs=1m --size=4m --iodepth=4 "${jobs[@]}" >"$TMP/fio" 2>&1 || fail "$(<"$TMP/fio")"
+	read_together "${disks[@]}"
+	stop "$reader"
 
 	assert_match "$(<"$TMP/local")" 'err= 0' "the local disk's reader"
 	not klog_has 'swiotlb buffer is full'
@@ -119,13 +145,16 @@ waits_while_there_are_none() {
 	local copy
 
 	strict_target
+	# A keepalive would also wake the channel, and hide that it does not retry by itself.
+	put /sys/module/srpt_rs/parameters/dead_peer_timeout 86400
 	log_in
 	defer put "$LEAVE" 1
 	put "$LEAVE" 0
 	spawn copy_verify "$DISK" $((256 << 10)) "$BACKING"
 	copy=$!
 	wait_for 60 channel_sum_is in_flight 1
-	sleep 1
+	# So would the timer that frees idle buffers, for two seconds.
+	sleep 3
 	channel_sum_is in_flight 1
 	put "$LEAVE" 1
 	wait "$copy"
