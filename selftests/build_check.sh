@@ -1,7 +1,8 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 #
-# The check before a build names each thing that a kernel lacks.
+# The check before a build names each thing that a kernel lacks, and the hash that ties
+# the modules together follows their code.
 . "$(dirname "$0")/lib/core.sh"
 
 # check STATUS MESSAGE [SED_SCRIPT]: on headers with a configuration so edited.
@@ -59,5 +60,26 @@ missing_metadata_needs_the_source_and_the_same_bindgen() {
 	KSRC=$TMP check 1 'built with bindgen 9' 's/bindgen --version/bindgen 9/'
 }
 
+build_hash() {
+	# shellcheck disable=SC2016 # make's.
+	make -s -f "$SELFTESTS/../rust/crates.mk" "cmx-src=$TMP/tree" --eval 'hash: ; @echo $(cmx-hash)' hash
+}
+
+the_hash_follows_the_code_and_not_its_tests() {
+	local first rust=$TMP/tree/rust
+
+	mkdir -p "$rust"/{logic/tests,bindings,support,hooks,rdma}
+	cp -r "$SELFTESTS/../rust/compat" "$rust"
+	printf '%s\n' 'const A: u8 = 1;' '#[cfg(test)]' 'const B: u8 = 2;' |
+		tee "$rust"/logic/{logic.rs,tests/more.rs} >"$rust/rdma/rdma.rs"
+	first=$(build_hash)
+	sed -i s/2/3/ "$rust/logic/logic.rs"
+	sed -i s/1/3/ "$rust/logic/tests/more.rs"
+	assert_eq "$(build_hash)" "$first" "the hash with other tests"
+	sed -i s/1/3/ "$rust/rdma/rdma.rs"
+	[[ $(build_hash) != "$first" ]] || fail "other code has the same hash"
+}
+
 run_tests a_suitable_kernel_passes_silently what_is_required_stops_the_build \
-	what_is_optional_is_only_mentioned missing_metadata_needs_the_source_and_the_same_bindgen
+	what_is_optional_is_only_mentioned missing_metadata_needs_the_source_and_the_same_bindgen \
+	the_hash_follows_the_code_and_not_its_tests
