@@ -59,6 +59,8 @@ sweep() {
 		$3
 		read -r failed <"$FAIL/nth"
 		[[ $failed ]] || break
+		# Nothing stands in for a hook, so its failure must reach the user.
+		[[ $failed != register_kprobe || ! $WORKED ]] || fail "a fault in $failed was ignored"
 		seen+=$failed$'\n'
 	done
 	put "$FAIL/nth" 0
