@@ -20,7 +20,7 @@ export LLVM ?= 1
 endif
 
 .PHONY: modules check cmxctl selftests htmldocs rustdoc clean \
-	demo test test-debug test-install bench lint deb
+	demo test test-debug test-debug-short test-install bench lint deb
 
 modules: check
 	+$(if $(stand_in),scripts/rust-metadata $(KDIR) $(stand_in))
@@ -58,6 +58,11 @@ test:
 
 test-debug:
 	@tools/vm test --kernel debug
+
+# One test each of task management, fencing, the API, the CM's probes and the record.
+test-debug-short:
+	@tools/vm test --kernel debug --jobs 2 \
+		cmxctl_record cm_timers peer_task_management api_handlers peer_fencing
 
 test-install: deb
 	@tools/vm enter packaging/test/run
