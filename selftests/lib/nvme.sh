@@ -12,7 +12,10 @@ NVME_NQN=nqn.2026-12.com.example:disk
 nvme_export() {
 	local subsystem=$NVMET/subsystems/$NVME_NQN port=$NVMET/ports/7000 setting
 
-	need_modules nvmet_rdma nvme_rdma
+	need_modules nvme_rdma
+	# Unloaded afterwards, so that lockdep does not add up the lock orders of two tests.
+	load_module nvmet
+	load_module nvmet_rdma
 	null_disk nvme 8
 	mkdir "$subsystem" "$subsystem/namespaces/1" "$port"
 	defer rmdir "$port" "$subsystem/namespaces/1" "$subsystem"
