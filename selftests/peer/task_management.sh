@@ -51,9 +51,10 @@ abort() {
 	assert_eq "$early$ANSWER" "task code=0" "abort of $3"
 }
 
-# reset TAG OTHER VICTIM PAUSE
+# reset TAG OTHER VICTIM PAUSE: a command that is just entering LIO can be answered with
+# the reset's unit attention, ahead of the reply.
 reset() {
-	expect "task code=0" "$2 count=2" "$3" "$4" "task function=$LUN_RESET"
+	expect "?(status=02 sense=6/29/03*([!;]); )task code=0" "$2 count=2" "$3" "$4" "task function=$LUN_RESET"
 	peer_ready 0
 }
 
