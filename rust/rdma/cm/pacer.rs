@@ -95,24 +95,20 @@ impl Disconnects {
 
     fn take_turns(&mut self, context: &Context<'_>, now: Instant, stopping: bool) {
         let mut rate = settings::DISCONNECT_RATE.get();
-        let mut timeout_ms = settings::DISCONNECT_TIMEOUT_MS.get();
+        let mut timeout = Delta::from_millis(settings::DISCONNECT_TIMEOUT_MS.get().into());
         // The knobs are gone by then, so nobody could shorten the unload's wait.
         if stopping {
-            rate = if rate == 0 {
-                0
-            } else {
-                rate.max(DEFAULT_DISCONNECT_RATE)
-            };
-            timeout_ms = timeout_ms.min(DEFAULT_DISCONNECT_TIMEOUT_MS);
-        }
-        let timeout = Delta::from_millis(timeout_ms.into());
-        if stopping {
+            if rate != 0 {
+                rate = rate.max(DEFAULT_DISCONNECT_RATE);
+            }
+            timeout = timeout.min(Delta::from_millis(DEFAULT_DISCONNECT_TIMEOUT_MS.into()));
             self.due.for_each(|link| {
                 link.closing.deadline = Some(now + link.closing.left(now).min(timeout));
             });
         }
+        let now_ms = now_ms();
         while !self.waiting.is_empty() {
-            if let Err(wait_ms) = self.pace.admit(now_ms(), rate) {
+            if let Err(wait_ms) = self.pace.admit(now_ms, rate) {
                 return context.wake_in(wait_ms);
             }
             if let Some(mut link) = self.waiting.pop() {
