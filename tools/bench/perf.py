@@ -10,6 +10,7 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -77,18 +78,15 @@ class Symbols:
     """A copy of /proc/kallsyms, which outlives the modules that it lists."""
 
     def __init__(self, kallsyms: str) -> None:
-        rows = (line.split() for line in kallsyms.splitlines())
-        table = sorted(
-            (int(row[0], 16), Frame(_plain(row[2]), "".join(row[3:]).strip("[]")))
-            for row in rows
-            if row[1] in "tTwW" and not row[2].startswith("__pfx_")
-        )
+        # Of the many symbols few are looked up, so a line is taken apart only then.
+        rows = re.findall(r"^(\w+) [tTwW] (?!__pfx_)(.*)", kallsyms, re.MULTILINE)
+        table = sorted((int(address, 16), symbol) for address, symbol in rows)
         if not table or not table[-1][0]:
             raise BenchError(
                 "/proc/kallsyms hides its addresses; lower kernel.kptr_restrict"
             )
         self._addresses = [address for address, _ in table]
-        self._frames = [frame for _, frame in table]
+        self._symbols = [symbol for _, symbol in table]
 
     def stack(self, addresses: tuple[int, ...]) -> Stack:
         # A return address may lie just past its function's end.
@@ -96,11 +94,14 @@ class Symbols:
             bisect_right(self._addresses, address - (depth > 0))
             for depth, address in enumerate(addresses)
         )
-        return tuple(self._frames[place - 1] for place in places if place)
+        return tuple(_frame(self._symbols[place - 1]) for place in places if place)
 
 
-def _plain(symbol: str) -> str:
-    return re.sub(r"\.(isra|constprop|part|cold|llvm)\b.*", "", symbol)
+@cache
+def _frame(symbol: str) -> Frame:
+    name, _, module = symbol.partition("\t")
+    plain = re.sub(r"\.(isra|constprop|part|cold|llvm)\b.*", "", name)
+    return Frame(plain, module.strip("[]"))
 
 
 def read(data: Path, symbols: Symbols) -> Counter[Stack]:
