@@ -60,6 +60,19 @@ missing_metadata_needs_the_source_and_the_same_bindgen() {
 	KSRC=$TMP check 1 'built with bindgen 9' 's/bindgen --version/bindgen 9/'
 }
 
+a_foreign_rdma_core_stops_the_build() {
+	local RELEASE=7.3.0-vendor
+	local modules=/lib/modules/$RELEASE
+
+	mkdir -p "$modules/updates"
+	defer rm -r "$modules"
+	cp "$(modinfo -n ib_core)" "$modules/updates"
+	depmod "$RELEASE" 2>/dev/null
+	check 0 '^$'
+	sed -i 's/intree=Y/intrex=Y/' "$modules/updates/ib_core.ko"
+	check 1 'replaced by .*/updates/ib_core.ko'
+}
+
 build_hash() {
 	# shellcheck disable=SC2016 # make's.
 	make -s -f "$SELFTESTS/../rust/crates.mk" "cmx-src=$TMP/tree" --eval 'hash: ; @echo $(cmx-hash)' hash
@@ -82,4 +95,4 @@ the_hash_follows_the_code_and_not_its_tests() {
 
 run_tests a_suitable_kernel_passes_silently what_is_required_stops_the_build \
 	what_is_optional_is_only_mentioned missing_metadata_needs_the_source_and_the_same_bindgen \
-	the_hash_follows_the_code_and_not_its_tests
+	a_foreign_rdma_core_stops_the_build the_hash_follows_the_code_and_not_its_tests

@@ -32,9 +32,9 @@ silent_peer() {
 	defer rmdir /sys/kernel/tracing/instances/rdma_cmx
 
 	say "\$ rping -c -a $PEER_ADDR4"
-	start=${EPOCHREALTIME/[.,]/}
+	start=${EPOCHREALTIME/./}
 	not rping -c -a "$PEER_ADDR4" -C 1 >"$TMP/rping" 2>&1
-	tenths=$(((${EPOCHREALTIME/[.,]/} - start) / 100000))
+	tenths=$(((${EPOCHREALTIME/./} - start) / 100000))
 	grep -q RDMA_CM_EVENT_UNREACHABLE "$TMP/rping"
 	say "Unmodified rping gave up after $((tenths / 10)).$((tenths % 10)) s."
 	show "cmxctl events --failed"

@@ -8,7 +8,10 @@
 
 : "${CONNECTIONS:=200}"
 
-setup() { rig_pair rxe; }
+setup() {
+	rig_pair rxe
+	link_prepare
+}
 
 # Resends come every 1.5 s, which bounds what a lost message costs.
 connect_all() {
@@ -25,7 +28,7 @@ connect_all() {
 # close_all RATE
 close_all() {
 	write_file "$KNOBS/disconnect_rate" "$1"
-	CLOSED_MS=$((${EPOCHREALTIME/[.,]/} / 1000))
+	CLOSED_MS=$((${EPOCHREALTIME/./} / 1000))
 	api close
 }
 

@@ -202,7 +202,7 @@ FOR_TRANSPORT=(rdma_init_qp_attr iw_cm_{connect,listen})
 FOR_MESSAGES=(ib_post_send_mad ib_free_send_mad ib_send_cm_dreq cm_recv_handler)
 FOR_RECORD=(rdma_{resolve_addr,connect_locked,accept,reject,disconnect} cm_event_handler)
 
-hooks_are() { assert_eq "$(hooked)" "$(printf '%s\n' "$@" | LC_ALL=C sort | paste -sd ' ')" hooks; }
+hooks_are() { assert_eq "$(hooked)" "$(printf '%s\n' "$@" | sort | paste -sd ' ')" hooks; }
 
 the_other_hooks_are_armed_only_when_needed() {
 	load_module rdma_cmx
@@ -245,7 +245,7 @@ rules_take_lists() {
 	assert_file "$rule/port" 4420,4421,20049
 	assert_file "$rule/destination" 192.0.2.0/24,2001:db8::1
 	rule_edit r port=1,2,3,4,5,6,7,8 "destination=$(printf '192.0.2.%d,' {1..7})::1"
-	assert_match "$(LC_ALL=C write_file "$rule/port" 1,2,3,4,5,6,7,8,9 2>&1 || true)" "too long"
+	assert_match "$(write_file "$rule/port" 1,2,3,4,5,6,7,8,9 2>&1 || true)" "too long"
 	refused "$rule/destination" "$(printf '192.0.2.%d,' {1..8})::1"
 	refused "$rule/port" 1,,2
 	refused "$rule/port" 1,0

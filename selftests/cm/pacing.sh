@@ -16,9 +16,7 @@ setup() {
 	need_command tc
 	rig_pair rxe
 	neighbours_fix
-	# Throttles go behind this, which hides their drops. A drop that rxe is told of, as
-	# while a root qdisc is being changed, ends its CM's queue pair for good.
-	tc qdisc add dev "$NETDEV" root handle 1: netem
+	link_prepare
 	OTHER_PEER=${PEER_ADDR4%.*}.3
 	address_add "$OTHER_PEER" in_peer
 	# The kernel can overlook a quick ARP reply, and then resolves the address at its timeout.
@@ -44,12 +42,12 @@ both_see() {
 }
 
 close_all() { kill -USR1 "$CLIENT"; }
-now_ms() { echo $((${EPOCHREALTIME/[.,]/} / 1000)); }
+now_ms() { echo $((${EPOCHREALTIME/./} / 1000)); }
 
 # fewest_tries NAME=VALUE...: how often the least repeated of such messages was sent.
 fewest_tries() { wire id "$@" | sort | uniq -c | sort -n | awk 'NR == 1 { print $1 }'; }
 
-# throttle QDISC...: only on the way to the peer.
+# throttle QDISC...: only on the way to the peer. The root qdisc hides its drops from rxe.
 throttle() {
 	tc qdisc add dev "$NETDEV" parent 1: "$@"
 	defer unthrottle

@@ -66,7 +66,7 @@ both_are_up() {
 	wait_for 60 has_lines "$TMP/server" 1 ESTABLISHED
 }
 
-now_us() { echo "${EPOCHREALTIME/[.,]/}"; }
+now_us() { echo "${EPOCHREALTIME/./}"; }
 
 # A wildcard listener hears of each request twice.
 a_connection_is_recorded_once_on_each_side() {

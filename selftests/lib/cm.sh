@@ -66,7 +66,7 @@ hooked() {
 	{
 		awk '/^[a-z_]/ { print $1 }' "$TRACING/enabled_functions"
 		! probe_armed || grep -o 'ib_send_cm_[a-z_]*' /sys/kernel/debug/kprobes/list
-	} | LC_ALL=C sort -u | paste -sd ' '
+	} | sort -u | paste -sd ' '
 }
 
 # has_lines FILE COUNT TEXT: at least COUNT lines are TEXT.
@@ -154,7 +154,7 @@ API=/sys/module/api_user/parameters/command
 api() { echo "$*" >$API; }
 
 # api_fails MESSAGE COMMAND...: with the errno that has this message.
-api_fails() { assert_match "$(LC_ALL=C api "${@:2}" 2>&1 || true)" "$1" "outcome of '${*:2}'"; }
+api_fails() { assert_match "$(api "${@:2}" 2>&1 || true)" "$1" "outcome of '${*:2}'"; }
 
 # api_holds COUNT: that many connections.
 api_holds() { [[ $(<$API) == "$1 "* ]]; }

@@ -28,11 +28,9 @@ scratch_host() {
 
 # install_module NAME [FIRST]: has modprobe take it from the build directory, if that has it.
 install_module() {
-	local file
-
 	rm -f "/etc/modprobe.d/module-$1.conf"
-	file=$(module_file "$1") || return 0
-	echo "install $1 ${2-} { test -e /sys/module/$1 || insmod $file \$CMDLINE_OPTS; }" \
+	find_module "$1" || return 0
+	echo "install $1 ${2-} { test -e /sys/module/$1 || insmod $MODULE_FILE \$CMDLINE_OPTS; }" \
 		>"/etc/modprobe.d/module-$1.conf"
 }
 

@@ -27,8 +27,11 @@ STATISTICS=/sys/module/rdma_cmx/statistics
 
 DEFERRED=()
 
-# Tests call these by the hundred, and under emulation a fork is slow.
-for name in mkdir rmdir ln unlink sleep; do
+# Messages are matched as they are written, and programs start faster without a locale.
+export LC_ALL=C
+
+# Under emulation a fork is slow, so what tests call by the hundred avoids one.
+for name in dirname mkdir mkfifo rmdir ln unlink sleep; do
 	[[ ! -e /usr/lib/bash/$name ]] || enable -f "/usr/lib/bash/$name" "$name"
 done
 
@@ -62,7 +65,7 @@ need_command() {
 }
 
 # wait_for SECONDS CMD...: polls until CMD succeeds, ever less often, since a look
-# takes CPU time from what it waits for.
+# takes CPU time from what it waits for. With STEADY set, the pauses stay short.
 wait_for() {
 	local limit=$(($1 * PATIENCE)) pause_ms=100
 	local deadline=$((SECONDS + limit))
@@ -74,7 +77,7 @@ wait_for() {
 			return 1
 		fi
 		sleep "0.$pause_ms"
-		pause_ms=$((pause_ms < 600 ? pause_ms * 5 / 4 : pause_ms))
+		[[ ${STEADY-} ]] || pause_ms=$((pause_ms < 600 ? pause_ms * 5 / 4 : pause_ms))
 	done
 }
 
@@ -83,7 +86,7 @@ file_is() { [[ -r $1 && $(<"$1") == "$2" ]]; }
 
 # defer CMD...: runs CMD when the case ends or, from `setup`, when the file does.
 # The last one deferred runs first. If one fails, so does the case.
-defer() { DEFERRED+=("$(printf '%q ' "$@")"); }
+defer() { printf -v "DEFERRED[${#DEFERRED[@]}]" '%q ' "$@"; }
 
 run_deferred() {
 	local undo status=0
@@ -119,24 +122,39 @@ need_udev() {
 
 module_loaded() { [[ -e /sys/module/$1/initstate ]]; }
 
-module_file() {
-	local file
-	for file in "$BUILD_DIR"/{,selftests/modules/}"$1.ko"; do
-		[[ -e $file ]] && echo "$file" && return 0
+# need_modules NAME...: the kernel's own. They stay loaded.
+need_modules() {
+	local name
+	for name; do module_loaded "$name" || modprobe "$name" || return 1; done
+}
+
+# find_module NAME: sets MODULE_FILE, if the build directory has the module.
+find_module() {
+	for MODULE_FILE in "$BUILD_DIR"/{,selftests/modules/}"$1.ko"; do
+		[[ ! -e $MODULE_FILE ]] || return 0
 	done
 	return 1
 }
 
 # insert_module NAME [PARAMETER...]: loads a module and what it depends on,
 # preferring the build directory. The caller unloads it.
-insert_module() {
-	local file dependency
+insert_module() { module_insert insert_module "$@"; }
 
-	file=$(module_file "$1") || { modprobe --ignore-install "$@"; return; }
-	for dependency in $(modinfo -F depends "$file" | tr , ' '); do
-		module_loaded "$dependency" || insert_module "$dependency" || return
+# module_insert LOADER NAME [PARAMETER...]: LOADER takes each dependency that is ours.
+module_insert() {
+	local MODULE_FILE file='' needed dependency
+
+	! find_module "$2" || file=$MODULE_FILE
+	needed=$(modinfo -F depends "${file:-$2}") || return
+	for dependency in ${needed//,/ }; do
+		# An installed rdma_cmx has no file in the build directory.
+		if [[ $dependency == rdma_cmx ]] || find_module "$dependency"; then
+			module_loaded "$dependency" || $1 "$dependency" || return
+		elif [[ $file ]]; then
+			need_modules "$dependency" || return
+		fi
 	done
-	insmod "$file" "${@:2}"
+	if [[ $file ]]; then insmod "$file" "${@:3}"; else modprobe --ignore-install "${@:2}"; fi
 }
 
 # unload_module NAME: waits for its last user to go. It need not be loaded.
@@ -148,19 +166,11 @@ unload_module() {
 # load_module NAME [PARAMETER...]: insert_module, undone when the case ends.
 # That includes the modules of ours that it pulls in.
 load_module() {
-	local file dependency
-
 	if module_loaded "$1"; then
 		(($# == 1)) || fail "$1 is already loaded, so it cannot take: ${*:2}"
 		return 0
 	fi
-	file=$(module_file "$1") || file=$1
-	for dependency in $(modinfo -F depends "$file" | tr , ' '); do
-		# An installed rdma_cmx has no file in the build directory.
-		[[ $dependency == rdma_cmx ]] || module_file "$dependency" >/dev/null || continue
-		load_module "$dependency" || return
-	done
-	insert_module "$@" && defer unload_module "$1"
+	module_insert load_module "$@" && defer unload_module "$1"
 }
 
 # The kernel's log
@@ -180,7 +190,7 @@ klog() {
 }
 
 klog_count() { klog | grep -cE -- "$1" || true; }
-klog_has() { (($(klog_count "$1") > 0)); }
+klog_has() { klog | grep -E -- "$1" >/dev/null; }
 
 # klog_tolerate TEXT: from here on, a warning with TEXT in its first line is no fault.
 # Only for one that has been shown to happen without our modules.
@@ -188,7 +198,11 @@ klog_tolerate() { echo "<6>selftest tolerates: $1" >/dev/kmsg; }
 
 # Fails if the kernel has reported a warning, an oops or a stall since the mark.
 klog_clean() {
-	local report
+	local report faults
+
+	# One look at the whole log nearly always settles it.
+	faults=$(<"$SELFTESTS/lib/faults.regex")
+	[[ $(dmesg) =~ ${faults//$'\n'/|} ]] || return 0
 	report=$(klog | awk -f "$SELFTESTS/lib/tolerate.awk" |
 		grep -A 40 -Ef "$SELFTESTS/lib/faults.regex") || return 0
 	log "$report"
@@ -250,7 +264,7 @@ run_case() {
 	local status
 
 	begin "$1"
-	rm -f "$TMP/.skip"
+	[[ ! -e $TMP/.skip ]] || unlink "$TMP/.skip"
 	(
 		DEFERRED=()
 		trap 'status=$?; set +e; trap - ERR; run_deferred || status=1; exit $status' EXIT

@@ -12,6 +12,8 @@
 LIO=/sys/kernel/config/target
 SRPT=$LIO/srpt
 NULLB=/sys/kernel/config/nullb
+SRPT_PARAMETERS=/sys/module/srpt_rs/parameters
+DEAD_PEER_TIMEOUT=$SRPT_PARAMETERS/dead_peer_timeout
 
 # put FILE VALUE
 put() { echo "$2" >"$1"; }
@@ -20,12 +22,6 @@ put() { echo "$2" >"$1"; }
 remove_dirs() {
 	local dir
 	for dir; do [[ ! -d $dir ]] || rmdir "$dir" || return 1; done
-}
-
-# need_modules NAME...: the kernel's own. They stay loaded.
-need_modules() {
-	local name
-	for name; do module_loaded "$name" || modprobe "$name" || return 1; done
 }
 
 # The module

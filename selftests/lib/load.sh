@@ -23,7 +23,9 @@ says() { [[ $OUT == *"$1"* ]] || fail "no '$1' in: $OUT"; }
 
 # value KEY...: a number or a word from the JSON in OUT. Each key is looked for
 # after the one before.
-value() {
+value() { find_value "$@" && echo "$VALUE"; }
+
+find_value() {
 	local rest=$OUT key
 
 	for key; do
@@ -31,11 +33,11 @@ value() {
 		rest=${rest#*"\"$key\": "}
 	done
 	rest=${rest%%[,$'\n']*}
-	echo "${rest//\"/}"
+	VALUE=${rest//\"/}
 }
 
 # has KEY... VALUE
-has() { assert_eq "$(value "${@:1:$#-1}")" "${!#}" "${*:1:$#-1}"; }
+has() { find_value "${@:1:$#-1}" && assert_eq "$VALUE" "${!#}" "${*:1:$#-1}"; }
 
 # serve NAMESPACE ARGUMENT...: starts a server, here if NAMESPACE is empty.
 # Sets SERVER to its process and SERVED to the file that takes its output.

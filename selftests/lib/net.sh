@@ -27,7 +27,7 @@ rdma_active() { [[ $(<"/sys/class/infiniband/$1/ports/1/state") == *ACTIVE ]]; }
 
 # rdma_add NAME rxe|siw NETDEV
 rdma_add() {
-	modprobe -a "${2/rxe/rdma_rxe}" rdma_ucm &&
+	need_modules "${2/rxe/rdma_rxe}" rdma_ucm &&
 		rdma link add "$1" type "$2" netdev "$3" && wait_for 30 rdma_active "$1"
 }
 
@@ -116,8 +116,8 @@ spawn_in_peer() { spawn nsenter --net="/run/netns/$PEER_NS" "$@"; }
 
 # link_impair NETEM_ARGUMENT...: applies to both directions of a veth rig.
 link_impair() {
-	tc qdisc replace dev "$NETDEV" root netem "$@" &&
-		in_peer tc qdisc replace dev "$PEER_NETDEV" root netem "$@"
+	tc qdisc replace dev "$NETDEV" root handle 1: netem "$@" &&
+		in_peer tc qdisc replace dev "$PEER_NETDEV" root handle 1: netem "$@"
 }
 
 # What rxe warns with when a late ACK has torn a READ. See slow/rxe_reordering.sh.
@@ -126,6 +126,10 @@ RXE_LATE_ACK='rxe_comp.c:827 '
 # Setting the netdev down instead would leave rxe's queue pairs in error for good.
 link_cut() { link_impair loss 100%; }
 link_restore() { link_impair loss 0%; }
+
+# A link refuses packets while its first qdisc goes in. That fails an rxe queue pair for
+# good, even the CM's, so a test that will impair a busy link calls this beforehand.
+link_prepare() { link_impair loss 0%; }
 
 # deafen [in_peer]: one end of a veth rig loses the RoCE packets sent to it over
 # IPv4, until `hear`. They still pass `sniff`, and neighbours still resolve.

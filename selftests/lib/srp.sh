@@ -201,7 +201,12 @@ fio_verify_whole() {
 
 	fio_verify "$DISK" "--bs=$1" "--size=$(($1 * $2))" --iodepth="$2"
 	assert_eq $(($(disk_stat writes) - before)) "$2" "commands for $2 blocks of $1 bytes"
-	# fio reads into the buffer that it wrote from, and so misses data that never comes.
+	reads_what_is_stored "$1"
+}
+
+# reads_what_is_stored BYTES: DISK begins as BACKING does. fio reads a lone block into the
+# buffer that it wrote it from, and so misses data that never comes.
+reads_what_is_stored() {
 	dd if="$BACKING" of="$TMP/stored" bs="$1" count=1 iflag=direct status=none
 	disk_holds "$DISK" "$TMP/stored"
 }

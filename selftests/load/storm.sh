@@ -9,6 +9,7 @@
 setup() {
 	load_module rdma_load
 	rig_pair
+	link_prepare
 }
 
 served() { grep -q "\"accepted\": $1" "$SERVED"; }

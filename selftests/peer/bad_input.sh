@@ -13,7 +13,6 @@
 
 # LIO has other codes, for commands that should not have reached it.
 INVALID='status=02 sense=5/0e/03*'
-DEAD_PEER_TIMEOUT=/sys/module/srpt_rs/parameters/dead_peer_timeout
 SLOW_MS=$((2000 * PATIENCE))
 READ=$(read10 0 8)
 WRITE=$(write10 0 8)

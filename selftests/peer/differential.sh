@@ -46,7 +46,7 @@ try_names() {
 	local paths=("${@:2}") path made=()
 
 	paths=("${paths[@]/#/$1/}")
-	env LC_ALL=C mkdir -v "${paths[@]}" 2>&1 || true
+	env mkdir -v "${paths[@]}" 2>&1 || true
 	for path in "${paths[@]}"; do [[ ! -d $path ]] || made+=("$path"); done
 	((${#made[@]} == 0)) || rmdir "${made[@]}"
 }

@@ -7,7 +7,7 @@
 . "$(dirname "$0")/../lib/srp.sh"
 . "$(dirname "$0")/../lib/peer.sh"
 
-MAX_CHANNELS=/sys/module/srpt_rs/parameters/max_channels
+MAX_CHANNELS=$SRPT_PARAMETERS/max_channels
 INVALID='status=02 sense=5/*'
 
 setup() {

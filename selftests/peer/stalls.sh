@@ -139,17 +139,10 @@ a_batch_is_merged() {
 	assert_range "$merges" 1 31 "merged writes"
 }
 
-# KASAN holds freed memory back.
-# Not with wait_for, whose pauses grow until the channel counts as idle.
-trickle_until_shrunk() {
-	local round
-
-	for ((round = 0; round < 200; round++)); do
-		expect "status=00*" "command cdb=120000000100 in=$((1 << 20)) lun=1"
-		if memory_within 8192 || [[ -e /sys/kernel/debug/kmemleak ]]; then return; fi
-		sleep 0.1
-	done
-	fail "a trickle of commands keeps the buffers"
+shrunk_after_a_command() {
+	expect "status=00*" "command cdb=120000000100 in=$((1 << 20)) lun=1"
+	# KASAN holds freed memory back.
+	memory_within 8192 || [[ -e /sys/kernel/debug/kmemleak ]]
 }
 
 memory_follows_the_load() {
@@ -160,7 +153,8 @@ memory_follows_the_load() {
 	not memory_within 24576
 	gate_open stalls
 	ask "wait all=1"
-	trickle_until_shrunk
+	# Longer pauses would let the channel count as idle.
+	STEADY=yes wait_for 60 shrunk_after_a_command
 }
 
 run_tests "others_go_on "{"fileio "{read10,write10},"iblock "{write10,unmap,write_same}} \

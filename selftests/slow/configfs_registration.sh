@@ -12,10 +12,10 @@ MESSAGE=/sys/kernel/config/rust_configfs/message
 
 taken_name_is_refused() {
 	not module_loaded rdma_cmx
-	module_file second >/dev/null || skip "there is no second.ko in $BUILD_DIR"
+	find_module second || skip "there is no second.ko in $BUILD_DIR"
 	load_module first
 	# The loader turns EEXIST into EBUSY.
-	assert_match "$(LC_ALL=C insert_module second 2>&1 || true)" 'resource busy'
+	assert_match "$(insert_module second 2>&1 || true)" 'resource busy'
 	file_is "$MESSAGE" 'Hello World'
 
 	unload_module first

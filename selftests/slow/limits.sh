@@ -18,7 +18,7 @@ setup() {
 	lun_add 2
 	peer_identify
 	ulimit -n 8192
-	put /sys/module/srpt_rs/parameters/max_channels 2048
+	put "$SRPT_PARAMETERS/max_channels" 2048
 }
 
 # every_opcode LUN FLAGS: the CDBs ask for nothing, or for one block or 256 bytes,

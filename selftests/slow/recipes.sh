@@ -67,9 +67,9 @@ reconnect_failed() { record_read && (($(entry_count outcome=failed cause=no-answ
 
 # timed WHAT CMD...
 timed() {
-	local began=${EPOCHREALTIME/[.,]/}
+	local began=${EPOCHREALTIME/./}
 	"${@:2}"
-	log "$1 after $(((${EPOCHREALTIME/[.,]/} - began) / 1000)) ms"
+	log "$1 after $(((${EPOCHREALTIME/./} - began) / 1000)) ms"
 }
 
 # disk_fails_and_returns RULE

@@ -151,9 +151,7 @@ reload() {
 
 setup() {
 	rig_pair rxe
-	# A link refuses packets while its first qdisc goes in. That fails an rxe queue
-	# pair for good, even the CM's, so it must not happen under load.
-	link_restore
+	link_prepare
 	initiator_load
 	load_module small_adapter
 	backstore_block spare 4

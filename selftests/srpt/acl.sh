@@ -7,7 +7,7 @@
 . "$(dirname "$0")/../lib/net.sh"
 . "$(dirname "$0")/../lib/srp.sh"
 
-MATCH_INITIATOR=/sys/module/srpt_rs/parameters/match_initiator_address
+MATCH_INITIATOR=$SRPT_PARAMETERS/match_initiator_address
 
 setup() {
 	rig_loop rxe

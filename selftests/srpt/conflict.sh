@@ -35,12 +35,10 @@ keeps_out() {
 # Rust symbols carry no version. One symbol stands in for it, named after a hash
 # of the shared sources, so another build differs in that name.
 another_build() {
-	local file
-
-	file=$(module_file srpt_rs) || file=$(modinfo -n srpt_rs)
-	LC_ALL=C sed -E 's/rdma_cmx_[0-9a-f]{12}_build/rdma_cmx_000000000000_build/g' "$file" \
+	find_module srpt_rs || MODULE_FILE=$(modinfo -n srpt_rs)
+	sed -E 's/rdma_cmx_[0-9a-f]{12}_build/rdma_cmx_000000000000_build/g' "$MODULE_FILE" \
 		>"$TMP/srpt_rs.ko"
-	not cmp -s "$file" "$TMP/srpt_rs.ko"
+	not cmp -s "$MODULE_FILE" "$TMP/srpt_rs.ko"
 
 	not insmod "$TMP/srpt_rs.ko"
 	klog_has 'srpt_rs: Unknown symbol rdma_cmx_0+_build_these_modules_together'

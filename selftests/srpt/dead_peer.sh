@@ -6,13 +6,12 @@
 . "$(dirname "$0")/../lib/net.sh"
 . "$(dirname "$0")/../lib/srp.sh"
 
-TIMEOUT=/sys/module/srpt_rs/parameters/dead_peer_timeout
 SHORT=$((6 * PATIENCE))
 
 setup() {
 	target_load srpt_rs
-	DEFAULT=$(<$TIMEOUT)
-	put $TIMEOUT $SHORT
+	DEFAULT=$(<"$DEAD_PEER_TIMEOUT")
+	put "$DEAD_PEER_TIMEOUT" $SHORT
 	backstore_slow disk 8 500
 }
 
@@ -23,6 +22,7 @@ default_is_within_two_minutes() { assert_range $((DEFAULT * 9 / 8)) 60 120 "seco
 log_in() {
 	if [[ $1 == rxe ]]; then
 		rig_pair rxe
+		link_prepare
 		tpg_add
 		lun_add
 		acl_add "$(initiator_id 0 "$PEER_RDMA_DEV")"

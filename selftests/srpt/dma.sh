@@ -27,6 +27,7 @@ strict_rig() {
 	load_module strict_adapter "device=$RDMA_DEV" no_inline=1 "$@"
 	before=$(bounced_kib)
 	rig_pair rxe
+	link_prepare
 	(($(bounced_kib) > before)) || skip "$RDMA_DEV does not bounce; boot with swiotlb=force"
 }
 
@@ -146,7 +147,7 @@ waits_while_there_are_none() {
 
 	strict_target
 	# A keepalive would also wake the channel, and hide that it does not retry by itself.
-	put /sys/module/srpt_rs/parameters/dead_peer_timeout 86400
+	put "$DEAD_PEER_TIMEOUT" 86400
 	log_in
 	defer put "$LEAVE" 1
 	put "$LEAVE" 0

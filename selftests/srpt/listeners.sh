@@ -7,7 +7,7 @@
 . "$(dirname "$0")/../lib/net.sh"
 . "$(dirname "$0")/../lib/srp.sh"
 
-LISTEN_ON=/sys/module/srpt_rs/parameters/listen_on
+LISTEN_ON=$SRPT_PARAMETERS/listen_on
 
 setup() {
 	target_load srpt_rs

@@ -21,9 +21,7 @@ tiny_queue() {
 		--name=8m --bs=8m --size=8m \
 		--name=4m --bs=4m --offset=8m --size=4m \
 		--name=small --bsrange=512-16k --offset=12m --size=1m
-	# fio reads a lone block into the buffer that it wrote it from, and so misses a gap.
-	dd if="$BACKING" of="$TMP/stored" bs=8M count=1 iflag=direct status=none
-	disk_holds "$DISK" "$TMP/stored"
+	reads_what_is_stored 8M
 	srp_undisturbed
 	assert_eq "$(channel_values requested_depth)" 16 requested_depth
 	assert_eq "$(channel_values errors)" 0 errors

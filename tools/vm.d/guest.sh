@@ -114,7 +114,8 @@ guest_exec() {
 	return 124
 }
 
-# Moves the kernel's log to dmesg.log. Every case reads the log, so it must stay short.
+# Moves the kernel's log to dmesg.log on the host, where it outlives a guest that dies later.
+# Every case reads the log, so it must stay short.
 guest_save_log() {
 	[[ $GUEST_LOST ]] || guest_exec 120 "dmesg --read-clear >>$GUEST/dmesg.log; sync -f /src" || true
 }
