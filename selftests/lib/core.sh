@@ -65,7 +65,7 @@ need_command() {
 }
 
 # wait_for SECONDS CMD...: polls until CMD succeeds, ever less often, since a look
-# takes CPU time from what it waits for. With STEADY set, the pauses stay short.
+# takes CPU time from what it waits for. With NO_BACKOFF set, the pauses stay short.
 wait_for() {
 	local limit=$(($1 * PATIENCE)) pause_ms=100
 	local deadline=$((SECONDS + limit))
@@ -77,7 +77,7 @@ wait_for() {
 			return 1
 		fi
 		sleep "0.$pause_ms"
-		[[ ${STEADY-} ]] || pause_ms=$((pause_ms < 600 ? pause_ms * 5 / 4 : pause_ms))
+		[[ ${NO_BACKOFF-} ]] || pause_ms=$((pause_ms < 600 ? pause_ms * 5 / 4 : pause_ms))
 	done
 }
 
@@ -200,7 +200,7 @@ klog_tolerate() { echo "<6>selftest tolerates: $1" >/dev/kmsg; }
 klog_clean() {
 	local report faults
 
-	# One look at the whole log nearly always settles it.
+	# One look nearly always settles it. The log is one string here, so ^ and $ would not work.
 	faults=$(<"$SELFTESTS/lib/faults.regex")
 	[[ $(dmesg) =~ ${faults//$'\n'/|} ]] || return 0
 	report=$(klog | awk -f "$SELFTESTS/lib/tolerate.awk" |

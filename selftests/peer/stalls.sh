@@ -154,7 +154,7 @@ memory_follows_the_load() {
 	gate_open stalls
 	ask "wait all=1"
 	# Longer pauses would let the channel count as idle.
-	STEADY=yes wait_for 60 shrunk_after_a_command
+	NO_BACKOFF=yes wait_for 60 shrunk_after_a_command
 }
 
 run_tests "others_go_on "{"fileio "{read10,write10},"iblock "{write10,unmap,write_same}} \

@@ -36,6 +36,7 @@ hosts() {
 	EOT
 	put /proc/sys/net/ipv4/conf/all/accept_local 1
 	neighbours_fix
+	link_prepare
 	defer rdma_del "$RDMA_DEV"
 	rdma_add "$RDMA_DEV" rxe "$NETDEV"
 	defer rdma_del "$PEER_RDMA_DEV"
