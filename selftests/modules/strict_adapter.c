@@ -7,6 +7,8 @@
  * So it works unchanged, yet reaches only what the DMA API has given it: under
  * swiotlb=force a bounce buffer, which a missing sync leaves stale. siw gets
  * none, since TCP would go on reading a buffer after its completion.
+ *
+ * Either refuses, with a warning, a post that a real driver would get wrong.
  */
 
 #include <linux/dma-direct.h>
@@ -50,9 +52,15 @@ static bool ignores_new_addresses;
 module_param(ignores_new_addresses, bool, 0444);
 MODULE_PARM_DESC(ignores_new_addresses, "Be deaf on a wildcard that had no address, like irdma");
 
+static atomic_t empty_writes;
+module_param_named(empty_writes, empty_writes.counter, int, 0444);
+MODULE_PARM_DESC(empty_writes, "How many posts have begun with an empty RDMA WRITE");
+
 static struct platform_device *bus;
 static int (*provider_create_qp)(struct ib_qp *qp, struct ib_qp_init_attr *attr,
 				 struct ib_udata *udata);
+static int (*provider_post_send)(struct ib_qp *qp, const struct ib_send_wr *wr,
+				 const struct ib_send_wr **bad_wr);
 static int (*provider_listen)(struct iw_cm_id *id, int backlog);
 static void (*core_event)(struct ib_event *event, void *context);
 static dma_addr_t *hogged;
@@ -63,6 +71,37 @@ static void filter_event(struct ib_event *event, void *context)
 {
 	if (event->event != IB_EVENT_QP_LAST_WQE_REACHED)
 		core_event(event, context);
+}
+
+/* Whether a driver would use an SGE that the chain does not have. */
+static bool misleads_driver(const struct ib_send_wr *wr)
+{
+	const struct ib_send_wr *next = wr->next;
+
+	/* c4iw_post_send() looks at the first SGE of both. */
+	if (wr->opcode == IB_WR_RDMA_WRITE && next && next->opcode == IB_WR_SEND && !next->next &&
+	    (!wr->num_sge || !next->num_sge))
+		return true;
+	/* irdma_uk_rdma_write() goes by the pointer. */
+	for (; wr; wr = wr->next)
+		if (wr->opcode == IB_WR_RDMA_WRITE && !wr->num_sge && wr->sg_list)
+			return true;
+	return false;
+}
+
+static int strict_post_send(struct ib_qp *qp, const struct ib_send_wr *wr,
+			    const struct ib_send_wr **bad_wr)
+{
+	if (qp->uobject || qp->qp_type != IB_QPT_RC)
+		return provider_post_send(qp, wr, bad_wr);
+
+	if (WARN(misleads_driver(wr), "a request without SGEs would mislead a driver\n")) {
+		*bad_wr = wr;
+		return -EINVAL;
+	}
+	if (wr->opcode == IB_WR_RDMA_WRITE && !wr->num_sge)
+		atomic_inc(&empty_writes);
+	return provider_post_send(qp, wr, bad_wr);
 }
 
 static int strict_create_qp(struct ib_qp *qp, struct ib_qp_init_attr *attr, struct ib_udata *udata)
@@ -110,8 +149,10 @@ static int registering(struct kprobe *probe, struct pt_regs *regs)
 		return 0;
 
 	provider_create_qp = device->ops.create_qp;
+	provider_post_send = device->ops.post_send;
 	provider_listen = device->ops.iw_create_listen;
 	device->ops.create_qp = strict_create_qp;
+	device->ops.post_send = strict_post_send;
 	if (device->ops.iw_create_listen)
 		device->ops.iw_create_listen = strict_create_listen;
 	else

@@ -178,6 +178,21 @@ closes_without_a_last_wqe_event() {
 	not klog_has 'did not flush'
 }
 
+has_probed() { (($(</sys/module/strict_adapter/parameters/empty_writes) >= 2)); }
+
+keeps_an_idle_channel() {
+	local before
+
+	strict_target
+	log_in
+	before=$(ls "$CHANNELS")
+	put "$DEAD_PEER_TIMEOUT" $((4 * PATIENCE))
+	copy_verify "$DISK"
+	wait_for 30 has_probed
+	assert_eq "$(ls "$CHANNELS")" "$before" "the channels"
+	srp_undisturbed
+}
+
 sends_buffers() {
 	local idle
 
@@ -192,4 +207,4 @@ sends_buffers() {
 
 run_tests "verified_io max_sge=1" "verified_io hides_bouncing=1" "verified_io force_mr" \
 	leaves_room_for_the_hosts_disk refuses_logins_beyond_half makes_do_with_scraps \
-	waits_while_there_are_none closes_without_a_last_wqe_event sends_buffers
+	waits_while_there_are_none closes_without_a_last_wqe_event keeps_an_idle_channel sends_buffers

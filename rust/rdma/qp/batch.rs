@@ -68,12 +68,18 @@ impl Batch {
     ) -> Option<usize> {
         let index = self.requests.len();
         let next = self.requests.as_mut_ptr().wrapping_add(index + 1).cast();
+        let num_sge = self.sges.len() - first_sge;
+        // irdma_uk_rdma_write() uses `sg_list[0]` unless the pointer is null, whatever `num_sge` is.
+        let sg_list = match num_sge {
+            0 => ptr::null_mut(),
+            _ => self.sges.as_mut_ptr().wrapping_add(first_sge),
+        };
         let spare = self.requests.spare_capacity_mut().first_mut()?;
         spare.write(sys::ib_rdma_wr {
             wr: sys::ib_send_wr {
                 next,
-                sg_list: self.sges.as_mut_ptr().wrapping_add(first_sge),
-                num_sge: (self.sges.len() - first_sge) as c_int,
+                sg_list,
+                num_sge: num_sge as c_int,
                 opcode,
                 send_flags: flags as c_int,
                 __bindgen_anon_1: sys::ib_send_wr__bindgen_ty_1 {

@@ -153,12 +153,13 @@ impl Requester {
         Ok(())
     }
 
-    /// Stages an empty WRITE for the sake of its completion.
+    /// Posts an empty WRITE, by itself, for the sake of its completion.
     pub(super) fn write_nothing(&mut self) {
         let (first_sge, opcode) = (self.queue.begin(), sys::IB_WR_RDMA_WRITE);
         // SAFETY: An empty WRITE touches no memory on either side.
         unsafe { self.queue.stage(opcode, 0, first_sge, (0, 0)) };
         self.queue.signal(RdmaOp::Write);
+        self.queue.flush();
     }
 
     #[inline]

@@ -173,6 +173,13 @@ impl SendQueue {
         self.batch.next_sge()
     }
 
+    /// Like [`Self::begin`], for the first request of a post.
+    #[cold]
+    fn begin_post(&mut self) -> usize {
+        self.flush();
+        self.batch.next_sge()
+    }
+
     #[inline]
     pub(super) fn stage_sge(&mut self, address: u64, len: u32) {
         if self.batch.push_sge(address, len).is_none() {
@@ -191,9 +198,14 @@ impl SendQueue {
         &mut self,
         opcode: sys::ib_wr_opcode,
         flags: sys::ib_send_flags,
-        first_sge: usize,
+        mut first_sge: usize,
         target: (u64, u32),
     ) {
+        // c4iw_post_send() reads `sg_list[0]` of both requests if a post is one WRITE and one SEND.
+        // So a request without SGEs starts a post, and `Requester::write_nothing` also ends it.
+        if first_sge == self.batch.next_sge() {
+            first_sge = self.begin_post();
+        }
         let op = match opcode {
             sys::IB_WR_RDMA_READ => RdmaOp::Read,
             _ => RdmaOp::Write,
