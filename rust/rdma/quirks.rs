@@ -2,8 +2,10 @@
 
 //! Where drivers, siw above all, depart from the verbs. Each device's quirks are chosen once.
 
+mod peer_host;
 mod socket;
 
+pub(crate) use peer_host::PeerHost;
 pub(crate) use socket::Socket;
 
 use kernel::{page::PAGE_SIZE, prelude::*};

@@ -18,6 +18,7 @@
 #include <linux/module.h>
 #include <linux/platform_device.h>
 #include <linux/vmalloc.h>
+#include <linux/xarray.h>
 #include <rdma/ib_verbs.h>
 #include <rdma/iw_cm.h>
 
@@ -52,10 +53,24 @@ static bool ignores_new_addresses;
 module_param(ignores_new_addresses, bool, 0444);
 MODULE_PARM_DESC(ignores_new_addresses, "Be deaf on a wildcard that had no address, like irdma");
 
+static bool listens_first;
+module_param(listens_first, bool, 0644);
+MODULE_PARM_DESC(listens_first, "Hold empty WRITEs back until the first other send, like MPA v1");
+
+static bool loses_acks;
+module_param(loses_acks, bool, 0644);
+MODULE_PARM_DESC(loses_acks, "Complete no empty WRITE, like an iWARP adapter with a dead peer");
+
 static atomic_t empty_writes;
 module_param_named(empty_writes, empty_writes.counter, int, 0444);
 MODULE_PARM_DESC(empty_writes, "How many posts have begun with an empty RDMA WRITE");
 
+/* By QP number: the wr_id of the WRITE that is held back, and whether the QP has sent. */
+static DEFINE_XARRAY(held_writes);
+static DEFINE_XARRAY(has_sent);
+
+static struct ib_device *adapter;
+static enum rdma_driver_id provider_id;
 static struct platform_device *bus;
 static int (*provider_create_qp)(struct ib_qp *qp, struct ib_qp_init_attr *attr,
 				 struct ib_udata *udata);
@@ -89,6 +104,20 @@ static bool misleads_driver(const struct ib_send_wr *wr)
 	return false;
 }
 
+static void release_held_write(struct ib_qp *qp)
+{
+	void *held = xa_erase(&held_writes, qp->qp_num);
+	const struct ib_send_wr *bad_wr;
+	struct ib_rdma_wr write = {
+		.wr.wr_id = xa_to_value(held),
+		.wr.opcode = IB_WR_RDMA_WRITE,
+		.wr.send_flags = IB_SEND_SIGNALED,
+	};
+
+	if (held)
+		provider_post_send(qp, &write.wr, &bad_wr);
+}
+
 static int strict_post_send(struct ib_qp *qp, const struct ib_send_wr *wr,
 			    const struct ib_send_wr **bad_wr)
 {
@@ -99,13 +128,23 @@ static int strict_post_send(struct ib_qp *qp, const struct ib_send_wr *wr,
 		*bad_wr = wr;
 		return -EINVAL;
 	}
-	if (wr->opcode == IB_WR_RDMA_WRITE && !wr->num_sge)
+	if (wr->opcode == IB_WR_RDMA_WRITE && !wr->num_sge) {
 		atomic_inc(&empty_writes);
+		if (loses_acks || (listens_first && !xa_load(&has_sent, qp->qp_num)))
+			return xa_insert(&held_writes, qp->qp_num, xa_mk_value(wr->wr_id),
+					 GFP_ATOMIC);
+	} else if (listens_first) {
+		/* A target sends only in answer to a message. */
+		xa_store(&has_sent, qp->qp_num, xa_mk_value(1), GFP_ATOMIC);
+		release_held_write(qp);
+	}
 	return provider_post_send(qp, wr, bad_wr);
 }
 
 static int strict_create_qp(struct ib_qp *qp, struct ib_qp_init_attr *attr, struct ib_udata *udata)
 {
+	int err;
+
 	if (udata || qp->qp_type != IB_QPT_RC)
 		return provider_create_qp(qp, attr, udata);
 
@@ -116,7 +155,12 @@ static int strict_create_qp(struct ib_qp *qp, struct ib_qp_init_attr *attr, stru
 		core_event = qp->event_handler;
 		qp->event_handler = filter_event;
 	}
-	return provider_create_qp(qp, attr, udata);
+	err = provider_create_qp(qp, attr, udata);
+	if (!err) {
+		xa_erase(&held_writes, qp->qp_num);
+		xa_erase(&has_sent, qp->qp_num);
+	}
+	return err;
 }
 
 static bool has_address(struct ib_device *device)
@@ -148,6 +192,8 @@ static int registering(struct kprobe *probe, struct pt_regs *regs)
 	if (strcmp(device->name, device_name) || !try_module_get(THIS_MODULE))
 		return 0;
 
+	adapter = device;
+	provider_id = device->ops.driver_id;
 	provider_create_qp = device->ops.create_qp;
 	provider_post_send = device->ops.post_send;
 	provider_listen = device->ops.iw_create_listen;
@@ -219,6 +265,22 @@ static const struct kernel_param_ops hog_ops = { .set = set_hog };
 module_param_cb(leave_one_in, &hog_ops, NULL, 0200);
 MODULE_PARM_DESC(leave_one_in, "Take all bounce buffers but every Nth 4 KiB; 0 leaves none");
 
+static int set_disguise(const char *text, const struct kernel_param *param)
+{
+	bool disguised;
+	int err = kstrtobool(text, &disguised);
+
+	if (err || !adapter)
+		return err ?: -ENODEV;
+
+	adapter->ops.driver_id = disguised ? RDMA_DRIVER_UNKNOWN : provider_id;
+	return 0;
+}
+
+static const struct kernel_param_ops disguise_ops = { .set = set_disguise };
+module_param_cb(disguised, &disguise_ops, NULL, 0200);
+MODULE_PARM_DESC(disguised, "Name no driver, so that a module loaded now takes it for hardware");
+
 static int strict_add(struct ib_device *device)
 {
 	return device->ops.create_qp == strict_create_qp ? 0 : -EOPNOTSUPP;
@@ -226,6 +288,9 @@ static int strict_add(struct ib_device *device)
 
 static void strict_remove(struct ib_device *device, void *data)
 {
+	kernel_param_lock(THIS_MODULE);
+	adapter = NULL;
+	kernel_param_unlock(THIS_MODULE);
 	module_put(THIS_MODULE);
 }
 
@@ -292,6 +357,8 @@ static void __exit strict_adapter_exit(void)
 	unregister_kretprobe(&mapping_size);
 	ib_unregister_client(&client);
 	release_hogged(1);
+	xa_destroy(&held_writes);
+	xa_destroy(&has_sent);
 	vfree(hogged);
 	kfree(hog_memory);
 	platform_device_unregister(bus);

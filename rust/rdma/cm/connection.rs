@@ -9,7 +9,8 @@ use super::{
     pacer,
 };
 use crate::{
-    qp::Qp, stats, Completion, Mark, Pd, Port, QpConfig, RecvBuf, Remote, Slot, Transport,
+    qp::Qp, quirks::PeerHost, stats, Completion, Mark, Pd, Port, QpConfig, RecvBuf, Remote, Slot,
+    Transport,
 };
 use core::mem::ManuallyDrop;
 use kernel::{error::to_result, prelude::*, sync::Arc, time::msecs_to_jiffies};
@@ -89,6 +90,7 @@ impl Connection {
             closing: Closing::default(),
             keepalive: Keepalive::default(),
             checked_at: jiffies(),
+            peer_host: None,
             _permit: None,
         };
         Ok(Self(ManuallyDrop::new(KBox::write(room, fifo::node(link)))))
@@ -280,6 +282,9 @@ impl Connection {
     ///
     /// Call this at the end of each run, after the flush. It uses the job's timer. An idle peer gets
     /// an empty RDMA WRITE now and then, which its adapter answers if it allows remote writes.
+    ///
+    /// An iWARP adapter may hold that WRITE back until the peer's first message. A connection that
+    /// has never heard from its peer then fails after the last one from that address that has.
     #[inline]
     pub fn keep_alive(&mut self, context: &Context<'_>, timeout_ms: u32) -> Result {
         let interval = msecs_to_jiffies(timeout_ms / CHECKS);
@@ -300,16 +305,27 @@ impl Connection {
         let is_iwarp_adapter =
             link.port.transport() == Transport::Iwarp && !link.port.device().quirks().has_socket;
         let must_listen = is_iwarp_adapter && link.is_passive;
+        if must_listen && link.peer_host.is_none() {
+            // SAFETY: `link` owns the id, which came with a request and so has its final addresses.
+            let addresses = unsafe { id::addresses(link.id.as_rdma_cm()?) };
+            // Without memory, the next check tries again.
+            link.peer_host = addresses.and_then(|(_, peer)| PeerHost::join(peer.ip()).ok());
+        }
         // SAFETY: The connection has been accepted or established.
         let progress = match unsafe { link.id.socket() } {
             Some(socket) => socket.progress(),
-            // An iWARP adapter may hold back all sends until the peer's first message.
-            None if link.qp.polled() == 0 && must_listen => return Ok(()),
             None => link.qp.polled(),
         };
-        match link.keepalive.check(progress) {
+        let may_be_held_back = must_listen && progress == 0;
+        if let Some(host) = link.peer_host.as_mut().filter(|_| !may_be_held_back) {
+            host.heard();
+        }
+        let verdict = link.keepalive.check(progress);
+        let is_lost = || link.peer_host.as_ref().is_some_and(PeerHost::is_lost);
+        match verdict {
             Peer::Alive => {}
             Peer::Silent => link.qp.probe(),
+            Peer::Dead if may_be_held_back && !is_lost() => {}
             Peer::Dead => return Err(ETIMEDOUT),
         }
         Ok(())

@@ -3,7 +3,7 @@
 //! The state of a connection, which its owner and then the pacer work on.
 
 use super::id::Id;
-use crate::{qp::Qp, stats, Port};
+use crate::{qp::Qp, quirks::PeerHost, stats, Port};
 use kernel::sync::Arc;
 use logic::{depth::Depths, keepalive::Keepalive};
 use support::{
@@ -84,5 +84,7 @@ pub(super) struct Link {
     pub(super) keepalive: Keepalive,
     /// When `keepalive` last checked, in jiffies.
     pub(super) checked_at: usize,
+    /// From the first check on, if an iWARP adapter has accepted the connection.
+    pub(super) peer_host: Option<PeerHost>,
     pub(super) _permit: Option<Arc<Permit>>,
 }
