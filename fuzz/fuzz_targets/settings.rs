@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! The settings file and the durations of `cmxctl`. A file that is accepted must survive being
-//! saved and read again.
+//! saved and read again, and saving over any file must give what was saved.
 
 #![no_main]
 #![forbid(unsafe_code)]
@@ -18,19 +18,38 @@ mod cmxctl {
 
 use cmxctl::{error, settings, units};
 use libfuzzer_sys::fuzz_target;
-use settings::{reader, timers, transport, writer};
+use settings::{
+    codes,
+    layers::Layers,
+    reader::{Layer, VERSION},
+    rewrite::rewrite,
+    timers, writer, Cm, Values,
+};
+
+fn layers(bytes: &[u8]) -> Layers {
+    Layers {
+        main: Some(Layer::parse("input", bytes, false)),
+        drop_ins: Vec::new(),
+    }
+}
 
 fuzz_target!(|bytes: &[u8]| {
     if let Ok(text) = std::str::from_utf8(bytes) {
         let _ = units::duration(text).map(units::human);
         let _ = units::duration(text).and_then(timers::timers_for);
-        let _ = transport::tos_for(text);
+        let _ = codes::tos_for(text);
         let _ = units::timeout(text);
     }
-    if let Ok(read) = reader::parse("input", bytes).into_settings() {
-        let saved = writer::format(&read);
-        let again = reader::parse("saved", saved.as_bytes()).into_settings();
-        let again = again.expect("a saved file is valid");
-        assert_eq!(writer::format(&again), saved);
+    let input = layers(bytes);
+    if let Ok(read) = input.merged().into_settings() {
+        let saved = writer::format(&read, input.version());
+        let again = layers(saved.as_bytes()).merged().into_settings();
+        assert_eq!(again.expect("a saved file is valid"), read);
+    }
+    let reset = rewrite("input", &input, Some(&Cm::defaults()), &Values::default());
+    if let Some(text) = reset.expect("any file can be saved over").text {
+        let edited = layers(text.as_bytes());
+        assert_eq!(edited.version(), VERSION);
+        assert_eq!(edited.merged().cm.ok(), Some(Cm::defaults()));
     }
 });

@@ -10,6 +10,7 @@ use libfuzzer_sys::fuzz_target;
 use logic::{
     kstrto, parse,
     rules::{self, DeviceName, Prefix},
+    settings::Setting,
     timers::{Retries, Timeout, Timers},
 };
 use srp::names::{Acl, Address};
@@ -25,11 +26,17 @@ fuzz_target!(|text: &[u8]| {
     round_trip(text, DeviceName::parse);
     round_trip(text, rules::ports);
     round_trip(text, rules::destinations);
-    round_trip(text, logic::backoff::Pacing::parse);
-    for knob in logic::transport::Knob::ALL {
-        round_trip(text, |text| knob.parse(text));
+    round_trip(text, rules::devices);
+    for row in Setting::OF_HOST.iter().map(|setting| setting.row()) {
+        match row.parse_for_rule(text) {
+            Ok(choice) => {
+                let shown = printable(&row.show(choice));
+                assert_eq!(row.parse_for_rule(shown.as_bytes()), Ok(choice));
+            }
+            Err(error) => drop(printable(&error)),
+        }
     }
-    let _ = rules::optional(text, rules::ANY, Prefix::parse);
+    let _ = rules::or_any(text, Prefix::parse);
     for hexadecimal in [false, true] {
         if let Ok(value) = kstrto::number(text, hexadecimal) {
             let shown = format!("{value:#x}\n");

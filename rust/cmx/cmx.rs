@@ -33,6 +33,7 @@ struct Cmx {
     #[pin]
     knobs: Subsystem<knobs::Knobs>,
     statistics: Directory,
+    netdevs: adapters::NetdevNames,
     devices: rdma::Watch,
     core: rdma::Core,
     hooks: hooks::Hooks,
@@ -58,6 +59,7 @@ impl kernel::InPlaceModule for Cmx {
             hooks: check_stack(module).and_then(|()| hooks::Hooks::start())?,
             core: rdma::Core::start()?,
             devices: devices::register(module)?,
+            netdevs: adapters::NetdevNames::follow()?,
             statistics: statistics::register(module)?,
             knobs <- knobs::register(),
             // Last, because the load must not fail once a rule can exist.

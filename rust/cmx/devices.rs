@@ -24,8 +24,12 @@ macro_rules! limit {
     };
 }
 
-static FILES: [File<Device>; 15] = [
+static FILES: [File<Device>; 16] = [
     File::new(c"name", |device, out| writeln!(out, "{}", device.name())),
+    File::new(c"netns", |device, out| match device.foreign_namespace() {
+        Some(inode) => writeln!(out, "{inode}"),
+        None => writeln!(out, "host"),
+    }),
     File::new(c"active_mtu", show_mtus),
     File::new(c"connects", |device, out| {
         write!(
@@ -81,7 +85,7 @@ impl Devices {
 
 impl Watcher for Devices {
     fn added(&self, device: &Device) {
-        adapters::pin(device);
+        adapters::announce(device);
         if self.add(device).is_err() {
             support::log!(pr_warn, "cannot show the limits of {}", device.name());
         }
@@ -90,7 +94,11 @@ impl Watcher for Devices {
     fn removed(&self, device: &Device) {
         self.children.lock().retain(|(one, _)| one != device);
         record::remove_device(device.index());
-        hooks::rules::unpin(device.index());
+        hooks::rules::device_removed(device.index());
+    }
+
+    fn renamed(&self, device: &Device) {
+        adapters::announce(device);
     }
 }
 

@@ -5,11 +5,10 @@
 use core::fmt::{self, Display};
 use kernel::prelude::*;
 use logic::{
-    backoff::PacingError,
     parse::{Fault, NumberError},
     rules::{DeviceNameError, ListError, PrefixError},
+    settings::ValueError,
     timers::TimersError,
-    transport::KnobError,
 };
 use support::text::Escaped;
 
@@ -46,9 +45,12 @@ impl Refusal for TimersError {
     }
 }
 
-impl Refusal for KnobError {
+impl Refusal for ValueError {
     fn errno(&self) -> Error {
-        self.number.errno()
+        match self {
+            Self::Number(error) | Self::Forever(.., error) => error.errno(),
+            Self::Word(_) => EINVAL,
+        }
     }
 }
 
@@ -61,18 +63,40 @@ impl<E: Refusal> Refusal for ListError<E> {
     }
 }
 
-impl Refusal for PacingError {}
-
 impl Refusal for PrefixError {}
 
 impl Refusal for DeviceNameError {}
 
-/// Implements the configfs files of `$data`, each under the id that `configfs_attrs!` gives it.
+/// Implements the configfs files of a `$container<$data>`, and `item_type()`, which lists them.
 ///
-/// `show` returns the one value of the file. A file without `store` is read-only.
+/// `show` returns the one value of a file. A file without `store` is read-only.
 macro_rules! files {
-    ($data:ty; $($id:literal => { show: $show:expr $(, store: $store:expr)? $(,)? })*) => {$(
-        #[::kernel::macros::vtable]
+    ($container:ident<$data:ident>; $($name:ident => $file:tt)*) => {
+        files! {
+            @number $container<$data> [] [$($name $file)*]
+            [0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31]
+        }
+    };
+    // `configfs_attrs!` wants each file's id as a literal.
+    (
+        @number $container:ident<$data:ident> [$($done:tt)*] [$name:ident $file:tt $($rest:tt)*]
+        [$id:literal $($ids:literal)*]
+    ) => {
+        files! { @number $container<$data> [$($done)* $name $id $file] [$($rest)*] [$($ids)*] }
+    };
+    (
+        @number $container:ident<$data:ident>
+        [$($name:ident $id:literal { show: $show:expr $(, store: $store:expr)? $(,)? })*] [] $ids:tt
+    ) => {
+        fn item_type() -> &'static ::kernel::configfs::ItemType<$container<$data>, $data> {
+            ::kernel::configfs_attrs! {
+                container: $container<$data>,
+                data: $data,
+                attributes: [$($name: $id),*],
+            }
+        }
+
+        $(#[::kernel::macros::vtable]
         impl ::kernel::configfs::AttributeOperations<$id> for $data {
             type Data = Self;
 
@@ -84,8 +108,8 @@ macro_rules! files {
                 let store: fn(&Self, &[u8]) -> Result = $store;
                 store(data, text)
             })?
-        }
-    )*};
+        })*
+    };
 }
 pub(crate) use files;
 
@@ -100,14 +124,14 @@ pub(crate) fn show<T, V: Display>(
     support::text::render(page, |out| writeln!(out, "{}", value(data)))
 }
 
-/// Shows a value, or the word that stands for its absence.
-pub(crate) struct Or<T>(pub(crate) Option<T>, pub(crate) &'static str);
+/// Shows a condition, which is `any` if it is absent.
+pub(crate) struct OrAny<T>(pub(crate) Option<T>);
 
-impl<T: Display> Display for Or<T> {
+impl<T: Display> Display for OrAny<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
             Some(value) => value.fmt(f),
-            None => f.write_str(self.1),
+            None => f.write_str(logic::rules::ANY),
         }
     }
 }

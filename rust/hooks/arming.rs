@@ -7,13 +7,10 @@ mod state;
 use crate::{
     calls::Call,
     record::{self, Ledger},
-    rules::{self, Adapter, Identity, InForce},
+    rules::{self, Adapter, Identity, InForce, Named},
     settings::{host, HOST},
 };
-use kernel::{
-    prelude::*,
-    sync::{rcu, Arc},
-};
+use kernel::{prelude::*, sync::Arc};
 use logic::{
     limits::MAX_RULES,
     policy::Policy,
@@ -33,8 +30,7 @@ pub fn update_host(edit: impl FnOnce(&mut Policy)) -> Result {
     let mut new = old;
     edit(&mut new);
     state.hold(Needs::of(new))?;
-    HOST.set(new);
-    rcu::synchronize_rcu();
+    HOST.replace(new);
     state.release(Needs::of(old));
     Ok(())
 }
@@ -104,9 +100,14 @@ impl RuleSlot {
 
     /// Puts `rule` in force, in place of any before it. Sleeps. A failure changes nothing.
     ///
-    /// Its device is `adapter` if that is given, and in any case whichever has the name.
-    pub fn enable(&mut self, rule: &Rule, adapter: Option<Adapter>) -> Result {
-        let new = InForce::new(rule, self.identity.clone(), adapter)?;
+    /// `find` says what a name in its `device` stands for, given what it [was](Self::tied_to).
+    pub fn enable(
+        &mut self,
+        rule: &Rule,
+        find: impl Fn(&DeviceName, Option<Adapter>) -> Named,
+    ) -> Result {
+        let find = |name: &DeviceName| find(name, self.tied_to(name));
+        let new = InForce::new(rule, self.identity.clone(), find)?;
         let mut state = STATE.lock();
         state.hold(Needs::of_rule(rule))?;
         rules::publish(&new).inspect_err(|_| state.release(Needs::of_rule(rule)))?;
@@ -131,15 +132,13 @@ impl RuleSlot {
         self.live().map(|live| &live.rule)
     }
 
-    /// The adapter that this rule was [tied to](rules::pin) when it last gave the device `name`.
-    pub fn adapter(&self, name: &DeviceName) -> Option<Adapter> {
-        let latest = self.latest.as_ref()?;
-        latest
-            .adapter()
-            .filter(|_| latest.rule.device == Some(*name))
+    /// The adapter to which `name` was [tied](Named::tied) when the rule was last in force.
+    pub fn tied_to(&self, name: &DeviceName) -> Option<Adapter> {
+        let mut devices = self.latest.as_ref()?.devices();
+        devices.find(|(own, _)| *own == name)?.1.tied.get()
     }
 
-    /// For how many connections this rule has won.
+    /// For how many connections this rule was the highest match, or decided a setting.
     pub fn hits(&self) -> u64 {
         self.identity.hits.get()
     }

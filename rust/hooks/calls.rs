@@ -35,10 +35,9 @@ impl Call {
         loop {
             let claim = |call: &&Self| call.id.cmpxchg(0, id, Acquire).is_ok();
             if let Some(call) = CALLS.iter().find(claim) {
-                call.timers.set(Policy {
-                    timers,
-                    ..Policy::KERNEL
-                });
+                let mut policy = Policy::KERNEL;
+                policy.set_timers(timers);
+                call.timers.set(policy);
                 call.applied.store(false, Relaxed);
                 return call;
             }
@@ -60,5 +59,5 @@ pub(crate) fn timers_for(id: Id<'_>) -> Option<Timers> {
         .iter()
         .find(|call| call.id.load(Relaxed) == id.key())?;
     call.applied.store(true, Relaxed);
-    Some(call.timers.get().timers)
+    Some(call.timers.get().timers())
 }

@@ -6,27 +6,66 @@ use core::{marker::PhantomData, ptr};
 use kernel::{
     prelude::*,
     sync::{
-        atomic::{Acquire, Atomic, Full, Relaxed},
+        atomic::{Acquire, Atomic, Full, Relaxed, Release},
         rcu,
     },
 };
-use logic::policy::Policy;
+use logic::policy::{self, Policy};
 
-/// All settings in one word, so that no reader sees one without the others.
-pub(crate) struct PolicyCell(Atomic<u64>);
+/// A policy that one thread writes while no other reads it.
+pub(crate) struct PolicyCell([Atomic<u32>; policy::LEN]);
 
 impl PolicyCell {
     /// A cell that holds the kernel's values.
     pub(crate) const fn new() -> Self {
-        Self(Atomic::new(Policy::KERNEL.to_bits()))
+        let (mut words, mut at) = ([const { Atomic::new(0) }; policy::LEN], 0);
+        while at < policy::LEN {
+            words[at] = Atomic::new(Policy::KERNEL.to_words()[at]);
+            at += 1;
+        }
+        Self(words)
     }
 
+    #[inline]
     pub(crate) fn get(&self) -> Policy {
-        Policy::from_bits(self.0.load(Relaxed))
+        Policy::from_words(core::array::from_fn(|at| self.0[at].load(Relaxed)))
     }
 
     pub(crate) fn set(&self, policy: Policy) {
-        self.0.store(policy.to_bits(), Relaxed);
+        for (own, word) in self.0.iter().zip(policy.to_words()) {
+            own.store(word, Relaxed);
+        }
+    }
+}
+
+/// A policy that is replaced whole and read under RCU.
+///
+/// It takes turns between two cells and never allocates, since a module parameter can be written
+/// after the module's `drop`.
+pub(crate) struct RcuPolicy {
+    cells: [PolicyCell; 2],
+    is_second: Atomic<bool>,
+}
+
+impl RcuPolicy {
+    pub(crate) const fn new() -> Self {
+        Self {
+            cells: [const { PolicyCell::new() }; 2],
+            is_second: Atomic::new(false),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn get(&self, _guard: &rcu::Guard) -> Policy {
+        self.cells[usize::from(self.is_second.load(Acquire))].get()
+    }
+
+    /// Publishes `policy`, and waits until the other cell has no reader. Calls must not overlap.
+    pub(crate) fn replace(&self, policy: Policy) {
+        let is_second = !self.is_second.load(Relaxed);
+        self.cells[usize::from(is_second)].set(policy);
+        self.is_second.store(is_second, Release);
+        rcu::synchronize_rcu();
     }
 }
 

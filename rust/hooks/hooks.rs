@@ -2,16 +2,16 @@
 
 //! Hooks in the kernel's own CM, which reach every user of the RDMA CM on this host.
 //!
-//! A connection takes its settings from the first of these that applies:
+//! A connection takes each setting from the first of these that applies:
 //!
 //! 1. the timers that the caller passed to [`with_timers`];
-//! 2. the most specific of the [`rules`] that matches;
+//! 2. the most specific of the matching [`rules`] that does not inherit it;
 //! 3. the host-wide values, from [`update_host`].
 //!
 //! Each hook is armed only while a setting or the [`record`] needs it. A hook finds the settings
-//! without a lock: the rules are an immutable table under RCU, and the host-wide values are one
-//! atomic word. Each edit ends with a grace period under one mutex, so a hook overlaps one edit at
-//! most and sees the settings wholly before it or wholly after it.
+//! without a lock: the rules and the host-wide values are each replaced whole under RCU. Each edit
+//! ends with a grace period under one mutex, so a hook overlaps one edit at most and sees the
+//! settings wholly before it or wholly after it.
 
 mod arming;
 mod calls;

@@ -207,13 +207,16 @@ impl<'a> Id<'a> {
         }
     }
 
-    /// The name of the netdev that has its address, or zeroes.
-    pub(crate) fn netdev_name(self) -> [u8; 16] {
+    /// The name of the netdev that has its address, or zeroes outside the host's namespace.
+    pub(crate) fn host_netdev_name(self) -> [u8; 16] {
         let mut name = [0; 16];
-        // SAFETY: The id holds its namespace, and the name has `IFNAMSIZ` bytes.
+        // SAFETY: The id is alive and holds `dev_addr.net`, and `name` has `IFNAMSIZ` bytes.
         unsafe {
-            sys::rdma_bound_netdev_name(&raw const (*self.0).route.addr.dev_addr, name.as_mut_ptr())
-        };
+            let address = &raw const (*self.0).route.addr.dev_addr;
+            if sys::is_init_net((*address).net) {
+                sys::rdma_bound_netdev_name(address, name.as_mut_ptr());
+            }
+        }
         name
     }
 

@@ -65,7 +65,7 @@ unsafe extern "C" fn posting(raw: *const c_ulong) -> bool {
     let Some((side, peer)) = (unsafe { id.path() }) else {
         return false;
     };
-    let is_auto = |policy: logic::policy::Policy| policy.pacing == Pacing::Auto;
+    let is_auto = |policy: logic::policy::Policy| policy.pacing() == Pacing::Auto;
     let is_paced =
         mad.key().request != Request::Reply && settings::of(id, side, |_| ()).is_some_and(is_auto);
     if is_paced || record::is_on() {

@@ -10,11 +10,22 @@ use crate::{
     probe::{arguments, Fprobe},
     settings, stats,
 };
+use core::mem::offset_of;
 use kernel::prelude::*;
 use logic::{
     record::Side,
-    transport::{Knob, Transport},
+    settings::{Setting, SettingSet},
 };
+
+/// Each setting's bit in the attribute mask, and the offset of its byte in `ib_qp_attr`.
+#[rustfmt::skip]
+const ATTRIBUTES: [(Setting, u32, usize); 5] = [
+    (Setting::AckTimeout, sys::IB_QP_TIMEOUT, offset_of!(sys::ib_qp_attr, timeout)),
+    (Setting::RetryCount, sys::IB_QP_RETRY_CNT, offset_of!(sys::ib_qp_attr, retry_cnt)),
+    (Setting::RnrRetry, sys::IB_QP_RNR_RETRY, offset_of!(sys::ib_qp_attr, rnr_retry)),
+    (Setting::MinRnrTimer, sys::IB_QP_MIN_RNR_TIMER, offset_of!(sys::ib_qp_attr, min_rnr_timer)),
+    (Setting::Tos, sys::IB_QP_AV, offset_of!(sys::ib_qp_attr, ah_attr.grh.traffic_class)),
+];
 
 pub(crate) struct Probes {
     _attributes: Fprobe,
@@ -68,32 +79,23 @@ unsafe extern "C" fn tune(raw: *const c_ulong, result: c_int) {
         return;
     };
     let is_last = mask & sys::IB_QP_TIMEOUT != 0;
-    let policy = settings::of(id, side, |winner| {
+    let policy = settings::by_rule(id, side, |rule, decided| {
         // The connecting side has counted its request.
-        if is_last && side == Side::Accept && winner.rule.transport != Transport::UNSET {
-            winner.identity.hits.increment();
+        if is_last && side == Side::Accept && decided.overlaps(SettingSet::QUEUE_PAIR) {
+            rule.identity.hits.increment();
         }
     });
-    let transport = policy.map_or(Transport::UNSET, |policy| policy.transport);
-    if is_last && transport != Transport::UNSET {
+    let Some(policy) = policy else {
+        return;
+    };
+    if is_last && policy.tuned().overlaps(SettingSet::QUEUE_PAIR) {
         stats::QUEUE_PAIRS_TUNED.increment();
     }
 
-    let attr = attr as *mut sys::ib_qp_attr;
-    for knob in Knob::ALL {
-        // SAFETY: The attributes are the caller's, and only addresses are computed.
-        let (bit, field) = unsafe {
-            match knob {
-                Knob::AckTimeout => (sys::IB_QP_TIMEOUT, &raw mut (*attr).timeout),
-                Knob::RetryCount => (sys::IB_QP_RETRY_CNT, &raw mut (*attr).retry_cnt),
-                Knob::RnrRetry => (sys::IB_QP_RNR_RETRY, &raw mut (*attr).rnr_retry),
-                Knob::MinRnrTimer => (sys::IB_QP_MIN_RNR_TIMER, &raw mut (*attr).min_rnr_timer),
-                Knob::Tos => (sys::IB_QP_AV, &raw mut (*attr).ah_attr.grh.traffic_class),
-            }
-        };
-        if let Some(value) = transport.get(knob).filter(|_| mask & bit != 0) {
-            // SAFETY: The caller lent the attributes to be filled in.
-            unsafe { field.write(value) };
+    for (setting, bit, offset) in ATTRIBUTES {
+        if let Some(value) = policy.byte(setting).filter(|_| mask & bit != 0) {
+            // SAFETY: The caller lent `attr` to be filled in, and `ATTRIBUTES` names bytes of it.
+            unsafe { (attr as *mut u8).add(offset).write(value) };
         }
     }
 }
@@ -109,13 +111,13 @@ unsafe extern "C" fn tune_iwarp<const LISTENS: bool>(raw: *const c_ulong) -> boo
     let side = if LISTENS { Side::Accept } else { Side::Connect };
     // SAFETY: The id's owner is in the probed call.
     let policy = unsafe { Id::of_iwarp(iwarp) }.and_then(|id| {
-        settings::of(id, side, |winner| {
-            if winner.rule.transport.get(Knob::Tos).is_some() {
-                winner.identity.hits.increment();
+        settings::by_rule(id, side, |rule, decided| {
+            if decided.contains(Setting::Tos) {
+                rule.identity.hits.increment();
             }
         })
     });
-    if let Some(tos) = policy.and_then(|policy| policy.transport.get(Knob::Tos)) {
+    if let Some(tos) = policy.and_then(|policy| policy.byte(Setting::Tos)) {
         // SAFETY: The id is new, and its owner has not yet handed it to the driver.
         let iwarp = unsafe { &mut *iwarp };
         iwarp.tos = tos;

@@ -4,7 +4,12 @@
 
 use crate::{calls, id::Id, probe::Probe, settings, stats};
 use kernel::prelude::*;
-use logic::{policy::Policy, record::Side, timers::Timers, transport::Knob};
+use logic::{
+    policy::Policy,
+    record::Side,
+    settings::{Setting, SettingSet},
+    timers::Timers,
+};
 
 pub(crate) struct Probes {
     _connected: Probe<sys::ib_cm_id, sys::ib_cm_req_param>,
@@ -33,7 +38,7 @@ unsafe fn tune_req(id: *mut sys::ib_cm_id, param: *mut sys::ib_cm_req_param) {
     };
     // SAFETY: The caller of the probed function lends it the parameters, which are not `const`.
     let param = unsafe { &mut *param };
-    let timers = policy.timers;
+    let timers = policy.timers();
     if timers != Timers::KERNEL {
         param.remote_cm_response_timeout = timers.timeout.get();
         // The accepting side waits this long for us, and adds no packet lifetime.
@@ -41,7 +46,7 @@ unsafe fn tune_req(id: *mut sys::ib_cm_id, param: *mut sys::ib_cm_req_param) {
         param.max_cm_retries = timers.retries.get();
     }
     // The request tells the peer the class of the path, so both directions get it.
-    if let Some(tos) = policy.transport.get(Knob::Tos) {
+    if let Some(tos) = policy.byte(Setting::Tos) {
         // SAFETY: The RDMA CM passes the path of the id, whose handler mutex it holds.
         unsafe { (*param.primary_path).traffic_class = tos };
     }
@@ -52,9 +57,10 @@ unsafe fn tune_req(id: *mut sys::ib_cm_id, param: *mut sys::ib_cm_req_param) {
 /// The arguments must be those of a call of `ib_send_cm_sidr_req` that has just begun.
 unsafe fn tune_sidr_req(id: *mut sys::ib_cm_id, param: *mut sys::ib_cm_sidr_req_param) {
     // SAFETY: The id's owner is in the probed call.
-    let Some(Policy { timers, .. }) = unsafe { Id::of_ib(id) }.and_then(choose) else {
+    let Some(policy) = unsafe { Id::of_ib(id) }.and_then(choose) else {
         return;
     };
+    let timers = policy.timers();
     // SAFETY: The caller of the probed function lends it the parameters, which are not `const`.
     let param = unsafe { &mut *param };
     if timers != Timers::KERNEL {
@@ -66,14 +72,16 @@ unsafe fn tune_sidr_req(id: *mut sys::ib_cm_id, param: *mut sys::ib_cm_sidr_req_
 /// Returns the settings for a request, or `None` to leave it as it is.
 fn choose(id: Id<'_>) -> Option<Policy> {
     let own = calls::timers_for(id);
-    let found = settings::of(id, Side::Connect, |winner| {
-        if own.is_none() || winner.sets_more_than_timers() {
-            winner.identity.hits.increment();
+    let found = settings::by_rule(id, Side::Connect, |rule, decided| {
+        if own.is_none() || decided.without(SettingSet::TIMERS) != SettingSet::EMPTY {
+            rule.identity.hits.increment();
         }
     });
     let mut policy = found.or(own.map(|_| Policy::KERNEL))?;
-    policy.timers = own.unwrap_or(policy.timers);
-    if policy.timers != Timers::KERNEL {
+    if let Some(own) = own {
+        policy.set_timers(own);
+    }
+    if policy.timers() != Timers::KERNEL {
         stats::REQUESTS_TUNED.increment();
     }
     Some(policy)

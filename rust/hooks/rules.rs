@@ -2,10 +2,13 @@
 
 //! The table of the rules that are in force.
 
-mod memo;
+mod devices;
+
+pub use devices::{Adapter, Named};
 
 use crate::{cell::RcuCell, id::Id};
-use core::{cell::OnceCell, cmp::Reverse, ops::Range, ptr};
+use core::cell::OnceCell;
+use devices::{LocalPort, NamedCell};
 use kernel::{
     prelude::*,
     str::CString,
@@ -14,38 +17,8 @@ use kernel::{
         rcu, Arc,
     },
 };
-use logic::{
-    rules::{self, DeviceName, Key, Request, Rule},
-    transport::Transport,
-};
-use memo::Memo;
+use logic::rules::{self, DeviceName, Key, List, Request, Rule, MAX_VALUES};
 use support::{counter::Counter, global::Global, text::Word};
-
-/// An RDMA device, or one of its ports, under whatever name it has now.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Adapter {
-    /// The device's index.
-    pub index: u32,
-    /// The port, or `None` for all.
-    pub port: Option<u32>,
-}
-
-const UNPINNED: u64 = u64::MAX;
-
-impl Adapter {
-    fn pack(adapter: Option<Self>) -> u64 {
-        adapter.map_or(UNPINNED, |one| {
-            (u64::from(one.index) << 32) | u64::from(one.port.unwrap_or(0))
-        })
-    }
-
-    fn unpack(bits: u64) -> Option<Self> {
-        (bits != UNPINNED).then(|| Self {
-            index: (bits >> 32) as u32,
-            port: Some(bits as u32).filter(|&port| port != 0),
-        })
-    }
-}
 
 /// What a rule keeps through its edits.
 pub(crate) struct Identity {
@@ -71,8 +44,8 @@ impl Identity {
 pub(crate) struct InForce {
     pub(crate) rule: Rule,
     pub(crate) identity: Arc<Identity>,
-    /// The adapter that had the name which the rule gives.
-    pinned: Atomic<u64>,
+    /// For each of `rule.devices`.
+    named: [NamedCell; MAX_VALUES],
     /// Lets a rule be withdrawn without a new table, which might not be had.
     is_live: Atomic<bool>,
 }
@@ -81,23 +54,21 @@ impl InForce {
     pub(crate) fn new(
         rule: &Rule,
         identity: Arc<Identity>,
-        adapter: Option<Adapter>,
+        find: impl Fn(&DeviceName) -> Named,
     ) -> Result<Arc<Self>> {
+        let mut found = rule.devices.iter().flat_map(List::iter).map(find);
         let this = Self {
             rule: *rule,
             identity,
-            pinned: Atomic::new(Adapter::pack(adapter)),
+            named: core::array::from_fn(|_| NamedCell::new(found.next().unwrap_or_default())),
             is_live: Atomic::new(true),
         };
         Ok(Arc::new(this, GFP_KERNEL)?)
     }
 
-    pub(crate) fn adapter(&self) -> Option<Adapter> {
-        Adapter::unpack(self.pinned.load(Relaxed))
-    }
-
-    pub(crate) fn sets_more_than_timers(&self) -> bool {
-        self.rule.transport != Transport::UNSET || self.rule.pacing.is_some()
+    pub(crate) fn devices(&self) -> impl Iterator<Item = (&DeviceName, &NamedCell)> {
+        let names = self.rule.devices.iter().flat_map(List::iter);
+        names.zip(&self.named)
     }
 
     pub(crate) fn is_live(&self) -> bool {
@@ -105,25 +76,45 @@ impl InForce {
     }
 }
 
-type Entry = (Key, Arc<InForce>);
+type Entry = rules::Entry<Arc<InForce>>;
 
 struct Table {
-    /// Sorted by key.
-    entries: KVVec<Entry>,
-    memo: Memo,
+    index: KVVec<Entry>,
+    /// Each rule of `index` once.
+    rules: KVVec<Arc<InForce>>,
 }
 
 impl Table {
-    /// The entries that have the best key for `request`, whether they are live or not.
-    #[cold]
-    fn search(&self, request: &Request) -> Range<usize> {
-        let Some(found) = rules::select(&self.entries, request, |_| Some(())) else {
-            return 0..0;
-        };
-        let offset = ptr::from_ref(found).addr() - self.entries.as_ptr().addr();
-        let best = self.entries[offset / size_of::<Entry>()].0;
-        let start = self.entries.partition_point(|(key, _)| *key < best);
-        start..self.entries.partition_point(|(key, _)| *key <= best)
+    /// A copy in which `new` replaces any earlier version, and which has no withdrawn rule.
+    fn with(&self, new: &Arc<InForce>) -> Result<Self> {
+        let stays = |one: &InForce| one.is_live() && !Arc::ptr_eq(&one.identity, &new.identity);
+        let mut rules = KVVec::with_capacity(self.rules.len() + 1, GFP_KERNEL)?;
+        for one in Iterator::chain(self.rules.iter().filter(|one| stays(one)), [new]) {
+            rules.push(one.clone(), GFP_KERNEL)?;
+        }
+
+        let mut keys = KVec::new();
+        for key in Key::all_of(&new.rule) {
+            let at = keys.partition_point(|other| *other < key);
+            keys.reserve(1, GFP_KERNEL)?;
+            keys.insert_within_capacity(at, key)?;
+        }
+        let mut index = KVVec::with_capacity(self.index.len() + keys.len(), GFP_KERNEL)?;
+        let mut old = self.index.iter().filter(|old| stays(&old.rule)).peekable();
+        let name = new.identity.name.to_bytes();
+        for &key in &keys {
+            let is_ahead =
+                |old: &&Entry| (old.key, old.rule.identity.name.to_bytes()) < (key, name);
+            while let Some(entry) = old.next_if(is_ahead) {
+                index.push(entry.clone(), GFP_KERNEL)?;
+            }
+            index.push(Entry::new(key, new.clone()), GFP_KERNEL)?;
+        }
+        for entry in old {
+            index.push(entry.clone(), GFP_KERNEL)?;
+        }
+        rules::link(&mut index);
+        Ok(Self { index, rules })
     }
 }
 
@@ -132,32 +123,20 @@ static TABLE: RcuCell<Table> = RcuCell::new();
 /// Held while the table is walked outside a read-side critical section, or replaced.
 static WRITER: Global<()> = Global::new(|| ());
 
-/// Calls `visit` with the entries of the table. It may sleep.
-fn with_entries<R>(_writer: &mut (), visit: impl FnOnce(&[Entry]) -> R) -> R {
+/// Calls `visit` with the table. It may sleep.
+fn with_table<R>(_writer: &mut (), visit: impl FnOnce(&Table) -> R) -> R {
+    let empty = Table {
+        index: KVVec::new(),
+        rules: KVVec::new(),
+    };
     // SAFETY: Only a holder of `WRITER` replaces the table.
-    visit(unsafe { TABLE.get_unguarded() }.map_or(&[], |table| &table.entries))
+    visit(unsafe { TABLE.get_unguarded() }.unwrap_or(&empty))
 }
 
 /// Puts `new` in force in place of any earlier version, in one step. A failure changes nothing.
 pub(crate) fn publish(new: &Arc<InForce>) -> Result {
     let mut writer = WRITER.lock();
-    let stays = |one: &InForce| one.is_live() && !Arc::ptr_eq(&one.identity, &new.identity);
-    let mut table = with_entries(&mut writer, |entries| -> Result<KVVec<Entry>> {
-        let room = entries.len() + Key::all_of(&new.rule).count();
-        let mut table = KVVec::with_capacity(room, GFP_KERNEL)?;
-        for entry in entries.iter().filter(|(_, one)| stays(one)) {
-            table.push(entry.clone(), GFP_KERNEL)?;
-        }
-        Ok(table)
-    })?;
-    for key in Key::all_of(&new.rule) {
-        let at = table.partition_point(|(other, _)| *other < key);
-        table.insert_within_capacity(at, (key, new.clone()))?;
-    }
-    let table = Table {
-        entries: table,
-        memo: Memo::new()?,
-    };
+    let table = with_table(&mut writer, |table| table.with(new))?;
     TABLE.replace(Some(KBox::new(table, GFP_KERNEL)?));
     Ok(())
 }
@@ -166,91 +145,54 @@ pub(crate) fn publish(new: &Arc<InForce>) -> Result {
 pub(crate) fn withdraw(old: &InForce) {
     let mut writer = WRITER.lock();
     old.is_live.store(false, Relaxed);
-    match with_entries(&mut writer, |all| all.iter().any(|(_, one)| one.is_live())) {
-        true => rcu::synchronize_rcu(),
-        false => drop(TABLE.replace(None)),
+    if with_table(&mut writer, |table| {
+        table.rules.iter().any(|one| one.is_live())
+    }) {
+        rcu::synchronize_rcu();
+    } else {
+        TABLE.replace(None);
     }
 }
 
-/// Ties the rules that give `name` to `adapter`, so that they outlast a rename. Sleeps.
-pub fn pin(name: &[u8], adapter: Adapter) {
-    with_entries(&mut WRITER.lock(), |entries| {
-        let names_it = |one: &InForce| one.rule.device.is_some_and(|own| own.as_bytes() == name);
-        for (_, one) in entries.iter().filter(|(_, one)| names_it(one)) {
-            let _ = (one.pinned).cmpxchg(UNPINNED, Adapter::pack(Some(adapter)), Relaxed);
+fn each_device(visit: impl Fn(&DeviceName, &NamedCell)) {
+    with_table(&mut WRITER.lock(), |table| {
+        for rule in &table.rules {
+            rule.devices().for_each(|(name, named)| visit(name, named));
         }
     });
+}
+
+/// Tells the rules that `adapter` is called `name` in the host's namespace. Sleeps.
+///
+/// The name of a port is that of its netdev. It is empty if that namespace has none.
+pub fn adapter_named(adapter: Adapter, name: &[u8]) {
+    each_device(|own, named| named.update(own, adapter, name));
 }
 
 /// Unties the rules from the device with this index, which is going. Sleeps.
-pub fn unpin(index: u32) {
-    with_entries(&mut WRITER.lock(), |entries| {
-        for (_, one) in entries {
-            if one.adapter().is_some_and(|adapter| adapter.index == index) {
-                one.pinned.store(UNPINNED, Relaxed);
-            }
-        }
-    });
+pub fn device_removed(index: u32) {
+    each_device(|_, named| named.forget(index));
 }
 
-/// Finds the rule that wins `request`, which is that of `id`.
-pub(crate) fn select<'a>(
+/// Calls `visit` with the rules that match `request`, which is that of `id`, the highest first.
+pub(crate) fn each_match<'a>(
     id: Id<'_>,
     request: &Request,
     guard: &'a rcu::Guard,
-) -> Option<&'a InForce> {
-    let table = TABLE.get(guard)?;
-    let best = table.memo.get_or(request, || table.search(request));
-    if best.is_empty() {
-        return None;
-    }
-    let place = OnceCell::new();
-    let rank = |one: &'a Arc<InForce>| {
-        let is_on = |name| {
-            let place = place.get_or_init(|| LocalPort::of(id)).as_ref();
-            place.is_some_and(|place| place.is(name, one.adapter()))
-        };
-        let device = one.rule.device.as_ref();
-        let matches = device.is_none_or(is_on) && one.is_live();
-        matches.then(|| (device.is_some(), Reverse(one.identity.name.to_bytes())))
+    mut visit: impl FnMut(&'a InForce),
+) {
+    let Some(table) = TABLE.get(guard) else {
+        return;
     };
-    let candidates = table.entries[best].iter().map(|(_, one)| one);
-    let ranked = candidates.filter_map(|one| Some((rank(one)?, one)));
-    let winner = ranked.max_by(|(one, _), (other, _)| one.cmp(other));
-    match winner {
-        Some((_, winner)) => Some(winner),
-        // They are withdrawn or for other devices, so a wider rule may win.
-        None => Some(rules::select(&table.entries, request, rank)?),
-    }
-}
-
-/// What a rule's device is compared with.
-struct LocalPort {
-    index: u32,
-    port: u32,
-    device: [u8; 64],
-    netdev: [u8; 16],
-}
-
-impl LocalPort {
-    fn of(id: Id<'_>) -> Option<Self> {
-        let device = id.device()?;
-        Some(Self {
-            index: device.index(),
-            port: id.port_number(),
-            device: device.name(),
-            netdev: id.netdev_name(),
-        })
-    }
-
-    #[inline]
-    fn is(&self, name: &DeviceName, pinned: Option<Adapter>) -> bool {
-        let is_pinned = pinned.is_some_and(|Adapter { index, port }| {
-            // A wildcard listener is on every port, and says 0.
-            index == self.index && port.is_none_or(|port| [0, port].contains(&self.port))
+    let local = OnceCell::new();
+    rules::each_match(&table.index, request, |one| {
+        let is_on_device = one.rule.devices.as_ref().is_none_or(|names| {
+            let local = local.get_or_init(|| LocalPort::of(id)).as_ref();
+            let mut devices = names.iter().zip(&one.named);
+            local.is_some_and(|local| devices.any(|(name, named)| local.is(name, named)))
         });
-        let name = name.as_bytes();
-        let is_in = |text: &[u8]| text.get(name.len()) == Some(&0) && text.starts_with(name);
-        is_pinned || is_in(&self.device) || is_in(&self.netdev)
-    }
+        if is_on_device && one.is_live() {
+            visit(one);
+        }
+    });
 }

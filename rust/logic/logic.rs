@@ -11,6 +11,7 @@ pub mod parse;
 pub mod policy;
 pub mod record;
 pub mod rules;
+pub mod settings;
 #[cfg(not(CONFIG_RUST))]
 pub mod storm;
 pub mod timers;

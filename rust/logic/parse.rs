@@ -71,6 +71,11 @@ where
     })
 }
 
+/// Whether `text` is `word`, in any letter case.
+pub fn is_word(text: &[u8], word: &str) -> bool {
+    text.trim_ascii().eq_ignore_ascii_case(word.as_bytes())
+}
+
 /// Parses a switch: 0 or 1.
 pub fn flag(text: &[u8]) -> Result<bool, NumberError> {
     Ok(number(text, 0..=1)? == 1)

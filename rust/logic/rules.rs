@@ -2,72 +2,53 @@
 
 //! Rules that choose a connection's settings by device, service port and peer.
 //!
-//! [`select`] finds the rule that wins a [`Request`], and [`Rule::policy`] fills what that rule
-//! leaves unset from the host's values.
+//! [`each_match`] finds the rules of a [`Request`] in the order of their rank, and a
+//! [`Resolution`](crate::policy::Resolution) takes each setting from the highest that decides it.
 
 mod index;
 mod list;
+mod ports;
 mod prefix;
 mod request;
 
-pub use index::{select, Key};
+pub use index::{each_match, link, Entry, Key};
 pub use list::{List, ListError, MAX_VALUES};
+pub use ports::PortRange;
 pub use prefix::{Prefix, PrefixError};
 pub use request::Request;
 
 use crate::{
-    backoff::Pacing,
     parse::{self, NumberError},
-    policy::Policy,
-    timers::{Retries, Timeout, Timers},
-    transport::Transport,
+    policy::Choices,
 };
 use core::fmt;
 
 /// The word for a condition that every request meets.
 pub const ANY: &str = "any";
 
-/// The word for a setting that is left to the host-wide value, or there to the program.
-pub const INHERIT: &str = "inherit";
-
 /// Conditions on a connection, and the settings for connections that meet them all.
 ///
 /// The default rule matches everything and changes nothing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Rule {
-    /// The local RDMA device or netdev.
-    pub device: Option<DeviceName>,
+    /// The local RDMA devices or netdevs.
+    pub devices: Option<List<DeviceName>>,
     /// The service ports.
-    pub ports: Option<List<u16>>,
+    pub ports: Option<List<PortRange>>,
     /// The peer's addresses.
     pub destinations: Option<List<Prefix>>,
-    /// The timeout, if not the host's.
-    pub timeout: Option<Timeout>,
-    /// The retry count, if not the host's.
-    pub retries: Option<Retries>,
-    /// The queue pair's settings that are not the host's.
-    pub transport: Transport,
-    /// The pacing, if not the host's.
-    pub pacing: Option<Pacing>,
+    /// What it says about each setting.
+    pub choices: Choices,
 }
 
-impl Rule {
-    /// Returns the settings that this rule gives on a host set to `host`.
-    pub fn policy(&self, host: Policy) -> Policy {
-        Policy {
-            timers: Timers {
-                timeout: self.timeout.unwrap_or(host.timers.timeout),
-                retries: self.retries.unwrap_or(host.timers.retries),
-            },
-            transport: self.transport.or(host.transport),
-            pacing: self.pacing.unwrap_or(host.pacing),
-        }
-    }
+/// Parses the devices of a rule.
+pub fn devices(text: &[u8]) -> Result<List<DeviceName>, ListError<DeviceNameError>> {
+    List::parse(text, DeviceName::parse)
 }
 
 /// Parses the service ports of a rule.
-pub fn ports(text: &[u8]) -> Result<List<u16>, ListError<NumberError>> {
-    List::parse(text, |text| parse::narrow(text, 1..=u16::MAX))
+pub fn ports(text: &[u8]) -> Result<List<PortRange>, ListError<NumberError>> {
+    List::parse(text, PortRange::parse)
 }
 
 /// Parses the destinations of a rule.
@@ -75,16 +56,15 @@ pub fn destinations(text: &[u8]) -> Result<List<Prefix>, ListError<PrefixError>>
     List::parse(text, Prefix::parse)
 }
 
-/// Parses one field of a rule: `None` for the word `unset`, otherwise whatever `parse` makes of it.
+/// Parses a condition: `None` for [`ANY`], otherwise whatever `parse` makes of it.
 ///
 /// An empty text goes to `parse` and is refused there, so that an unset shell variable cannot widen
 /// a rule.
-pub fn optional<T, E>(
+pub fn or_any<T, E>(
     text: &[u8],
-    unset: &str,
     parse: impl FnOnce(&[u8]) -> Result<T, E>,
 ) -> Result<Option<T>, E> {
-    if text.trim_ascii().eq_ignore_ascii_case(unset.as_bytes()) {
+    if parse::is_word(text, ANY) {
         Ok(None)
     } else {
         parse(text).map(Some)
@@ -95,7 +75,7 @@ pub fn optional<T, E>(
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct DeviceName {
     bytes: [u8; Self::MAX_LEN],
-    len: usize,
+    len: u8,
 }
 
 impl DeviceName {
@@ -105,18 +85,22 @@ impl DeviceName {
     /// Parses one name of printable ASCII.
     pub fn parse(text: &[u8]) -> Result<Self, DeviceNameError> {
         let text = text.trim_ascii();
-        if text.is_empty() || !text.iter().all(|&b| b.is_ascii_graphic() && b != b'/') {
+        let is_plain = |&byte: &u8| byte.is_ascii_graphic() && byte != b'/';
+        // In a list, `any` would pass for a name and match nothing.
+        if text.is_empty() || !text.iter().all(is_plain) || parse::is_word(text, ANY) {
             return Err(DeviceNameError);
         }
-        let (mut bytes, len) = ([0; Self::MAX_LEN], text.len());
-        let name = bytes.get_mut(..len).ok_or(DeviceNameError)?;
+        let mut bytes = [0; Self::MAX_LEN];
+        let name = bytes.get_mut(..text.len()).ok_or(DeviceNameError)?;
         name.copy_from_slice(text);
+        let len = text.len().try_into().map_err(|_| DeviceNameError)?;
         Ok(Self { bytes, len })
     }
 
     /// Returns the name, without a terminator.
+    #[inline]
     pub fn as_bytes(&self) -> &[u8] {
-        self.bytes.get(..self.len).unwrap_or_default()
+        self.bytes.get(..self.len.into()).unwrap_or_default()
     }
 }
 

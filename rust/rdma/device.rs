@@ -122,6 +122,17 @@ impl Device {
         Text::new(Escaped(name.split(|&byte| byte == 0).next().unwrap_or(&[])))
     }
 
+    /// The inode number of its network namespace, or `None` if the host's namespace has it.
+    ///
+    /// Names are unique only within a namespace.
+    pub fn foreign_namespace(&self) -> Option<u32> {
+        // SAFETY: The device is alive. `rdma_dev_change_netns` removes it from its clients, and so
+        // waits for this handle, before it leaves its namespace.
+        unsafe {
+            (!sys::ib_device_is_on_host(self.as_raw())).then(|| sys::ib_device_netns(self.as_raw()))
+        }
+    }
+
     /// The number that `rdma dev` shows, which outlasts a change of name.
     pub fn index(&self) -> u32 {
         // SAFETY: The device is alive, and its index never changes.
@@ -253,12 +264,12 @@ impl Port {
         self.number
     }
 
-    /// The name of the port's netdev, which is empty if it has none.
+    /// The name of the port's netdev, which is empty if the host's namespace has none.
     pub fn netdev_name(&self) -> Text<17> {
         let mut name = [0; 16];
         // SAFETY: The device is alive and has this port, and the name has `IFNAMSIZ` bytes.
         unsafe {
-            sys::ib_port_netdev_name(self.device().as_raw(), self.number(), name.as_mut_ptr())
+            sys::ib_port_host_netdev_name(self.device().as_raw(), self.number(), name.as_mut_ptr())
         };
         Text::from_bytes(&name)
     }

@@ -25,6 +25,9 @@ pub trait Watcher: Send + Sync + 'static {
 
     /// `device` is going, or the watch is. Let go of everything made from it.
     fn removed(&self, device: &Device);
+
+    /// `device` has a new name.
+    fn renamed(&self, _device: &Device) {}
 }
 
 /// Keeps a [`Watcher`] informed, starting with the devices that are there.
@@ -92,6 +95,7 @@ impl Client {
             name: c"rdma_cmx".as_char_ptr(),
             add: Some(Self::add),
             remove: Some(Self::remove),
+            rename: Some(Self::rename),
             ..Default::default()
         };
         let client = KBox::pin(Opaque::new(client), GFP_KERNEL)?;
@@ -118,6 +122,13 @@ impl Client {
             watchers.iter().for_each(|watcher| watcher.added(&device));
             Ok(0)
         })
+    }
+
+    extern "C" fn rename(raw: *mut sys::ib_device, _data: *mut c_void) {
+        let watchers = WATCHERS.lock();
+        if let Ok(device) = find(raw) {
+            watchers.iter().for_each(|watcher| watcher.renamed(&device));
+        }
     }
 
     /// # Safety

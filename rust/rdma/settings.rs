@@ -7,23 +7,29 @@ use kernel::{
     prelude::*,
     sync::atomic::{Atomic, Relaxed},
 };
-use logic::limits;
+use logic::settings::Setting as Id;
 
 /// A number that stays within its range.
 pub struct Setting {
     value: Atomic<u32>,
-    range: RangeInclusive<u32>,
+    id: Id,
 }
 
 impl Setting {
-    const fn new(default: u32, range: RangeInclusive<u32>) -> Self {
-        let value = Atomic::new(default);
-        Self { value, range }
+    const fn new(id: Id) -> Self {
+        let value = Atomic::new(id.initial());
+        Self { value, id }
+    }
+
+    /// The one that holds this row of the table of settings, if this crate has it.
+    pub fn find(id: Id) -> Option<&'static Self> {
+        let all = [&LISTEN_BACKLOG, &DISCONNECT_RATE, &DISCONNECT_TIMEOUT_MS];
+        all.into_iter().find(|setting| setting.id == id)
     }
 
     /// The values that [`Self::set`] takes.
     pub fn range(&self) -> RangeInclusive<u32> {
-        self.range.clone()
+        self.id.row().range.clone()
     }
 
     /// The current value.
@@ -33,7 +39,7 @@ impl Setting {
 
     /// Changes the value, or fails with `EINVAL` if it is out of range.
     pub fn set(&self, value: u32) -> Result {
-        if !self.range.contains(&value) {
+        if !self.range().contains(&value) {
             return Err(EINVAL);
         }
         self.value.store(value, Relaxed);
@@ -42,14 +48,10 @@ impl Setting {
 }
 
 /// How many unanswered requests a listener holds, unless it names its own backlog.
-pub static LISTEN_BACKLOG: Setting = Setting::new(limits::DEFAULT_BACKLOG, limits::BACKLOG);
+pub static LISTEN_BACKLOG: Setting = Setting::new(Id::ListenBacklog);
 
 /// Disconnect requests sent per second, or 0 for no pacing.
-pub static DISCONNECT_RATE: Setting =
-    Setting::new(limits::DEFAULT_DISCONNECT_RATE, limits::DISCONNECT_RATE);
+pub static DISCONNECT_RATE: Setting = Setting::new(Id::DisconnectRate);
 
 /// How long after its turn a disconnect waits for the peer, in milliseconds.
-pub static DISCONNECT_TIMEOUT_MS: Setting = Setting::new(
-    limits::DEFAULT_DISCONNECT_TIMEOUT_MS,
-    limits::DISCONNECT_TIMEOUT_MS,
-);
+pub static DISCONNECT_TIMEOUT_MS: Setting = Setting::new(Id::DisconnectTimeout);

@@ -12,9 +12,10 @@ use crate::{
     registry,
     status::Status,
 };
-use core::{fmt::Write, ops::RangeInclusive};
+use core::fmt::Write;
 use kernel::{prelude::*, sync::atomic::Relaxed};
 use lio::{Acl, File, Link, LinkId, PortalGroup, WwnName};
+use logic::settings::Setting;
 use srp::names::{self, Form, Guid, Hex, PortName};
 use support::{
     log_limited,
@@ -42,14 +43,8 @@ impl Drop for Group {
 }
 
 impl Group {
-    fn store(
-        &self,
-        name: &str,
-        text: &[u8],
-        range: RangeInclusive<u32>,
-        field: fn(&mut Settings) -> &mut u32,
-    ) -> Result {
-        let value = number(name, text, range, EINVAL).map_err(|_| EINVAL)?;
+    fn store(&self, setting: Setting, text: &[u8], field: fn(&mut Settings) -> &mut u32) -> Result {
+        let value = number(setting, text, EINVAL).map_err(|_| EINVAL)?;
         *field(config::lock().ports.settings_mut(self.wwn.key)?) = value;
         Ok(())
     }
@@ -81,7 +76,7 @@ impl Group {
 
     /// Like `ib_srpt`, logs the port's initiators out so that they come back with the new setting.
     fn store_use_srq(&self, text: &[u8]) -> Result {
-        let (value, key) = (number("use_srq", text, 0..=1, EINVAL)?, self.wwn.key);
+        let (value, key) = (number(Setting::UseSrq, text, EINVAL)?, self.wwn.key);
         let mut config = config::lock();
         config.ports.settings_mut(key)?.use_srq = value;
         registry::close(|channel| channel.nexus.wwn.key == key);
@@ -95,14 +90,14 @@ impl Group {
 }
 
 macro_rules! setting {
-    ($name:literal, $field:ident, $range:expr) => {
-        setting!($name, $field, store: |group, text| {
-            group.store($name, text, $range, |settings| &mut settings.$field)
+    ($setting:expr, $field:ident) => {
+        setting!($setting, $field, store: |group, text| {
+            group.store($setting, text, |settings| &mut settings.$field)
         })
     };
-    ($name:literal, $field:ident, store: $store:expr) => {
+    ($setting:expr, $field:ident, store: $store:expr) => {
         File {
-            name: kernel::c_str!($name),
+            name: $setting.row().c_name,
             show: |group, out| {
                 let settings = config::lock().ports.settings(group.wwn.key);
                 writeln!(out, "{}", settings.$field)
@@ -122,19 +117,19 @@ impl lio::Fabric for Srpt {
     }];
 
     const DISCOVERY_FILES: &'static [File<()>] = &[File {
-        name: c"rdma_cm_port",
+        name: Setting::RdmaCmPort.row().c_name,
         show: |(), out| writeln!(out, "{}", listen::port()),
         store: Some(|(), text| {
-            let port = number("rdma_cm_port", text, 0..=u16::MAX.into(), ERANGE)?;
+            let port = number(Setting::RdmaCmPort, text, ERANGE)?;
             listen::set_port(port.try_into()?)
         }),
     }];
 
     const GROUP_FILES: &'static [File<Group>] = &[
-        setting!("srp_max_rdma_size", max_rdma_size, 1 << 16..=1 << 24),
-        setting!("srp_max_rsp_size", max_response_size, 40..=1024),
-        setting!("srp_sq_size", send_queue_size, 4..=65535),
-        setting!("use_srq", use_srq, store: Group::store_use_srq),
+        setting!(Setting::MaxRdmaSize, max_rdma_size),
+        setting!(Setting::MaxResponseSize, max_response_size),
+        setting!(Setting::SendQueueSize, send_queue_size),
+        setting!(Setting::UseSrq, use_srq, store: Group::store_use_srq),
     ];
 
     const ACL_FILES: &'static [File<Acl<Self>>] = &[File {

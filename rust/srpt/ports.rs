@@ -6,6 +6,7 @@
 //! port, and the name then stays with that port until its device is removed.
 
 use kernel::prelude::*;
+use logic::settings::Setting;
 use rdma::{Device, Port};
 use srp::names::{Form, Gid, PortName};
 
@@ -40,10 +41,10 @@ pub(crate) struct Settings {
 
 impl Settings {
     const DEFAULT: Self = Self {
-        max_rdma_size: 65536,
-        max_response_size: 256,
-        send_queue_size: 4096,
-        use_srq: 0,
+        max_rdma_size: Setting::MaxRdmaSize.initial(),
+        max_response_size: Setting::MaxResponseSize.initial(),
+        send_queue_size: Setting::SendQueueSize.initial(),
+        use_srq: Setting::UseSrq.initial(),
     };
 }
 

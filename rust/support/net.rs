@@ -89,6 +89,14 @@ struct Notifier {
 }
 
 impl Notifier {
+    fn new(waker: Waker) -> Self {
+        let block = Opaque::new(sys::notifier_block {
+            notifier_call: Some(Self::notify),
+            ..Default::default()
+        });
+        Self { block, waker }
+    }
+
     /// # Safety
     ///
     /// Only for a notifier chain, with the block of a `Notifier`.
@@ -118,13 +126,7 @@ unsafe impl Sync for AddressWatch {}
 impl AddressWatch {
     /// Starts to wake `waker`.
     pub fn new(waker: Waker) -> Result<Self> {
-        let notifiers = [waker.clone(), waker].map(|waker| Notifier {
-            block: Opaque::new(sys::notifier_block {
-                notifier_call: Some(Notifier::notify),
-                ..Default::default()
-            }),
-            waker,
-        });
+        let notifiers = [waker.clone(), waker].map(Notifier::new);
         let both = KBox::pin(notifiers, GFP_KERNEL)?;
         // SAFETY: The blocks stay in place until `drop` has unregistered them.
         to_result(unsafe {
@@ -138,6 +140,36 @@ impl Drop for AddressWatch {
     fn drop(&mut self) {
         // SAFETY: Both are registered, and unregistering waits for running calls.
         unsafe { sys::unregister_address_notifiers(self.0[0].block.get(), self.0[1].block.get()) };
+    }
+}
+
+/// Wakes a job whenever a netdev comes, goes or changes, in any namespace.
+///
+/// # Invariants
+///
+/// The notifier is registered.
+pub struct NetdevWatch(Pin<KBox<Notifier>>);
+
+// SAFETY: `unregister_netdevice_notifier` may be called from any thread.
+unsafe impl Send for NetdevWatch {}
+// SAFETY: There are no operations on a shared reference.
+unsafe impl Sync for NetdevWatch {}
+
+impl NetdevWatch {
+    /// Starts to wake `waker`. This and the drop take the RTNL lock.
+    pub fn new(waker: Waker) -> Result<Self> {
+        let notifier = KBox::pin(Notifier::new(waker), GFP_KERNEL)?;
+        // SAFETY: `block` is pinned, and stays in place until `drop` has unregistered it.
+        to_result(unsafe { sys::register_netdevice_notifier(notifier.block.get()) })?;
+        // INVARIANT: It has just been registered.
+        Ok(Self(notifier))
+    }
+}
+
+impl Drop for NetdevWatch {
+    fn drop(&mut self) {
+        // SAFETY: `block` is registered. The chain runs under the RTNL lock, which this call takes.
+        unsafe { sys::unregister_netdevice_notifier(self.0.block.get()) };
     }
 }
 

@@ -5,12 +5,13 @@
 use crate::text::render_page;
 use core::fmt;
 use kernel::{prelude::*, str::Formatter};
+use logic::settings::{Row, Unit};
 
 /// Declares a module parameter with its own parser.
 ///
 /// `set` runs for a load argument before the module's `init`. If the mode allows writes, it can
 /// also run during `init`, and during and after the module's `drop`. Calls for one module never
-/// overlap.
+/// overlap. For a row of the table of settings, `setting` replaces the first three fields.
 ///
 /// ```ignore
 /// support::parameter! {
@@ -27,6 +28,15 @@ use kernel::{prelude::*, str::Formatter};
     reason = "`module!` defines `LocalModule` in the caller"
 )]
 macro_rules! parameter {
+    (setting: $setting:expr, set: $set:expr, get: $get:expr $(,)?) => {
+        $crate::parameter! {
+            @declare $setting.row().c_name,
+            if $setting.row().is_fixed { 0o444 } else { 0o644 },
+            $crate::param::Info::of($setting.row()),
+            $set,
+            $get
+        }
+    };
     (
         name: $name:ident,
         mode: $mode:expr,
@@ -34,6 +44,15 @@ macro_rules! parameter {
         set: $set:expr,
         get: $get:expr $(,)?
     ) => {
+        $crate::parameter! {
+            @declare ::kernel::c_str!(::core::stringify!($name)),
+            $mode,
+            $crate::param::Info::new(::core::stringify!($name), $description),
+            $set,
+            $get
+        }
+    };
+    (@declare $name:expr, $mode:expr, $info:expr, $set:expr, $get:expr) => {
         const _: () = {
             static ACCESS: $crate::param::Access = $crate::param::Access {
                 set: $set,
@@ -43,23 +62,81 @@ macro_rules! parameter {
             #[used(compiler)]
             #[link_section = "__param"]
             static PARAM: $crate::param::Entry = $crate::param::Entry::new(
-                ::kernel::c_str!(::core::stringify!($name)),
+                $name,
                 ::kernel::module::this_module::<crate::LocalModule>(),
                 $mode,
                 &ACCESS,
             );
 
-            const INFO: &str =
-                ::core::concat!("parm=", ::core::stringify!($name), ":", $description, "\0");
-
             #[used(compiler)]
             #[link_section = ".modinfo"]
-            static MODINFO: [u8; INFO.len()] = match INFO.as_bytes().first_chunk() {
-                Some(bytes) => *bytes,
-                None => ::core::unreachable!(),
-            };
+            static MODINFO: [u8; $info.size()] = $info.into_bytes();
         };
     };
+}
+
+/// A parameter's line for `modinfo`. Only for constants, where one that is too long fails the build.
+#[doc(hidden)]
+pub struct Info {
+    bytes: [u8; 256],
+    len: usize,
+}
+
+impl Info {
+    pub const fn new(name: &str, description: &str) -> Self {
+        let empty = Self {
+            bytes: [0; 256],
+            len: 0,
+        };
+        empty.text("parm=").text(name).text(":").text(description)
+    }
+
+    /// The row's help, with the range and the default of a number.
+    pub const fn of(row: &Row) -> Self {
+        let info = Self::new(row.name, row.help);
+        let info = match row.unit {
+            Unit::Flag => info.text(" (0 or 1"),
+            _ if *row.range.end() == 1 => return info,
+            _ => (info.text(" (").number(*row.range.start()))
+                .text("..")
+                .number(*row.range.end()),
+        };
+        match row.default {
+            Some(default) => info.text(", default ").number(default).text(")"),
+            None => info.text(")"),
+        }
+    }
+
+    const fn byte(mut self, byte: u8) -> Self {
+        self.bytes[self.len] = byte;
+        self.len += 1;
+        self
+    }
+
+    const fn text(mut self, text: &str) -> Self {
+        let mut rest = text.as_bytes();
+        while let [byte, others @ ..] = rest {
+            (self, rest) = (self.byte(*byte), others);
+        }
+        self
+    }
+
+    const fn number(self, number: u32) -> Self {
+        let tens = match number / 10 {
+            0 => self,
+            tens => self.number(tens),
+        };
+        tens.byte(b'0' + (number % 10) as u8)
+    }
+
+    /// Its length with the terminator.
+    pub const fn size(&self) -> usize {
+        self.len + 1
+    }
+
+    pub const fn into_bytes<const N: usize>(self) -> [u8; N] {
+        *self.bytes.first_chunk().unwrap()
+    }
 }
 
 #[doc(hidden)]

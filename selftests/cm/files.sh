@@ -7,8 +7,10 @@
 . "$(dirname "$0")/../lib/cm.sh"
 
 load_parameters_take_effect() {
-	load_module rdma_cmx cm_response_timeout=18 max_cm_retries=1
-	assert_file "$KNOBS/cm_timers" "18 1"
+	load_module rdma_cmx cm_response_timeout=18 max_cm_retries=1 pacing=auto tos=104
+	assert_eq "$(cat "$KNOBS"/{cm_timers,pacing,tos} | xargs)" "18 1 auto 104"
+	find_module rdma_cmx || MODULE_FILE=rdma_cmx
+	assert_match "$(modinfo -p "$MODULE_FILE")" 'max_cm_retries:Resends .* \(0\.\.15, default 15\)'
 	probe_armed
 }
 
@@ -149,7 +151,7 @@ switches_take_their_words() {
 		write_file "$KNOBS/pacing" " ${value^} "
 		assert_file "$KNOBS/pacing" "$value"
 	done
-	for value in auto off inherit; do
+	for value in auto off host inherit; do
 		rule_edit r "pacing=${value^^}"
 		assert_file "$RULES/r/pacing" "$value"
 	done
@@ -158,6 +160,7 @@ switches_take_their_words() {
 		refused "$RULES/r/pacing" "$value"
 	done
 	refused "$KNOBS/pacing" inherit
+	refused "$KNOBS/tos" host
 	refused "$KNOBS/record" 2
 	refused "$KNOBS/record" ""
 	assert_logged 'pacing: refused "on": expected off or auto' 'record: refused "2"'
@@ -241,8 +244,8 @@ rules_take_lists() {
 	local rule=$RULES/r
 
 	load_module rdma_cmx
-	rule_add r "port= 4420 , 0x1145,20049" "destination=192.0.2.9/24, 2001:DB8::1"
-	assert_file "$rule/port" 4420,4421,20049
+	rule_add r "port= 4420 , 0x1145,20049 - 20050" "destination=192.0.2.9/24, 2001:DB8::1"
+	assert_file "$rule/port" 4420,4421,20049-20050
 	assert_file "$rule/destination" 192.0.2.0/24,2001:db8::1
 	rule_edit r port=1,2,3,4,5,6,7,8 "destination=$(printf '192.0.2.%d,' {1..7})::1"
 	assert_match "$(write_file "$rule/port" 1,2,3,4,5,6,7,8,9 2>&1 || true)" "too long"
@@ -250,6 +253,8 @@ rules_take_lists() {
 	refused "$rule/port" 1,,2
 	refused "$rule/port" 1,0
 	refused "$rule/port" 1,any
+	refused "$rule/port" 2-1
+	refused "$rule/device" eth0,any
 	refused "$rule/destination" 192.0.2.1,192.0.2
 	assert_file "$rule/port" 1,2,3,4,5,6,7,8
 }

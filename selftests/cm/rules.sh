@@ -54,18 +54,31 @@ the_most_specific_rule_wins() {
 	rule_add not_enabled "destination=$PEER_ADDR4" max_cm_retries=9
 	rule_add device "device=$RDMA_DEV" cm_response_timeout=26 max_cm_retries=1 enable=1
 	next_request_has "26 1"
-	rule_add port port=1 max_cm_retries=2 enable=1
+	rule_add port port=1 cm_response_timeout=host max_cm_retries=2 enable=1
 	next_request_has "25 2"
 	rule_add b_subnet "destination=$ADDR4/24" max_cm_retries=3 enable=1
 	rule_add a_subnet "destination=$ADDR4/24" max_cm_retries=4 enable=1
 	rule_add c_subnet "destination=$ADDR4/24" max_cm_retries=5 enable=1
 	next_request_has "25 4"
-	assert_eq "$(cat "$RULES"/{other_device,device,port,{a,b}_subnet}/hits | xargs)" "0 1 1 1 0" hits
-
-	# So far the longest prefix was another device's, which takes a second search.
-	rule_remove other_device
+	assert_eq "$(cat "$RULES"/{other_device,device,port,{a,b}_subnet}/hits | xargs)" "0 1 2 1 0" hits
 	rule_add d_subnet "device=$RDMA_DEV" "destination=$ADDR4/24" max_cm_retries=6 enable=1
 	next_request_has "25 6"
+}
+
+rules_add_up() {
+	load_module rdma_cmx cm_response_timeout=25
+	sniff
+	rule_add storage port=1-3 cm_response_timeout=27 max_cm_retries=2 enable=1
+	rule_add far "destination=$ADDR4/24" cm_response_timeout=26 enable=1
+	next_request_has "26 2" 3
+	next_request_has "26 15" 4
+	rule_add narrow port=2 max_cm_retries=1 enable=1
+	next_request_has "26 1" 2
+	rule_edit far max_cm_retries=host enable=1
+	next_request_has "26 15" 2
+	rule_edit far enable=0
+	next_request_has "27 1" 2
+	assert_eq "$(cat "$RULES"/{far,narrow,storage}/hits | xargs)" "4 2 2" hits
 }
 
 a_rule_can_list_ports_and_prefixes() {
@@ -91,6 +104,59 @@ a_rule_can_name_a_netdev() {
 	next_request_has "25 1"
 }
 
+a_rule_can_list_devices() {
+	load_module rdma_cmx cm_response_timeout=25
+	sniff
+	rule_add r "device=absent0, $RDMA_DEV" max_cm_retries=1 enable=1
+	assert_file "$RULES/r/device" "absent0,$RDMA_DEV"
+	assert_file "$RULES/r/adapter" "$RDMA_DEV"
+	next_request_has "25 1"
+}
+
+# hits_of RULE CMD...: how often RULE is hit by a connect, which CMD starts and which fails at once.
+hits_of() {
+	local before
+	before=$(<"$RULES/$1/hits")
+	"${@:2}" >/dev/null || true
+	echo $(($(<"$RULES/$1/hits") - before))
+}
+
+is_hit() { [[ $(hits_of "$@") == 1 ]]; }
+
+names_are_those_of_the_host() {
+	rig_pair rxe
+	load_module rdma_cmx cm_response_timeout=8 max_cm_retries=0
+	in_peer ip link set "$PEER_NETDEV" name "$NETDEV"
+	rule_add r "device=$NETDEV" enable=1
+	assert_file "$RULES/r/adapter" "$RDMA_DEV"
+	assert_eq "$(hits_of r cm_peer connect "$PEER_ADDR4" 1)" 1 "hits from the host"
+	assert_eq "$(hits_of r in_peer cm_peer connect "$ADDR4" 1)" 0 "hits from the namespace"
+}
+
+# The address is on a bridge, so only the port's netdev has the name.
+a_netdev_can_get_its_name_later() {
+	local connect=(cm_peer connect 198.51.100.9 1)
+
+	load_module rdma_cmx cm_response_timeout=8 max_cm_retries=0
+	rule_add r device=cmx_late enable=1
+	ip link add cmx_bridge type bridge
+	defer ip link delete cmx_bridge
+	ip link add cmx_early type dummy
+	defer ip link delete cmx_early
+	ip link set cmx_early master cmx_bridge up
+	ip address add 198.51.100.1/24 dev cmx_bridge
+	ip link set cmx_bridge up
+	ip neighbour replace 198.51.100.9 lladdr 02:00:00:00:00:09 dev cmx_bridge nud permanent
+	defer rdma_del cmx_adapter
+	rdma_add cmx_adapter rxe cmx_early
+	assert_eq "$(hits_of r "${connect[@]}")" 0 "hits under the first name"
+	ip link set cmx_early name cmx_late
+	wait_for 30 is_hit r "${connect[@]}"
+	ip link set cmx_late name cmx_early
+	assert_file "$RULES/r/adapter" cmx_adapter
+	is_hit r "${connect[@]}"
+}
+
 rename_adapter() { rdma dev set "$1" name "$2"; }
 
 a_rule_follows_its_renamed_adapter() {
@@ -105,6 +171,15 @@ a_rule_follows_its_renamed_adapter() {
 	next_request_has "25 2"
 	rule_edit r device=absent0 enable=1
 	next_request_has "25 15"
+}
+
+an_adapter_can_get_its_name_later() {
+	load_module rdma_cmx cm_response_timeout=25
+	sniff
+	rule_add r device=cmx_renamed max_cm_retries=1 enable=1
+	rename_adapter "$RDMA_DEV" cmx_renamed
+	rename_adapter cmx_renamed "$RDMA_DEV"
+	next_request_has "25 1"
 }
 
 # As at boot: the rule is restored, the adapter appears, and udev renames it at once.
@@ -169,6 +244,8 @@ no_request_sees_half_an_edit() {
 	wire "timeout retries" type=REQ | not grep -vxE '20 15|2(.) \1'
 }
 
-run_tests three_programs_get_three_retry_counts the_most_specific_rule_wins \
-	a_rule_can_list_ports_and_prefixes a_rule_can_name_a_netdev a_rule_follows_its_renamed_adapter \
+run_tests three_programs_get_three_retry_counts the_most_specific_rule_wins rules_add_up \
+	a_rule_can_list_ports_and_prefixes a_rule_can_name_a_netdev a_rule_can_list_devices \
+	names_are_those_of_the_host a_netdev_can_get_its_name_later \
+	an_adapter_can_get_its_name_later a_rule_follows_its_renamed_adapter \
 	a_rule_can_precede_its_adapter edits_wait_for_enable no_request_sees_half_an_edit

@@ -5,6 +5,7 @@
 . "$(dirname "$0")/../lib/core.sh"
 . "$(dirname "$0")/../lib/net.sh"
 . "$(dirname "$0")/../lib/load.sh"
+. "$(dirname "$0")/../lib/cm.sh"
 
 remove_rules() { find "$RULES" -mindepth 1 -maxdepth 1 -exec rmdir {} +; }
 
@@ -112,6 +113,7 @@ a_renamed_adapter_is_saved_as_it_is_called_now() {
 	defer rdma_del renamed
 	ctl 0 save "$TMP/renamed"
 	says "present name, renamed."
+	changes false restore "$TMP/renamed"
 	remove_rules
 	ctl 0 restore "$TMP/renamed"
 	assert_eq "$(cat "$RULES"/*/{device,adapter} | xargs)" "renamed $NETDEV renamed renamed"
@@ -150,6 +152,77 @@ a_draft_is_not_applied_in_passing() {
 	# A restore that was killed leaves the same, and the next one must mend it.
 	ctl 0 restore "$TMP/draft"
 	rule_is a "4420 2 1"
+}
+
+# changes CHANGED ARGUMENT...: says so in its JSON, and leaves as many lines in the journal.
+changes() {
+	local before
+	before=$(klog_count 'cmxctl: ')
+	ctl 0 "${@:2}" --json
+	has changed "$1"
+	assert_eq "$(($(klog_count 'cmxctl: ') - before))" "$([[ $1 == true ]] && echo 1 || echo 0)" \
+		"lines that '${*:2}' has logged"
+}
+
+# once ARGUMENT...: changes something the first time, and nothing the second.
+once() {
+	changes true "$@"
+	changes false "$@"
+}
+
+every_change_is_reported_once() {
+	fresh
+	once set --pacing auto --dscp 26
+	assert_logged "cmxctl: set: host: pacing off -> auto; host: tos inherit -> 104 (DSCP 26)"
+	once rule add $'a\nb' --port 1 --port 4420-4430 --device x,y --peer 192.0.2.2/24
+	assert_eq "$(cat "$RULES"/a?b/{port,device,destination} | xargs)" "1,4420-4430 x,y 192.0.2.0/24"
+	once rule set $'a\nb' --retries host
+	assert_logged 'cmxctl: rule: rule "a\nb": max_cm_retries inherit -> host'
+	ctl 0 save "$TMP/once"
+	once reset
+	assert_eq "$(cat "$KNOBS"/{pacing,tos} | xargs) $(ls "$RULES")" "off inherit "
+	ctl 0 restore --dry-run "$TMP/once"
+	says "host: pacing off -> auto"
+	assert_file "$KNOBS/pacing" off
+	once restore "$TMP/once"
+	ctl 0 rule delete $'a\nb'
+	assert_logged 'cmxctl: rule: rule "a\nb": remove'
+}
+
+only_the_news_is_printed() {
+	fresh
+	ctl 0 set --backlog 7 --disconnect-rate 1000
+	assert_eq "$OUT" "host: listen_backlog 1024 -> 7"
+	ctl 0 rule set a --destination 192.0.2.2/24 --retries 1
+	says "192.0.2.2/24 means the whole subnet, 192.0.2.0/24"
+	not grep -q iWARP <<<"$OUT"
+	rig_loop siw
+	ctl 0 set --retries 1
+	says "iWARP ignores max_cm_retries"
+}
+
+# request_is PORT "TIMEOUT RETRIES": on the wire, and as `rule match` foretells it.
+request_is() {
+	: >"$WIRE"
+	cm_peer_start "$TMP/client" connect "$PEER_ADDR4" "$1"
+	assert_wire "timeout retries" "$2" type=REQ
+	stop $!
+	ctl 0 rule match --peer "$PEER_ADDR4" --port "$1"
+	assert_eq "$(awk '/^(cm_response_timeout|max_cm_retries) / { print $2 }' <<<"$OUT" | xargs)" "$2"
+}
+
+# The file is as the last cmxctl with one winning rule saved it.
+old_rules_give_what_they_gave() {
+	fresh
+	rig_silent rxe
+	sniff
+	ctl 0 restore "$SELFTESTS/cmxctl/saved-with-overlapping-rules.toml"
+	request_is 4420 "26 7"
+	ctl 0 rule set far --retries inherit --pacing off
+	request_is 4420 "26 4"
+	request_is 1 "26 1"
+	ctl 0 rule set here --device "$NETDEV" --retries 2
+	request_is 1 "26 2"
 }
 
 # forty PREFIX RETRIES: writes a file with that many rules to $TMP/PREFIXRETRIES.
@@ -268,7 +341,8 @@ devices_are_found() {
 
 run_tests missing_things_are_named durations_become_codes a_saved_file_brings_everything_back \
 	tuning_is_set_saved_and_restored a_renamed_adapter_is_saved_as_it_is_called_now \
-	only_what_is_asked_for_changes a_draft_is_not_applied_in_passing \
+	only_what_is_asked_for_changes a_draft_is_not_applied_in_passing every_change_is_reported_once \
+	only_the_news_is_printed old_rules_give_what_they_gave \
 	"a_change_waits_for_a_restore restore b2" "a_change_waits_for_a_restore set --retries 7" \
 	"a_change_waits_for_a_restore rule set a49 --retries 7" "a_change_waits_for_a_restore save -" \
 	a_signal_does_not_split_a_restore a_full_table_is_replaced a_full_disk_costs_neither_file \

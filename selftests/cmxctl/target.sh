@@ -38,14 +38,20 @@ defaults_are_not_pinned() {
 	start_target srpt_rs
 	derived=$(<"$parameters/max_channels")
 	ctl 0 save
-	assert_eq "$(sed '1,/^\[target/d' "$SETTINGS" | grep -v '"default"' | cut -d ' ' -f 1 | xargs)" \
+	assert_eq "$(sed '1,/^\[target/d' "$SETTINGS" | cut -d ' ' -f 1 | xargs)" \
 		"module rdma_cm_port service_guid"
-	assert_eq "$(grep -c '"default"' "$SETTINGS")" \
-		"$(find "$parameters" -type f ! -name '*guid' ! -name 'default_*' | wc -l)" "saved parameters"
 	put "$parameters/max_channels" 7
 	put "$parameters/match_initiator_address" N
-	ctl 0 restore
+	ctl 0 restore --json
+	has changed true
 	serves srpt_rs "max_channels=$derived" match_initiator_address=Y
+	ctl 0 restore --json
+	has changed false
+
+	# A value that the operator has pinned stays so, even if it is the default.
+	echo "max_channels = $derived" >>"$SETTINGS"
+	ctl 0 save --json
+	has changed false
 }
 
 options_of_ib_srpt_apply() {
@@ -98,15 +104,22 @@ a_key_that_is_left_out_stays() {
 # The file is as cmxctl 0.1.0 saved it.
 an_old_file_restores_whole() {
 	local old=$SELFTESTS/cmxctl/saved-by-0.1.0.toml
-	local newer='.*"default"|module.*|pacing = "off"|record = false'
-	newer+='|(ack_timeout|retry_count|rnr_retry|min_rnr_timer|tos) = "inherit"'
 
 	scratch_host
 	ctl 0 restore "$old"
 	serves srpt_rs "srpt_service_guid=$GUID"
 	assert_eq "$(cat "$KNOBS"/{cm_timers,disconnect_timeout_ms} | xargs)" "5 3 30"
-	ctl 0 save -
-	assert_eq "$(grep -vxE "$newer" <<<"$OUT")" "$(grep -v SPDX "$old")"
+	assert_eq "$(cat "$RULES"/*/{device,port,destination} | xargs)" \
+		"7 any any 4420 any 1 2001:db8::/32 any any"
+	assert_eq "$(cat "$RULES"/*/{cm_response_timeout,max_cm_retries,enable} | xargs)" \
+		"30 inherit 22 host 2 host 1 1 0"
+	cp "$old" "$SETTINGS"
+	ctl 0 set --backlog 8
+	ctl 0 save
+	reboot_host
+	ctl 0 restore
+	ctl 0 restore --dry-run "$old"
+	assert_eq "$OUT" "host: listen_backlog 8 -> 7"
 
 	# It names no module, so it takes the one that is loaded.
 	reboot_host
@@ -195,6 +208,17 @@ a_target_in_use_is_not_replaced() {
 	serves ib_srpt
 	copy_verify "$DISK"
 	srp_undisturbed
+}
+
+a_drop_in_keeps_its_choice() {
+	scratch_host
+	mkdir "$DROP_INS"
+	printf '%s\n' '[target]' 'module = "ib_srpt"' "rdma_cm_port = $SRP_PORT" >"$DROP_INS/a.toml"
+	ctl 0 restore
+	serves ib_srpt
+	ctl 1 target switch srpt_rs
+	says "$DROP_INS/a.toml:2 would do this at the next boot"
+	serves ib_srpt
 }
 
 # Saves the settings, and reboots into a kernel without our modules.
@@ -287,5 +311,6 @@ run_tests "the_module_comes_back ib_srpt" \
 	a_faulty_choice_loads_no_other a_key_that_is_left_out_stays an_old_file_restores_whole \
 	a_bad_target_leaves_the_cm_settings bad_cm_settings_leave_the_target \
 	a_refused_rule_is_undone a_refused_port_is_undone a_target_in_use_is_not_replaced \
-	ib_srpt_stands_in "ib_srpt_does_not_widen "{own_address,closed_group,write_protection,port_id_zero} \
+	a_drop_in_keeps_its_choice ib_srpt_stands_in \
+	"ib_srpt_does_not_widen "{own_address,closed_group,write_protection,port_id_zero} \
 	what_only_targetcli_saved_counts

@@ -6,6 +6,7 @@
 # lasts for one case. Source core.sh, net.sh, srp.sh and load.sh first.
 
 SETTINGS=/etc/rdma-cmx/settings.toml
+DROP_INS=/etc/rdma-cmx/settings.d
 SAVECONFIG=/etc/rtslib-fb-target/saveconfig.json
 PACKAGING=$SELFTESTS/../packaging
 [[ -d $PACKAGING ]] || PACKAGING=$SELFTESTS/packaging # In a kernel tree.

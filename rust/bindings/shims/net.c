@@ -4,6 +4,11 @@
 #include <linux/netdevice.h>
 #include <net/addrconf.h>
 
+bool cmx_shim_is_init_net(const struct net *net)
+{
+	return net_eq(net, &init_net);
+}
+
 struct cmx_address {
 	u8 ip[16];
 	u32 netdev;

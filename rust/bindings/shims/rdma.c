@@ -134,12 +134,22 @@ int cmx_shim_ib_mtu_enum_to_int(enum ib_mtu mtu)
 	return ib_mtu_enum_to_int(mtu);
 }
 
-/* Both copy a netdev's name into IFNAMSIZ bytes, or leave those alone if there is no netdev. */
-void cmx_shim_ib_port_netdev_name(struct ib_device *dev, u32 port, char *name)
+bool cmx_shim_ib_device_is_on_host(const struct ib_device *dev)
+{
+	return rdma_dev_access_netns(dev, &init_net);
+}
+
+unsigned int cmx_shim_ib_device_netns(struct ib_device *dev)
+{
+	return rdma_dev_net(dev)->ns.inum;
+}
+
+/* These copy a netdev's name into IFNAMSIZ bytes, or leave those alone if there is no netdev. */
+void cmx_shim_ib_port_host_netdev_name(struct ib_device *dev, u32 port, char *name)
 {
 	struct net_device *netdev = ib_device_get_netdev(dev, port);
 
-	if (netdev)
+	if (netdev && net_eq(dev_net(netdev), &init_net))
 		strscpy(name, netdev->name, IFNAMSIZ);
 	dev_put(netdev);
 }

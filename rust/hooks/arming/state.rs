@@ -5,11 +5,9 @@
 use crate::{messages, queue_pairs, record, requests};
 use kernel::prelude::*;
 use logic::{
-    backoff::Pacing,
     policy::Policy,
     rules::Rule,
-    timers::Timers,
-    transport::{Knob, Transport},
+    settings::{Setting, SettingSet},
 };
 use support::{
     clock::{has_come, Delta, Instant},
@@ -53,11 +51,11 @@ impl Needs {
     };
 
     pub(super) fn of(policy: Policy) -> Self {
-        let has_tos = policy.transport.get(Knob::Tos).is_some();
+        let tuned = policy.tuned();
         Self {
-            requests: (policy.timers != Timers::KERNEL || has_tos).into(),
-            queue_pairs: (policy.transport != Transport::UNSET).into(),
-            messages: (policy.pacing == Pacing::Auto).into(),
+            requests: tuned.overlaps(SettingSet::TIMERS.with(Setting::Tos)).into(),
+            queue_pairs: tuned.overlaps(SettingSet::QUEUE_PAIR).into(),
+            messages: tuned.contains(Setting::Pacing).into(),
             record: 0,
         }
     }
@@ -66,7 +64,7 @@ impl Needs {
         Self {
             // Its hits are counted there.
             requests: 1,
-            ..Self::of(rule.policy(Policy::KERNEL))
+            ..Self::of(rule.choices.over(Policy::KERNEL))
         }
     }
 

@@ -27,8 +27,14 @@ impl<T: Copy + PartialEq> List<T> {
     }
 
     /// The values.
-    pub fn iter(&self) -> impl Iterator<Item = T> + '_ {
-        self.0.iter().map_while(|value| *value)
+    pub fn iter(&self) -> impl Iterator<Item = &T> {
+        self.0.iter().map_while(Option::as_ref)
+    }
+
+    /// The values of a condition, or one `None` for a condition that every request meets.
+    pub fn or_any(list: &Option<Self>) -> impl Iterator<Item = Option<T>> + '_ {
+        let values = list.iter().flat_map(|list| list.iter().copied().map(Some));
+        values.chain(list.is_none().then_some(None))
     }
 }
 

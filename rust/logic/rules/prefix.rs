@@ -55,14 +55,14 @@ impl Prefix {
     }
 
     /// Returns the prefix of this length that holds `address`, if its family has one.
-    pub(super) fn of(address: IpAddr, bits: u8) -> Option<Self> {
+    pub fn of(address: IpAddr, bits: u8) -> Option<Self> {
         let address = address.to_canonical();
         let network = truncate(address, bits);
         (bits <= width(address)).then_some(Self { network, bits })
     }
 
     /// Returns the lowest address within the prefix.
-    pub(super) fn network(self) -> IpAddr {
+    pub fn network(self) -> IpAddr {
         self.network
     }
 

@@ -2,15 +2,16 @@
 
 //! Parsing, matching and ranking of CM rules.
 
-use logic::rules::{self, optional, DeviceName, Key, Prefix, PrefixError, Request, Rule, ANY};
 use logic::{
-    backoff::Pacing,
-    policy::Policy,
-    timers::{Retries, Timers},
-    transport::Knob,
+    policy::{Choices, Policy, Resolution},
+    rules::{self, or_any, DeviceName, Entry, Key, Prefix, PrefixError, Request, Rule, ANY},
+    settings::{Choice, Setting},
 };
 use proptest::prelude::*;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::{
+    cmp::Reverse,
+    net::{IpAddr, Ipv4Addr, Ipv6Addr},
+};
 
 const TCP_4420: u64 = 0x0106_0000 + 4420;
 
@@ -20,8 +21,8 @@ fn prefix(text: &str) -> Result<Prefix, PrefixError> {
 
 fn rule(ports: &str, destinations: &str) -> Rule {
     Rule {
-        ports: optional(ports.as_bytes(), ANY, rules::ports).unwrap(),
-        destinations: optional(destinations.as_bytes(), ANY, rules::destinations).unwrap(),
+        ports: or_any(ports.as_bytes(), rules::ports).unwrap(),
+        destinations: or_any(destinations.as_bytes(), rules::destinations).unwrap(),
         ..Rule::default()
     }
 }
@@ -30,18 +31,25 @@ fn request(peer: &str) -> Request {
     Request::new(TCP_4420, peer.parse().ok()).unwrap()
 }
 
-/// The position of the rule that wins. Of equals, that is the last.
-fn winner(rules: &[Rule], request: &Request) -> Option<usize> {
+/// The positions of the rules that match, the highest first. Of equals, that is the first.
+fn ranked(rules: &[Rule], request: &Request) -> Vec<usize> {
     let entries = rules.iter().enumerate();
     let mut index: Vec<_> = entries
-        .flat_map(|(at, rule)| Key::all_of(rule).map(move |key| (key, at)))
+        .flat_map(|(at, rule)| Key::all_of(rule).map(move |key| Entry::new(key, at)))
         .collect();
-    index.sort();
-    rules::select(&index, request, |at| Some(*at)).copied()
+    index.sort_by_key(|entry| (entry.key, entry.rule));
+    rules::link(&mut index);
+    let mut found = Vec::new();
+    rules::each_match(&index, request, |at| {
+        if !found.contains(at) {
+            found.push(*at);
+        }
+    });
+    found
 }
 
 fn matches(rule: Rule, peer: &str) -> bool {
-    winner(&[rule], &request(peer)).is_some()
+    ranked(&[rule], &request(peer)) == [0]
 }
 
 #[test]
@@ -98,8 +106,8 @@ fn a_device_name_is_one_printable_word() {
 
 #[test]
 fn only_the_word_clears_a_field() {
-    assert_eq!(optional(b"Any\n", ANY, Prefix::parse), Ok(None));
-    assert!(optional(b"\n", ANY, Prefix::parse).is_err());
+    assert_eq!(or_any(b"Any\n", Prefix::parse), Ok(None));
+    assert!(or_any(b"\n", Prefix::parse).is_err());
 }
 
 #[test]
@@ -107,7 +115,12 @@ fn a_list_reads_back_in_one_form() {
     let ports = |text: &str| rules::ports(text.as_bytes()).map(|list| list.to_string());
     assert_eq!(ports(" 4421 , 0x1144,4421\r\n").unwrap(), "4421,4420");
     assert_eq!(ports("1,2,3,4,5,6,7,8,1").unwrap(), "1,2,3,4,5,6,7,8");
+    assert_eq!(ports("4420 - 4430,7-7").unwrap(), "4420-4430,7");
     for (text, cause) in [
+        ("4430-4420", "expected 4430..65535"),
+        ("4420-", "empty"),
+        ("-1", "expected 1..65535"),
+        ("1-2-3", "not a whole number"),
         ("1,2,3,4,5,6,7,8,9", "holds 8"),
         ("4420,", "empty"),
         ("4420,0", "expected 1..65535"),
@@ -120,6 +133,9 @@ fn a_list_reads_back_in_one_form() {
     }
     let both = rules::destinations(b"192.0.2.7/24, 2001:DB8::1").unwrap();
     assert_eq!(both.to_string(), "192.0.2.0/24,2001:db8::1");
+    let devices = rules::devices(b"mlx5_0, eth0.100\n").unwrap();
+    assert_eq!(devices.to_string(), "mlx5_0,eth0.100");
+    assert!(rules::devices(b"eth0,any").is_err());
 }
 
 #[test]
@@ -163,57 +179,71 @@ fn a_request_by_gid_meets_no_destination() {
 }
 
 #[test]
-fn rules_rank_by_the_matching_prefix_then_by_port() {
-    let falling = [
-        rule(ANY, "192.0.2.7"),
-        rule(ANY, "192.0.2.0/25"),
-        rule("4420", "192.0.2.0/24,192.0.2.8"),
-        rule(ANY, "0.0.0.0/0"),
-        rule("4420", ANY),
+fn rules_rank_by_prefix_then_by_ports_then_by_device() {
+    let on_device = |rule| Rule {
+        devices: rules::devices(b"eth0").ok(),
+        ..rule
+    };
+    let rising = [
         rule(ANY, ANY),
+        on_device(rule(ANY, ANY)),
+        rule("1-65535", ANY),
+        rule("4420-4430", ANY),
+        rule("4420", ANY),
+        on_device(rule("4420", ANY)),
+        rule(ANY, "0.0.0.0/0"),
+        rule("4420", "192.0.2.0/24,192.0.2.8"),
+        rule(ANY, "192.0.2.0/25"),
+        rule(ANY, "192.0.2.7"),
     ];
-    for first in 0..falling.len() {
-        assert_eq!(winner(&falling[first..], &request("192.0.2.7")), Some(0));
-    }
+    let expected = Vec::from_iter((0..rising.len()).rev());
+    assert_eq!(ranked(&rising, &request("192.0.2.7")), expected);
 }
 
 #[test]
-fn a_rule_on_another_device_does_not_hide_a_wider_one() {
-    let key = |rule| Key::all_of(&rule).next().unwrap();
-    let index = [
-        (key(rule("4420", "192.0.2.7")), "elsewhere"),
-        (key(rule(ANY, ANY)), "here"),
-    ];
-    let found = rules::select(&index, &request("192.0.2.7"), |on| {
-        (*on == "here").then_some(())
-    });
-    assert_eq!(found, Some(&"here"));
-}
+fn each_setting_comes_from_the_highest_rule_that_decides_it() {
+    use {Choice::*, Setting::*};
 
-#[test]
-fn what_a_rule_leaves_unset_follows_the_host() {
-    let mut host = Policy {
-        timers: Timers::new(12, 9).unwrap(),
-        pacing: Pacing::Auto,
-        ..Policy::KERNEL
+    let choices = |all: &[(Setting, Choice)]| {
+        let mut choices = Choices::default();
+        all.iter()
+            .for_each(|&(setting, choice)| choices.set(setting, choice));
+        choices
     };
-    host.transport.set(Knob::Tos, Some(104));
-    host.transport.set(Knob::AckTimeout, Some(18));
-    let mut rule = Rule {
-        retries: Retries::new(2),
-        pacing: Some(Pacing::Off),
-        ..Rule::default()
-    };
-    rule.transport.set(Knob::Tos, Some(0));
+    let host = choices(&[
+        (Tos, Value(8)),
+        (RetryCount, Value(1)),
+        (RnrRetry, Value(2)),
+    ]);
+    let high = choices(&[
+        (CmResponseTimeout, Value(22)),
+        (RetryCount, Host),
+        (Tos, Inherit),
+    ]);
+    let low = choices(&[
+        (CmResponseTimeout, Value(14)),
+        (RetryCount, Value(6)),
+        (Tos, Value(104)),
+    ]);
 
-    let policy = rule.policy(host);
+    let mut resolution = Resolution::new(host.over(Policy::KERNEL));
+    let decided = [high, low, low].map(|rule| Vec::from_iter(resolution.add(&rule).iter()));
     assert_eq!(
-        (Some(policy.timers), policy.pacing),
-        (Timers::new(12, 2), Pacing::Off)
+        decided,
+        [vec![CmResponseTimeout, RetryCount], vec![Tos], vec![]]
     );
-    let values = Knob::ALL.map(|knob| policy.transport.get(knob));
-    assert_eq!(values, [Some(18), None, None, None, Some(0)]);
-    assert_eq!(Rule::default().policy(host), host);
+    let settings = [
+        CmResponseTimeout,
+        MaxCmRetries,
+        AckTimeout,
+        RetryCount,
+        RnrRetry,
+        Tos,
+    ];
+    assert_eq!(
+        settings.map(|setting| resolution.policy().get(setting)),
+        [Some(22), Some(15), None, Some(1), Some(2), Some(104)]
+    );
 }
 
 /// Few addresses and ports, so that rules overlap.
@@ -228,10 +258,12 @@ fn any_rule() -> impl Strategy<Value = Rule> {
     let list = |values: Vec<String>| Some(values.join(",")).filter(|text| !text.is_empty());
     let prefix = (
         address(),
-        prop::sample::select(&[0, 23, 24, 32, 63, 64, 128][..]),
+        prop::sample::select(&[0, 22, 23, 24, 32, 62, 63, 64, 65, 128][..]),
     )
         .prop_map(|(to, bits)| format!("{to}/{}", bits.min(if to.is_ipv4() { 32 } else { 128 })));
-    let ports = prop::collection::vec((4419..4423u16).prop_map(|port| port.to_string()), 0..3);
+    let range =
+        (4417..4423u16, 0..4u16).prop_map(|(first, span)| format!("{first}-{}", first + span));
+    let ports = prop::collection::vec(range, 0..3);
     (
         ports.prop_map(list),
         prop::collection::vec(prefix, 0..3).prop_map(list),
@@ -252,14 +284,19 @@ proptest! {
     ) {
         let rank = |(at, rule): (usize, &Rule)| {
             let bits = match rule.destinations {
-                Some(list) => Some(list.iter().filter(|to| to.contains(peer)).map(Prefix::bits).max()?),
+                Some(list) => Some(list.iter().filter(|to| to.contains(peer)).map(|to| to.bits()).max()?),
                 None => None,
             };
-            let has_port = rule.ports.is_none_or(|list| list.iter().any(|port| port == 4420));
-            has_port.then_some((bits, rule.ports.is_some(), at))
+            let ports = match rule.ports {
+                Some(list) => list.iter().filter(|range| range.contains(4420)).map(|range| (range.span(), range.first())).min()?,
+                None => (u16::MAX, 0),
+            };
+            Some((Reverse(bits), ports, at))
         };
-        let expected = rules.iter().enumerate().filter_map(rank).max().map(|(_, _, at)| at);
-        prop_assert_eq!(winner(&rules, &request(&peer.to_string())), expected);
+        let mut expected: Vec<_> = rules.iter().enumerate().filter_map(rank).collect();
+        expected.sort();
+        let expected: Vec<_> = expected.into_iter().map(|(.., at)| at).collect();
+        prop_assert_eq!(ranked(&rules, &request(&peer.to_string())), expected);
     }
 
     #[test]

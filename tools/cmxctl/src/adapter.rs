@@ -3,7 +3,12 @@
 //! What sysfs says about an RDMA adapter's ports.
 
 use crate::sysfs::{self, optional, Sysfs};
-use std::path::Path;
+use std::{
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, UdpSocket},
+    path::Path,
+};
+
+const ROCE_V2_PORT: u16 = 4791;
 
 /// Reads a file such as "4: ACTIVE".
 pub fn label(path: &Path) -> Option<String> {
@@ -47,4 +52,58 @@ pub fn has_name(sysfs: &Sysfs, adapter: &str, name: &str) -> bool {
         None => sysfs.class("net").join(name).exists(),
     };
     adapter == name || ports(sysfs, adapter).iter().any(is_its_netdev)
+}
+
+/// Whether this host has an iWARP adapter.
+pub fn any_is_iwarp(sysfs: &Sysfs) -> bool {
+    let all = sysfs::list(&sysfs.adapters()).unwrap_or_default();
+    all.iter().any(|adapter| is_iwarp(sysfs, adapter))
+}
+
+/// Returns `netdev` and those that it is stacked on, as a VLAN is.
+fn with_lower(sysfs: &Sysfs, netdev: &str) -> Vec<String> {
+    let links = sysfs::list(&sysfs.class("net").join(netdev)).unwrap_or_default();
+    let lower = links.iter().filter_map(|link| link.strip_prefix("lower_"));
+    let lower = lower.flat_map(|lower| with_lower(sysfs, lower));
+    [netdev.into()].into_iter().chain(lower).collect()
+}
+
+/// Returns the names by which a rule can match a connection on the adapter or the netdev `name`.
+pub fn all_names(sysfs: &Sysfs, name: &str) -> Vec<String> {
+    let (mut names, stack) = (vec![name.to_owned()], with_lower(sysfs, name));
+    for adapter in sysfs::list(&sysfs.adapters()).unwrap_or_default() {
+        let ports = ports(sysfs, &adapter).into_iter();
+        for own in ports.filter_map(|port| netdev(sysfs, &adapter, &port)) {
+            if adapter == name || stack.contains(&own) {
+                names.extend([adapter.clone(), own]);
+            }
+        }
+    }
+    names
+}
+
+/// Each address of this host, with the name of its netdev.
+pub fn addresses() -> nix::Result<Vec<(IpAddr, String)>> {
+    let addresses = nix::ifaddrs::getifaddrs()?.filter_map(|interface| {
+        let address = interface.address?;
+        let v4 = address.as_sockaddr_in().map(|v4| v4.ip().into());
+        let ip = v4.or(address.as_sockaddr_in6().map(|v6| v6.ip().into()))?;
+        // A colon starts the label of an IPv4 address.
+        Some((ip, interface.interface_name.split(':').next()?.into()))
+    });
+    Ok(addresses.collect())
+}
+
+/// Returns the netdev that has the source address of the route to `peer`.
+pub fn netdev_to(peer: IpAddr) -> Option<String> {
+    let any: IpAddr = match peer {
+        IpAddr::V4(_) => Ipv4Addr::UNSPECIFIED.into(),
+        IpAddr::V6(_) => Ipv6Addr::UNSPECIFIED.into(),
+    };
+    // Connecting a datagram socket only looks up the route, and sends nothing.
+    let socket = UdpSocket::bind((any, 0)).ok()?;
+    socket.connect((peer, ROCE_V2_PORT)).ok()?;
+    let source = socket.local_addr().ok()?.ip();
+    let mut all = addresses().ok()?.into_iter();
+    all.find_map(|(address, netdev)| (address == source).then_some(netdev))
 }

@@ -4,8 +4,8 @@
 
 use crate::{
     commands::{
-        devices, doctor, events, generate, load, metrics, plan, record, restore, rule, save, set,
-        srpt, status,
+        devices, doctor, events, generate, load, metrics, plan, record, reset, restore, rule, save,
+        set, srpt, status,
     },
     error::Result,
     output::Output,
@@ -19,6 +19,7 @@ Examples:
   cmxctl status
   cmxctl set --pacing auto --give-up-after 3s
   cmxctl rule set far --destination 192.0.2.0/24 --timeout 16s
+  cmxctl rule match --peer 192.0.2.7 --port 4420
   cmxctl record on
   cmxctl events --failed
   cmxctl doctor
@@ -56,7 +57,7 @@ pub struct Cli {
 pub enum Command {
     Status(status::Status),
     Devices(devices::Devices),
-    Set(Box<set::Set>),
+    Set(set::Set),
     #[command(subcommand)]
     Rule(rule::Rule),
     #[command(subcommand)]
@@ -66,6 +67,7 @@ pub enum Command {
     Doctor(doctor::Doctor),
     Save(save::Save),
     Restore(restore::Restore),
+    Reset(reset::Reset),
     #[command(subcommand)]
     Target(srpt::TargetCommand),
     Plan(plan::Plan),
@@ -87,6 +89,7 @@ impl Command {
             Self::Doctor(command) => command.run(sysfs, output),
             Self::Save(command) => command.run(sysfs, output),
             Self::Restore(command) => command.run(sysfs, output),
+            Self::Reset(command) => command.run(sysfs, output),
             Self::Target(command) => command.run(sysfs, output),
             Self::Plan(command) => command.run(output),
             Self::Load(command) => command.run(sysfs, output),

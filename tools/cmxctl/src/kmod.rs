@@ -4,7 +4,7 @@
 
 use crate::{
     error::{Kind, Result},
-    settings::field::IB_SRPT,
+    settings::names::IB_SRPT,
     sysfs::{self, Sysfs},
 };
 use std::{process::Command, thread, time::Duration};

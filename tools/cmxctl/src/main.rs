@@ -13,6 +13,7 @@ mod kmod;
 mod lock;
 mod output;
 mod record;
+mod report;
 mod settings;
 mod srpt;
 mod store;

@@ -4,7 +4,7 @@
 
 use crate::{
     error::{Error, Result},
-    settings::Values,
+    settings::{key, Values},
 };
 use serde_json::{json, Value};
 use std::{
@@ -70,9 +70,16 @@ pub fn deliver(bytes: &[u8]) -> Result<bool> {
     }
 }
 
-/// Warns in the kernel's log, and so in the journal. Whoever ran modprobe may discard our output.
-pub fn kernel_log(message: &str) {
-    let mut line = format!("<4>cmxctl: {}", printable(message));
+/// The priority of a line in the kernel's log.
+#[derive(Clone, Copy)]
+pub enum Priority {
+    Warning = 4,
+    Info = 6,
+}
+
+/// Writes to the kernel's log, and so to the journal, also before journald has started.
+pub fn kernel_log(priority: Priority, message: &str) {
+    let mut line = format!("<{}>cmxctl: {}", priority as u8, printable(message));
     // The kernel takes lines of less than 1 KiB.
     while line.len() > 960 {
         line.pop();
@@ -102,7 +109,9 @@ pub fn scalar(text: &str) -> Value {
 }
 
 pub fn to_json(values: &Values) -> Value {
-    let pairs = values.iter().map(|(&name, v)| (name, scalar(&v.text)));
+    let pairs = values
+        .iter()
+        .map(|(setting, value)| (key::name(setting), scalar(&value.text(setting))));
     pairs.collect()
 }
 

@@ -1,13 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The settings of a host, shared by the kernel, the settings file and the command line.
+//! The rows of [`logic::settings`] as the command line and the settings files spell them.
 
-pub mod field;
-pub mod policy;
+pub mod changes;
+pub mod codes;
+pub mod key;
+pub mod layers;
+mod migrate;
+pub mod names;
+mod place;
 pub mod reader;
+pub mod rewrite;
 pub mod timers;
-pub mod transport;
+mod value;
 mod values;
 pub mod writer;
 
-pub use values::{given, Cm, Settings, Value, Values};
+pub use logic::settings::Setting;
+pub use place::Place;
+pub use value::Value;
+pub use values::{Cm, Settings, Values};

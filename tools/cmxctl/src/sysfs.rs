@@ -5,9 +5,12 @@
 use crate::{
     error::{Error, Kind, Result},
     output::scalar,
-    settings::field,
+    settings::{self, names::TARGET_MODULES, Place, Setting},
 };
-use nix::errno::Errno;
+use nix::{
+    errno::Errno,
+    sys::statfs::{statfs, SYSFS_MAGIC},
+};
 use serde_json::{Map, Value};
 use std::{
     fs,
@@ -22,6 +25,11 @@ pub struct Sysfs {
 impl Sysfs {
     pub fn new(root: PathBuf) -> Self {
         Self { root }
+    }
+
+    /// Whether it is that of the running kernel, and not a copy.
+    pub fn is_live(&self) -> bool {
+        statfs(&self.root).is_ok_and(|found| found.filesystem_type() == SYSFS_MAGIC)
     }
 
     pub fn class(&self, name: &str) -> PathBuf {
@@ -78,7 +86,7 @@ impl Sysfs {
     /// Returns the SRP target module that is loaded.
     pub fn target_module(&self) -> Option<&'static str> {
         let loaded = |name: &&str| self.module(name).exists();
-        field::TARGET_MODULES.into_iter().find(loaded)
+        TARGET_MODULES.iter().copied().find(loaded)
     }
 
     pub fn require_module(&self, name: &str) -> Result {
@@ -100,8 +108,12 @@ impl Sysfs {
                 self.configfs().display()
             )));
         }
-        // An upgrade leaves the old module loaded, which lacks the newest setting.
-        if !exists(&dir.join(field::RECORD))? {
+        // An upgrade leaves the old module loaded, which lacks the newest files.
+        let has = |dir: &Path, settings: &[Setting]| {
+            !dir.exists() || settings.iter().all(|one| dir.join(one.name()).exists())
+        };
+        let parameters = self.module("rdma_cmx").join("parameters");
+        if !has(&dir, Setting::OF_HOST) || !has(&parameters, Setting::OF_CONNECTIONS) {
             return Err(Kind::Missing.because(
                 "the rdma_cmx that is loaded is older than cmxctl; reload it, or reboot",
             ));
@@ -131,6 +143,13 @@ pub fn number(path: &Path) -> Result<u64> {
     let text = read(path)?;
     let odd = |_| Kind::Refused.because(format!("{} holds {text:?}, not a count", path.display()));
     text.parse().map_err(odd)
+}
+
+/// Reads the file of a setting.
+pub fn value(path: &Path, place: Place, setting: Setting) -> Result<settings::Value> {
+    let text = read(path)?;
+    let odd = |why| Kind::Refused.because(format!("{} holds {text:?}: {why}", path.display()));
+    place.parse(setting, &text).map_err(odd)
 }
 
 /// Writes one value, in one call, to a file that exists.

@@ -2,7 +2,7 @@
 
 //! A series of changes to the kernel, which is rolled back if one of them fails.
 
-use crate::{error::Result, settings::Value, sysfs};
+use crate::{error::Result, sysfs};
 use std::path::PathBuf;
 
 #[derive(Default)]
@@ -34,11 +34,11 @@ impl<'a> Transaction<'a> {
         self.undo.push(Box::new(undo));
     }
 
-    /// Writes `value`, unless the file already holds it.
-    pub fn write(&mut self, path: PathBuf, value: &Value) -> Result {
+    /// Writes `text`, unless the file already holds it.
+    pub fn write(&mut self, path: PathBuf, text: &str) -> Result {
         let old = sysfs::read(&path)?;
-        if old != value.text {
-            value.with_origin(sysfs::write(&path, &value.text))?;
+        if old != text {
+            sysfs::write(&path, text)?;
             self.on_failure(move || sysfs::write(&path, &old));
         }
         Ok(())

@@ -2,7 +2,7 @@
 
 //! Durations and counts as people write and read them.
 
-use jiff::fmt::friendly::SpanParser;
+use jiff::{fmt::friendly::SpanParser, SpanRelativeTo};
 use logic::timers::Timeout;
 use std::time::Duration;
 
@@ -28,8 +28,14 @@ pub fn duration(text: &str) -> Result<Duration, String> {
         return Err("a comma is ambiguous; write 1500ms or 1.5s".into());
     }
     let zero = if text.starts_with('.') { "0" } else { "" };
-    (SpanParser::new().parse_unsigned_duration(format!("{zero}{text}")))
-        .map_err(|_| "expected a duration in us, ms, s, min or h, such as 500ms".into())
+    let (parser, text) = (SpanParser::new(), format!("{zero}{text}"));
+    // Only a span has days and weeks.
+    let with_days = |_| {
+        let span = parser.parse_span(&text)?;
+        Duration::try_from(span.to_duration(SpanRelativeTo::days_are_24_hours())?)
+    };
+    (parser.parse_unsigned_duration(&text).or_else(with_days))
+        .map_err(|_| "expected a duration in us, ms, s, min, h or d, such as 500ms".into())
 }
 
 /// Parses the exponent that the wire holds.
@@ -38,14 +44,14 @@ pub fn timeout_code(text: &str) -> Result<Timeout, String> {
 }
 
 /// Adds to the `error` of a duration `option` that its value would be valid for `option-code`.
-pub fn suggest_code(error: &str, option: &str, code: u8, meaning: &str) -> String {
+pub fn suggest_code(error: &str, option: &str, code: u32, meaning: &str) -> String {
     format!("{error}, or {option}-code {code}, which means {meaning}")
 }
 
 /// Parses the value of `option`, which takes a duration while `option-code` takes a code.
 pub fn timeout_option(option: &str, text: &str) -> Result<Timeout, String> {
     timeout(text).map_err(|error| match timeout_code(text) {
-        Ok(code) => suggest_code(&error, option, code.get(), &human_ms(code.millis())),
+        Ok(code) => suggest_code(&error, option, code.get().into(), &human_ms(code.millis())),
         Err(_) if is_bare(text) => {
             format!("{error}, or a code 0..{} after {option}-code", Timeout::MAX)
         }

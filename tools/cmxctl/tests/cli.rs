@@ -21,18 +21,13 @@ disconnect_rate = 1500
 disconnect_timeout_ms = 30000
 
 [rules.far]
-device = "any"
-port = "any"
 destination = "2001:db8::/32"
 cm_response_timeout = 22 # 16.4 s
-max_cm_retries = "inherit"
-enable = true
+max_cm_retries = "host"
 
 [rules."nvme.1"]
 device = "mlx5_0"
 port = 4420
-destination = "any"
-cm_response_timeout = "inherit"
 max_cm_retries = 0
 enable = false
 
@@ -76,7 +71,7 @@ fn a_file_reads_the_same_however_it_was_saved() {
 #[test]
 fn a_fault_is_named_with_its_line() {
     for (old, new, message) in [
-        ("= 1\n", "= 2\nnovel = 1\n", "-:2: version 2 is newer"),
+        ("= 1\n", "= 3\nnovel = 1\n", "-:2: version 3 is newer"),
         ("version = 1", "", "the version is missing"),
         ("listen_", "listn_", "-:7: unknown key \"listn_backlog\""),
         ("[target]", "[taget]", "-:21: unknown key \"taget\""),
@@ -119,16 +114,6 @@ fn a_syntax_error_spoils_only_its_own_part() {
 }
 
 #[test]
-fn a_file_of_the_first_release_is_written_back_as_it_was() {
-    let file = include_str!("../../../selftests/cmxctl/saved-by-0.1.0.toml");
-    let (_license, saved) = file.split_once('\n').unwrap();
-    assert_eq!(
-        cmxctl("restore --check -", file.as_bytes()),
-        (0, saved.into())
-    );
-}
-
-#[test]
 fn a_name_that_looks_like_another_type_stays_a_string() {
     for line in ["listen_on = [\"Y\", \"+1\"]", "no_fallback = \"007\""] {
         let file = format!("version = 1\n[target]\n{line}\n");
@@ -140,8 +125,13 @@ fn a_name_that_looks_like_another_type_stays_a_string() {
 fn odd_rule_names_stay_text() {
     let file = "version = 1\n[rules.\"a\\\"]\\n\\u007F\\\\é\"]\n";
     let (status, first) = cmxctl("restore --check -", file.as_bytes());
-    assert_eq!(status, 0);
-    assert!(first.contains(file.lines().nth(1).unwrap()), "{first}");
+    assert!(status == 0 && !first.contains('\x7f'), "{first}");
+    let read = |text: &str| {
+        let document: toml_edit::DocumentMut = text.parse().unwrap();
+        let rules = document["rules"].as_table().unwrap();
+        Vec::from_iter(rules.iter().map(|(name, _)| name.to_owned()))
+    };
+    assert_eq!(read(&first), ["a\"]\n\x7f\\é"]);
 }
 
 #[test]
@@ -171,6 +161,12 @@ fn what_is_missing_is_named_with_its_remedy() {
         8,
         "older than cmxctl",
     );
+    let parameters = common::host("without-parameters").join("module/rdma_cmx/parameters");
+    common::put(
+        &parameters,
+        &["cm_response_timeout=20", "max_cm_retries=15"],
+    );
+    expect("--sysfs without-parameters save -", b"", 3, "older than");
     assert_eq!(json("--sysfs absent status")["status"], 3);
     expect("set", b"", 2, "required");
     expect("set --timeout 500", b"", 2, "a duration such as 500ms");

@@ -4,7 +4,7 @@
 
 mod common;
 
-use common::{cmxctl, command, expect, host, put, record, rule, run, RULES};
+use common::{cmxctl, command, expect, host, json, put, record, rule, run, RULES};
 use serde_json::Value;
 use std::{fs, os::unix::fs::symlink, path::PathBuf};
 
@@ -102,16 +102,16 @@ fn each_fault_is_named() {
         (in_rule("adapter="), 8, "no adapter or netdev is called r0"),
         (in_rule("hits=0"), 0, "never matched"),
         (in_rule("pending=1"), 0, "not in force"),
-        (in_rule("port=1"), 0, "in rule \"a\", port is 1, not any"),
-        (format!("-{RULES}/a"), 0, "rule \"a\" is missing"),
+        (in_rule("port=1"), 0, "rule \"a\": port 1 -> any"),
+        (format!("-{RULES}/a"), 0, "rule \"a\": add"),
         ("class/infiniband/r0/node_type=4: RNIC".into(), 0, "iWARP"),
-        (setting("pacing=auto"), 0, "pacing is auto, not off"),
+        (setting("pacing=auto"), 0, "pacing auto -> off"),
         (
             setting("max_cm_retries=3"),
             0,
-            "max_cm_retries is 3, not 15",
+            "max_cm_retries 3 (4 tries) -> 15",
         ),
-        (SAVED.replace("5555", "1"), 0, "port is 5555, not 1"),
+        (SAVED.replace("5555", "1"), 0, "rdma_cm_port 5555 -> 1"),
         (SAVED.replace("true", "7"), 8, "settings.toml:3: record"),
         (SAVED.replace("srpt_rs", "ib_srpt"), 8, "switch ib_srpt"),
         ("-etc".into(), 0, "Nothing is saved"),
@@ -132,6 +132,38 @@ fn each_fault_is_named() {
         let is_named = findings.iter().any(|line| line.contains(part));
         assert!(actual == status && is_named, "{fault}: {findings:?}");
         expect("--sysfs sick doctor --root sick --strict", b"", 8, part);
+    }
+}
+
+/// The doctor offers `cmxctl restore` for just those faults that a restore would mend.
+#[test]
+fn the_doctor_and_restore_agree() {
+    let parameter = |file| format!("module/srpt_rs/parameters/{file}");
+    for (version, fault, is_mended) in [
+        (1, "kernel/config/rdma_cmx/retry_count=0".into(), false),
+        (2, "kernel/config/rdma_cmx/retry_count=0".into(), true),
+        (1, parameter("max_channels=7"), false),
+        (2, parameter("max_channels=7"), true),
+        (2, format!("{RULES}/a/pending=1"), true),
+        (2, format!("{RULES}/a/adapter=renamed"), false),
+        (
+            2,
+            "kernel/tracing/instances/rdma_cmx/tracing_on=0".into(),
+            true,
+        ),
+    ] {
+        let saved = SAVED.replace("version = 1", &format!("version = {version}"));
+        put(&healthy("drift"), &[&saved, &fault]);
+        let findings = examine("drift").1;
+        let is_offered = (findings.iter()).any(|line| line.contains("`cmxctl restore`"));
+        let dry_run = json("--sysfs drift restore --dry-run drift/etc/rdma-cmx/settings.toml");
+        assert_eq!(
+            (is_offered, dry_run["changed"].as_bool()),
+            (is_mended, Some(is_mended)),
+            "{fault}: {findings:?} {dry_run}"
+        );
+        let is_lost = (findings.iter()).any(|line| line.contains("a reboot will do this"));
+        assert_eq!(is_lost, version == 1, "{fault}: {findings:?}");
     }
 }
 

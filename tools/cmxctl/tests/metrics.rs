@@ -35,6 +35,12 @@ fn busy_host(name: &str) -> PathBuf {
     let (root, idle) = (host(name), format!("accepts={}", Tally::default()));
     let device = root.join("module/rdma_cmx/devices/3");
     put(&device, &["name=r0", &format!("connects={tally}"), &idle]);
+    put(&device, &["netns=host"]);
+    let namesake = root.join("module/rdma_cmx/devices/4");
+    put(
+        &namesake,
+        &["name=r0", "netns=4026532001", "connects=connected 7", &idle],
+    );
     put(&root.join(STATISTICS), &["backlog_depth=4", &idle]);
     put(&root.join(HOST_SETTINGS), &["record=1", "give_up_ms=73728"]);
     for name in ["a\"\n\x1b} 1", "a\"\\n\x1b} 1"] {
@@ -76,6 +82,7 @@ fn the_counts_become_metrics_that_promtool_accepts() {
     assert_eq!(status, 0, "{text}");
     for line in [
         r#"attempts_total{device="r0",side="connect"} 4"#,
+        r#"attempts_total{device="r0",side="connect",netns="4026532001"} 7"#,
         r#"attempts_total{device="",side="accept"} 0"#,
         r#"failures_total{device="r0",side="connect",cause="no-answer"} 1"#,
         r#"closes_total{device="r0",side="connect",cause="closed-here"} 1"#,

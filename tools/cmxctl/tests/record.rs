@@ -214,3 +214,54 @@ fn watching_prints_a_line_for_each_refresh() {
     drop(counts);
     assert!(watcher.wait().unwrap().success());
 }
+
+#[test]
+fn entries_are_chosen_by_port_cause_time_and_count() {
+    let lines = [
+        entry(1, "port=4420"),
+        entry(2, "port=4425 outcome=failed cause=no-answer"),
+        entry(
+            3,
+            "port=20049 outcome=failed cause=refused time_ns=1700000100000000000",
+        ),
+        entry(
+            4,
+            "port=4420 outcome=failed cause=no-answer time_ns=1700000200000000000",
+        ),
+    ];
+    record(&host("chosen"), 4, &lines);
+    for (options, expected) in [
+        ("--port 4420", json!([1, 4])),
+        ("--port 4421-4430 --port 20049", json!([2, 3])),
+        ("--cause No_Answer", json!([2, 4])),
+        ("--cause refused,no-answer -n 2", json!([3, 4])),
+        ("--port 4420-4430 -n 9", json!([1, 2, 4])),
+        ("-n 0", json!([])),
+        ("--since 2023-11-14T22:15:00", json!([3, 4])),
+        ("--since 1d", json!([])),
+    ] {
+        assert_eq!(
+            numbers(&format!("chosen events {options}")),
+            expected,
+            "{options}"
+        );
+    }
+    expect(
+        "events --cause silence",
+        b"",
+        2,
+        "expected one of no-address",
+    );
+    expect(
+        "--sysfs chosen events --peer 192.0.2.2/24",
+        b"",
+        0,
+        "the whole subnet, 192.0.2.0/24",
+    );
+    expect(
+        "--sysfs chosen record status",
+        b"",
+        0,
+        "The record is on.\nIt has made 4 entries",
+    );
+}

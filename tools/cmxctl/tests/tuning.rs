@@ -31,14 +31,10 @@ tos = 106 # DSCP 26, ECN 2
 record = true
 
 [rules.nvme]
-device = "any"
 port = [4420, 4421]
 destination = ["192.0.2.0/24", "2001:db8::1"]
-cm_response_timeout = "inherit"
-max_cm_retries = "inherit"
 pacing = "off"
 rnr_retry = 0
-enable = true
 "#;
 
 #[test]
@@ -90,6 +86,7 @@ fn a_wrong_option_is_named_with_what_would_do() {
 fn the_status_gives_times_with_what_a_rule_inherits() {
     let root = host("times");
     put(&root.join(HOST_SETTINGS), &["ack_timeout=14"]);
+    put(&root, &["class/infiniband/siw0/node_type=4: RNIC"]);
     rule(&root, "a", &["retry_count=2", "tos=104", "adapter=any"]);
     rule(&root, "b", &["device=gone", "adapter="]);
     for part in [

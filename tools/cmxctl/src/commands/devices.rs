@@ -6,11 +6,11 @@ use crate::{
     adapter::{self, label},
     error::{Kind, Result},
     output::{cell, scalar, Output, Table},
-    record::counters,
+    record::counters::{self, DeviceId},
     sysfs::{self, optional, Sysfs},
 };
 use serde_json::{json, Map, Value};
-use std::fs;
+use std::{collections::BTreeMap, fs, os::unix::fs::MetadataExt, path::PathBuf};
 
 /// Show each adapter's type, firmware, netdev, MTU and limits
 ///
@@ -28,7 +28,8 @@ pub struct Devices {
 impl Devices {
     pub fn run(self, sysfs: &Sysfs, output: Output) -> Result {
         let names = sysfs::list(&sysfs.adapters())?;
-        let all = names.iter().map(|name| describe(sysfs, name));
+        let dirs = module_dirs(sysfs)?;
+        let all = names.iter().map(|name| describe_with(sysfs, name, &dirs));
         let mut devices = all.collect::<Result<Vec<_>>>()?;
         if let Some(name) = self.name {
             devices.retain(|device| {
@@ -55,23 +56,32 @@ fn ports(device: &Value) -> impl Iterator<Item = &Value> {
     device["ports"].as_array().into_iter().flatten()
 }
 
-/// Reads what `rdma_cmx` shows of the adapter called `name`.
-fn limits(sysfs: &Sysfs, name: &str) -> Result<Map<String, Value>> {
-    let dir = sysfs.module("rdma_cmx").join("devices");
-    for index in sysfs::list(&dir)? {
-        let mut limits = sysfs::attributes(&dir.join(index))?;
-        if limits.remove("name") == Some(scalar(name)) {
-            limits.retain(|name, _| !counters::is_file(name));
-            return Ok(limits);
-        }
-    }
-    Ok(Map::new())
+/// Finds the directory that `rdma_cmx` has for each adapter of our network namespace.
+fn module_dirs(sysfs: &Sysfs) -> Result<BTreeMap<String, PathBuf>> {
+    let own = fs::metadata("/proc/self/ns/net")
+        .ok()
+        .map(|file| file.ino().to_string());
+    let mut all = sysfs::each(&sysfs.module("rdma_cmx").join("devices"), |dir, _| {
+        Ok((DeviceId::read(dir)?, dir.to_owned()))
+    })?;
+    all.retain(|(id, _)| id.netns.is_none() || id.netns == own);
+    // In a container, its own adapters hide the host's.
+    all.sort_by_key(|(id, _)| id.netns.is_some());
+    Ok(all.into_iter().map(|(id, dir)| (id.name, dir)).collect())
 }
 
 /// Describes the adapter called `name`.
 pub fn describe(sysfs: &Sysfs, name: &str) -> Result<Value> {
+    describe_with(sysfs, name, &module_dirs(sysfs)?)
+}
+
+fn describe_with(sysfs: &Sysfs, name: &str, dirs: &BTreeMap<String, PathBuf>) -> Result<Value> {
     let dir = sysfs.adapters().join(name);
-    let mut limits = limits(sysfs, name)?;
+    let mut limits = dirs
+        .get(name)
+        .map_or(Ok(Map::new()), |dir| sysfs::attributes(dir))?;
+    limits
+        .retain(|name, _| !["name", "netns"].contains(&name.as_str()) && !counters::is_file(name));
     let mtus = limits.remove("active_mtu").map(|mtus| cell(&mtus));
     let mut mtus = mtus.iter().flat_map(|mtus| mtus.split(' '));
 

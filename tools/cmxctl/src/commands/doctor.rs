@@ -20,12 +20,13 @@ use std::path::PathBuf;
 
 type Check = fn(&Host<'_>) -> Result<Vec<Finding>>;
 
-const CHECKS: [(&str, Check); 8] = [
+const CHECKS: [(&str, Check); 9] = [
     ("module", kernel::module),
     ("hooks", kernel::hooks),
     ("record", kernel::record),
     ("rules", rules::rules),
     ("saved", saved::saved),
+    ("reboot", saved::reboot),
     ("target-module", target::module),
     ("target", target::logins),
     ("dkms", kernel::dkms),

@@ -5,7 +5,7 @@
 use crate::{
     error::Result,
     output::{Output, Table},
-    settings::field,
+    settings::{key::Key, Place, Setting},
     units::{self, human},
 };
 use logic::{
@@ -68,7 +68,7 @@ pub struct Plan {
     #[arg(default_value_t = Timeout::ROCE_PACKET_LIFETIME, conflicts_with = "packet_lifetime")]
     packet_lifetime_code: Timeout,
     /// Predict for the pacer of rdma_cmx at this rate on each host [default: a stock consumer]
-    #[arg(long, value_name = "N", value_parser = |text: &str| number(field::disconnect_rate(text)))]
+    #[arg(long, value_name = "N", value_parser = |text: &str| number(Setting::DisconnectRate, text))]
     disconnect_rate: Option<u32>,
     /// How long after its turn the pacer gives a close up
     #[arg(
@@ -77,12 +77,16 @@ pub struct Plan {
         default_value = "10s",
         requires = "disconnect_rate"
     )]
-    #[arg(value_parser = |text: &str| number(field::disconnect_timeout_option(text)))]
+    #[arg(value_parser = |text: &str| number(Setting::DisconnectTimeout, text))]
     disconnect_timeout: u32,
 }
 
-fn number(checked: std::result::Result<String, String>) -> std::result::Result<u32, String> {
-    checked?.parse::<u32>().map_err(|error| error.to_string())
+/// Parses `text` as `cmxctl set` does.
+fn number(setting: Setting, text: &str) -> std::result::Result<u32, String> {
+    let key = Key::options(Place::Host).find(|key| key.setting == setting);
+    let values = key.ok_or("there is no such option")?.parse(text)?;
+    let number = values.get(setting).and_then(|value| value.number());
+    number.ok_or_else(|| "expected a number".into())
 }
 
 fn pacer(rate: u32, timeout_ms: u32) -> Pacer {
@@ -104,11 +108,11 @@ impl Case {
     fn json(&self) -> Value {
         let outcome = &self.outcome;
         json!({
-            field::TIMEOUT: self.timers.timeout.get(),
-            field::RETRIES: self.timers.retries.get(),
-            field::PACING: self.pacing.to_string(),
-            field::DISCONNECT_RATE: self.pacer.map(|pacer| pacer.rate),
-            field::DISCONNECT_TIMEOUT: self.pacer.map(|pacer| pacer.patience.as_millis() as u64),
+            Setting::CmResponseTimeout.name(): self.timers.timeout.get(),
+            Setting::MaxCmRetries.name(): self.timers.retries.get(),
+            Setting::Pacing.name(): self.pacing.to_string(),
+            Setting::DisconnectRate.name(): self.pacer.map(|pacer| pacer.rate),
+            Setting::DisconnectTimeout.name(): self.pacer.map(|pacer| pacer.patience.as_millis() as u64),
             "drain_s": outcome.drain.as_secs_f64(),
             "path_clear_s": outcome.path_clear.as_secs_f64(),
             "requests": outcome.requests,

@@ -7,9 +7,11 @@ use crate::{
     error::Result,
     lock,
     output::Output,
-    settings::{field, Values},
-    sysfs::Sysfs,
-    transaction,
+    record::ring::Ring,
+    report,
+    settings::{Setting, Values},
+    sysfs::{self, Sysfs},
+    units::counted,
 };
 use serde_json::json;
 
@@ -27,6 +29,8 @@ pub enum Record {
     On,
     /// Stop, and keep what has been recorded
     Off,
+    /// Say whether the record is on, and how many entries it has made
+    Status,
 }
 
 impl Record {
@@ -35,11 +39,36 @@ impl Record {
         let (is_on, text) = match self {
             Self::On => (true, "The record is on; `cmxctl events` prints it.\n"),
             Self::Off => (false, "The record is off, and keeps its entries.\n"),
+            Self::Status => return status(sysfs, output),
         };
-        let values = Values::from([(field::RECORD, u8::from(is_on).to_string().into())]);
         let lock = lock::acquire()?;
-        transaction::atomically(|transaction| cm::set_host(transaction, sysfs, &values))?;
+        let changes = cm::set_host(sysfs, &Values::one(Setting::Record, is_on.into()))?;
+        report::journal(sysfs, "record", &changes);
         drop(lock);
-        output.show(&json!({"record": is_on}), text)
+        output.show(
+            &report::with_changes(json!({"record": is_on}), &changes),
+            text,
+        )
     }
+}
+
+fn status(sysfs: &Sysfs, output: Output) -> Result {
+    let ring = Ring::new(sysfs);
+    let count = |name| sysfs::number(&sysfs.statistics().join(name));
+    let (entries, missed) = (count("record_entries")?, count("record_missed")?);
+    let is_on = cm::host(sysfs)?.is_on(Setting::Record);
+    let state = ring.inactive_reason().unwrap_or("the record is on");
+    output.show(
+        &json!({
+            "record": is_on,
+            "keeps_entries": is_on && ring.is_listening()?,
+            "entries": entries,
+            "missed": missed,
+        }),
+        format!(
+            "T{}.\nIt has made {} since the module was loaded, and missed {missed}.\n",
+            state.trim_start_matches('t'),
+            counted(entries, "entry", "entries")
+        ),
+    )
 }

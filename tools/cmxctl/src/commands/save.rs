@@ -6,8 +6,11 @@ use crate::{
     cm,
     error::{Error, Kind, Result},
     lock,
-    output::{self, Output},
-    settings::{reader::Sections, writer, Settings},
+    output::{self, Output, Rendered},
+    report,
+    settings::{
+        layers::Layers, reader::VERSION, rewrite::rewrite, writer, Place, Settings, Values,
+    },
     srpt::saved,
     store::{self, Staged},
     sysfs::Sysfs,
@@ -20,8 +23,9 @@ use std::{
 
 /// Write the settings, the rules and what targetcli forgets to a file
 ///
-/// The file is TOML. What it says about a module that is not loaded stays in it. An earlier file is
-/// kept under the same name plus ".old".
+/// The file is TOML. Only the lines that differ are changed, so comments and spellings stay, as does
+/// what it says about a module that is not loaded. What a drop-in sets is left to that. An earlier
+/// file is kept under the same name plus ".old".
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -46,43 +50,76 @@ impl Save {
             lock => Some(lock?),
         };
 
-        let to_stdout = path == Path::new("-");
-        let old = if to_stdout {
-            Sections::default()
+        let is_stream = path == Path::new("-") || path.exists() && !path.is_file();
+        let layers = if is_stream {
+            Layers::default()
         } else {
             store::previous(path)
         };
+        let old = layers.merged();
         let kept = |error: Error| error.and("saving would lose that part; mend or remove the file");
-        let (cm, remarks) = match cm_loaded {
-            true => cm::current(sysfs)?,
-            false => (old.cm.map_err(kept)?, Vec::new()),
+        let (cm, remarks) = if cm_loaded {
+            cm::to_save(sysfs)?
+        } else {
+            (old.cm.map_err(kept)?, Vec::new())
         };
         remarks.iter().for_each(|remark| output.remark(remark));
-        let settings = Settings {
-            cm,
-            target: saved::to_save(sysfs, old.target.map_err(kept))?,
-        };
-        let text = writer::format(&settings);
+        let mut target = saved::to_save(sysfs, old.target.clone().map_err(kept))?;
+        target.extend(saved::still_in_force(
+            sysfs,
+            old.target.unwrap_or_default(),
+        )?);
+        let settings = Settings { cm, target };
+        let (mut json, mut said) = summary("Saved", path, &settings);
 
-        if to_stdout {
+        if is_stream {
             drop(lock);
-            return output::print(text.as_bytes());
-        } else if path.exists() && !path.is_file() {
-            drop(lock);
+            let text = writer::format(&settings, VERSION);
+            if path == Path::new("-") {
+                return output::print(text.as_bytes());
+            }
             fs::write(path, text).map_err(|error| Error::io("write", path, &error))?;
-        } else {
-            Staged::new(path, &text)?.commit()?;
+            json["changed"] = true.into();
+            return output.show(&json, said);
         }
-        report(output, "Saved", path, &settings)
+
+        let name = path.display().to_string();
+        let new = rewrite(
+            &name,
+            &layers,
+            cm_loaded.then_some(&settings.cm),
+            &settings.target,
+        )?;
+        match &new.text {
+            Some(text) => Staged::new(path, text)?.commit()?,
+            None => said = format!("{} is up to date.\n", output::printable(&name)),
+        }
+        if let Some(why) = new.dropped {
+            output.remark(&format!(
+                "{why}; so that part is written afresh, without its comments."
+            ));
+        }
+        for change in &new.overridden {
+            let origin = change.origin.as_deref().unwrap_or("a drop-in");
+            output.remark(&format!(
+                "{origin} has the last word, so the next restore will do this: {change}."
+            ));
+        }
+        json["changed"] = new.text.is_some().into();
+        json["overridden"] = new.overridden.iter().map(report::change_json).collect();
+        output.show(&json, said)
     }
 }
 
-pub fn report(output: Output, verb: &str, file: &Path, settings: &Settings) -> Result {
-    let file = file.display().to_string();
-    let (host, rules) = (settings.cm.host.len(), settings.cm.rules.len());
-    let (target, name) = (settings.target.len(), output::printable(&file));
-    output.show(
-        &json!({"file": file, "host": host, "rules": rules, "target": target}),
+/// Counts the rules, and the other values that are not defaults.
+pub fn summary(verb: &str, file: &Path, settings: &Settings) -> Rendered {
+    let count = |values: &Values, place| values.clone().abridged(place).iter().count();
+    let host = count(&settings.cm.host, Place::Host);
+    let target = count(&settings.target, Place::Target);
+    let (file, rules) = (file.display().to_string(), settings.cm.rules.len());
+    let name = output::printable(&file);
+    (
+        json!({"file": file, "host": host, "rules": rules, "target": target}),
         format!("{verb} {name} (host-wide values: {host}, rules: {rules}, target: {target}).\n"),
     )
 }

@@ -2,15 +2,14 @@
 
 //! `cmxctl set`.
 
-use super::{status::settings::host, tuning::Tuning};
+use super::{options::Options, status::settings as view};
 use crate::{
     cm,
     error::{Kind, Result},
     lock,
     output::Output,
-    settings::{self, field},
+    report,
     sysfs::Sysfs,
-    transaction,
 };
 
 /// Change host-wide settings, all or none
@@ -19,6 +18,7 @@ use crate::{
 /// InfiniBand and RoCE; on iWARP only the class does. Set the timers on the side that connects, and
 /// the transport settings on both. "inherit" leaves a transport setting to each program again. The
 /// backlog and the disconnect settings apply to users of rdma_cmx's own API, such as the SRP target.
+/// `cmxctl status` shows every setting.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -30,35 +30,26 @@ Examples:
   cmxctl set --disconnect-rate 200 --disconnect-timeout 30s")]
 pub struct Set {
     #[command(flatten)]
-    tuning: Tuning<false>,
-    /// Connection requests that a listener may hold unanswered, 1..65535
-    #[arg(long, value_name = "N", value_parser = field::backlog)]
-    backlog: Option<String>,
-    /// Disconnect requests a second; 0 turns pacing off
-    #[arg(long, value_name = "N", value_parser = field::disconnect_rate)]
-    disconnect_rate: Option<String>,
-    /// How long after its turn a disconnect waits for the peer
-    #[arg(long, value_name = "DURATION", value_parser = field::disconnect_timeout_option)]
-    disconnect_timeout: Option<String>,
+    options: Options<false>,
 }
 
 impl Set {
     pub fn run(self, sysfs: &Sysfs, output: Output) -> Result {
-        let choice = self.tuning.choice();
-        let mut values = self.tuning.values();
-        values.extend(settings::given([
-            (field::BACKLOG, self.backlog),
-            (field::DISCONNECT_RATE, self.disconnect_rate),
-            (field::DISCONNECT_TIMEOUT, self.disconnect_timeout),
-        ]));
+        let Options { values, remarks } = self.options;
         if values.is_empty() {
             return Err(Kind::Invalid.because("a setting is required; see `cmxctl set --help`"));
         }
         sysfs.require_settings()?;
         let lock = lock::acquire()?;
-        transaction::atomically(|transaction| cm::set_host(transaction, sysfs, &values))?;
-        let (json, text) = host(sysfs)?;
+        let changes = cm::set_host(sysfs, &values)?;
+        report::journal(sysfs, "set", &changes);
+        let host = cm::host(sysfs)?;
         drop(lock);
-        output.show(&json, choice + &text)
+        let given = values.iter().map(|(setting, _)| setting).collect();
+        let effect = view::effect(sysfs, host.to_policy(), given);
+        output.show(
+            &report::with_changes(view::host_json(&host), &changes),
+            remarks + &report::lines(&changes) + &effect,
+        )
     }
 }

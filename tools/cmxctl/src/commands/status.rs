@@ -3,6 +3,7 @@
 //! `cmxctl status`.
 
 mod peers;
+pub mod rules;
 pub mod settings;
 mod target;
 
@@ -81,10 +82,9 @@ fn watch(sysfs: &Sysfs, output: Output, interval: Duration, mut status: Rendered
 }
 
 fn collect(sysfs: &Sysfs) -> Result<Rendered> {
-    let rules = sysfs::list(&sysfs.rules())?;
     let parts = [
         ("settings", settings::host(sysfs)?),
-        ("rules", settings::rules(sysfs, &rules)?),
+        ("rules", rules::list(sysfs)?),
         ("counters", statistics(sysfs)?),
         ("record", peers::peers(sysfs)?),
         ("target", target::target(sysfs)?),

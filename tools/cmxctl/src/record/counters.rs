@@ -49,16 +49,33 @@ impl Counters {
     }
 }
 
-/// Counters, with the name of their device and their side.
-pub type Labelled = (String, Side, Counters);
+/// An adapter's name, and its network namespace unless that is the host's.
+#[derive(Clone, Default)]
+pub struct DeviceId {
+    pub name: String,
+    pub netns: Option<String>,
+}
 
-fn read(dir: &Path, device: &str) -> Result<Vec<Labelled>> {
+impl DeviceId {
+    /// Reads it from a directory in `rdma_cmx`'s `devices`.
+    pub fn read(dir: &Path) -> Result<Self> {
+        Ok(Self {
+            name: sysfs::read(&dir.join("name"))?,
+            netns: sysfs::optional(&dir.join("netns")).filter(|netns| netns != "host"),
+        })
+    }
+}
+
+/// Counters, with their device and their side.
+pub type Labelled = (DeviceId, Side, Counters);
+
+fn read(dir: &Path, device: DeviceId) -> Result<Vec<Labelled>> {
     let mut all = Vec::new();
     for (file, side) in FILES {
         let file = dir.join(file);
         let odd = || Kind::Refused.because(format!("{} holds odd counts", file.display()));
         let counters = Counters::parse(&sysfs::read(&file)?).ok_or_else(odd)?;
-        all.push((device.into(), side, counters));
+        all.push((device.clone(), side, counters));
     }
     Ok(all)
 }
@@ -66,9 +83,9 @@ fn read(dir: &Path, device: &str) -> Result<Vec<Labelled>> {
 /// Reads the counters of every device. Those of attempts without a device have an empty name.
 pub fn all(sysfs: &Sysfs) -> Result<Vec<Labelled>> {
     let devices = sysfs::each(&sysfs.module("rdma_cmx").join("devices"), |dir, _| {
-        read(dir, &sysfs::read(&dir.join("name"))?)
+        read(dir, DeviceId::read(dir)?)
     });
-    let mut all = read(&sysfs.statistics(), "")?;
+    let mut all = read(&sysfs.statistics(), DeviceId::default())?;
     all.extend(devices?.into_iter().flatten());
     Ok(all)
 }

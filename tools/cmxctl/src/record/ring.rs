@@ -7,7 +7,7 @@
 use super::entry::{self, Entry};
 use crate::{
     error::{Error, Kind, Result},
-    settings::field,
+    settings::Setting,
     sysfs::{self, Sysfs},
     transaction::Transaction,
 };
@@ -114,9 +114,9 @@ impl<'a> Ring<'a> {
             sysfs::write(&self.dir.join("buffer_size_kb"), &size.to_string())?;
         }
         self.set_options()?;
-        transaction.write(self.dir.join("tracing_on"), &"1".into())?;
+        transaction.write(self.dir.join("tracing_on"), "1")?;
         // Reloading the module disables the event.
-        transaction.write(self.dir.join(EVENT), &"1".into())
+        transaction.write(self.dir.join(EVENT), "1")
     }
 
     fn is_enabled(file: PathBuf) -> bool {
@@ -124,7 +124,7 @@ impl<'a> Ring<'a> {
     }
 
     pub fn is_on(&self) -> bool {
-        Self::is_enabled(self.sysfs.host_settings().join(field::RECORD))
+        Self::is_enabled(self.sysfs.host_settings().join(Setting::Record.name()))
     }
 
     /// Whether the ring takes the entries that the module makes. Only root can tell.

@@ -1,79 +1,94 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Reads the settings file: versioned TOML that people may edit.
+//! Reads one settings file: versioned TOML that people may edit.
 //!
 //! It walks the parsed document, as serde would neither ignore the case of keys nor keep the line
-//! of each value for when the kernel refuses it.
+//! of each value for when the kernel refuses it. `toml_edit`'s document would refuse an unquoted
+//! GUID from 2^63 up.
 
 use super::{
-    field::{self, Field, Type},
-    values::{Cm, Settings, Value, Values, VERSION},
-    writer::key,
+    key::{self, Key},
+    names,
+    place::Place,
+    values::{Cm, Values},
 };
 use crate::error::{Error, Kind, Result};
-use logic::limits::MAX_RULES;
+use logic::{limits::MAX_RULES, settings::Setting};
 use std::collections::BTreeMap;
 use toml::{
     de::{DeString, DeTable, DeValue},
     Spanned,
 };
 
-/// The two sections of a file. An error in one leaves the other usable.
-pub struct Sections {
+/// The newest version of the settings file.
+pub const VERSION: u64 = 2;
+
+/// What one file says, and no more. An error in one section leaves the other usable.
+#[derive(Clone)]
+pub struct Layer {
+    /// For messages.
+    pub name: String,
+    /// Decoded, and with plain line ends.
+    pub text: String,
+    /// A drop-in need not state it.
+    pub version: Option<u64>,
     pub cm: Result<Cm>,
     pub target: Result<Values>,
+    /// Where each rule's table is.
+    pub headers: BTreeMap<String, String>,
 }
 
-impl Default for Sections {
-    fn default() -> Self {
+impl Layer {
+    /// Stands for a file that cannot be read.
+    pub fn failed(error: Error) -> Self {
         Self {
-            cm: Ok(Cm::default()),
-            target: Ok(Values::new()),
+            name: String::new(),
+            text: String::new(),
+            version: None,
+            cm: Err(error.clone()),
+            target: Err(error),
+            headers: BTreeMap::new(),
+        }
+    }
+
+    pub fn parse(name: &str, bytes: &[u8], is_drop_in: bool) -> Self {
+        let text = normalize(&encoding_rs::UTF_8.decode(bytes).0);
+        let whole = Source::new(name, &text, is_drop_in);
+        // A syntax error affects only its own section.
+        let halves = (whole.document.is_err())
+            .then(|| [false, true].map(|is_target| section(&text, is_target, "\n")));
+        let halves = (halves.as_ref()).map(|halves| {
+            halves
+                .each_ref()
+                .map(|text| Source::new(name, text, is_drop_in))
+        });
+        let [cm, target] = halves.as_ref().map_or([&whole; 2], <[_; 2]>::each_ref);
+        let version = |source: &Source<'_>| source.version(&source.top().ok()?).ok()?;
+        let mut headers = BTreeMap::new();
+        Self {
+            name: name.into(),
+            version: version(cm).or_else(|| version(target)),
+            cm: cm.cm(&mut headers),
+            target: target.target(),
+            headers,
+            text: text.clone(),
         }
     }
 }
 
-impl Sections {
-    pub fn into_settings(self) -> Result<Settings> {
-        match (self.cm, self.target) {
-            (Ok(cm), Ok(target)) => Ok(Settings { cm, target }),
-            (Err(cm), Err(target)) if cm.message != target.message => Err(cm.and(target.message)),
-            (Err(error), _) | (_, Err(error)) => Err(error),
-        }
-    }
-}
-
-/// Reads and checks a file. `name` is for messages.
-pub fn parse(name: &str, bytes: &[u8]) -> Sections {
-    let text = normalize(&encoding_rs::UTF_8.decode(bytes).0);
-    let (cm, target) = match DeTable::parse(&text) {
-        Ok(_) => (text.clone(), text),
-        Err(_) => split(&text),
-    };
-    Sections {
-        cm: Source { name, text: &cm }.read(Source::cm),
-        target: Source {
-            name,
-            text: &target,
-        }
-        .read(Source::target),
-    }
-}
-
-/// Returns the text without `[target]`, and without the other tables, so that a syntax error
-/// affects only its own section. Lines keep their numbers.
-fn split(text: &str) -> (String, String) {
-    let (mut cm, mut target, mut in_target) = (String::new(), String::new(), None);
+/// Returns what precedes the first table, and either `[target]` or the other tables. Each line that
+/// is left out becomes `filler`.
+pub fn section(text: &str, is_target: bool, filler: &str) -> String {
+    let (mut section, mut is_wanted) = (String::new(), true);
     for line in text.split_inclusive('\n') {
         if let Some(header) = line.trim().strip_prefix('[') {
             let word = header.split(['.', ']']).next().unwrap_or_default();
             let word = word.trim_matches([' ', '\t', '"', '\'', '[']);
-            in_target = Some(word.eq_ignore_ascii_case("target"));
+            is_wanted = word.eq_ignore_ascii_case("target") == is_target;
         }
-        cm += if in_target == Some(true) { "\n" } else { line };
-        target += if in_target == Some(false) { "\n" } else { line };
+        section += if is_wanted { line } else { filler };
     }
-    (cm, target)
+    section
 }
 
 /// Replaces the line ends and the pasted no-break spaces that TOML does not allow.
@@ -87,23 +102,37 @@ fn normalize(text: &str) -> String {
     lines.collect()
 }
 
-fn line_at(text: &[u8], offset: usize) -> usize {
-    1 + text.iter().take(offset).filter(|&&b| b == b'\n').count()
-}
-
 struct Source<'a> {
     name: &'a str,
     text: &'a str,
+    is_drop_in: bool,
+    /// The offset of each line's end.
+    line_ends: Vec<usize>,
+    document: std::result::Result<Spanned<DeTable<'a>>, toml::de::Error>,
 }
 
 type Item<'a> = Spanned<DeValue<'a>>;
 
-/// A table's keys and values, by the key in lower case.
+/// A table's keys and values, by the folded key.
 type Entries<'a> = BTreeMap<String, (&'a Spanned<DeString<'a>>, &'a Item<'a>)>;
 
-impl Source<'_> {
+impl<'s> Source<'s> {
+    fn new(name: &'s str, text: &'s str, is_drop_in: bool) -> Self {
+        Self {
+            name,
+            text,
+            is_drop_in,
+            line_ends: text.match_indices('\n').map(|(at, _)| at).collect(),
+            document: DeTable::parse(text),
+        }
+    }
+
+    fn line_at(&self, offset: usize) -> usize {
+        1 + self.line_ends.partition_point(|&end| end < offset)
+    }
+
     fn location(&self, offset: usize) -> String {
-        format!("{}:{}", self.name, line_at(self.text.as_bytes(), offset))
+        format!("{}:{}", self.name, self.line_at(offset))
     }
 
     fn error_at<T>(&self, at: &Spanned<T>, message: String) -> Error {
@@ -112,45 +141,47 @@ impl Source<'_> {
             .at(self.location(at.span().start))
     }
 
-    fn read<T>(&self, part: fn(&Self, &Entries<'_>) -> Result<T>) -> Result<T> {
-        let document = DeTable::parse(self.text).map_err(|error| self.syntax(&error))?;
-        part(self, &self.entries(document.get_ref())?)
+    fn top(&self) -> Result<Entries<'_>> {
+        let document = self.document.as_ref().map_err(|error| self.syntax(error))?;
+        self.entries(document.get_ref())
     }
 
-    fn target(&self, document: &Entries<'_>) -> Result<Values> {
+    fn target(&self) -> Result<Values> {
+        let document = self.top()?;
         let Some((_, item)) = document.get("target") else {
             // A misspelt header must not pass for a file that chooses no module.
-            let chooses = |item: &Item<'_>| item.get_ref().get(field::MODULE).is_some();
+            let chooses = |item: &Item<'_>| item.get_ref().get(Setting::Module.name()).is_some();
             let mut others = document.iter().filter(|(name, _)| *name != "rules");
             return match others.find(|(_, (_, item))| chooses(item)) {
                 Some((_, (key, _))) => Err(self.error_at(key, "module belongs in [target]".into())),
-                None => Ok(Values::new()),
+                None => Ok(Values::default()),
             };
         };
-        self.check_version(document)?;
-        self.values("target", item, field::TARGET)
+        self.version(&document)?;
+        self.values("target", item, Place::Target)
     }
 
     /// An unknown table fails this section: if it is a misspelt rule, that rule would be removed.
-    fn cm(&self, document: &Entries<'_>) -> Result<Cm> {
+    fn cm(&self, headers: &mut BTreeMap<String, String>) -> Result<Cm> {
+        let document = self.top()?;
         // First, as a newer file is bound to hold keys that are unknown here.
-        self.check_version(document)?;
+        self.version(&document)?;
         let mut cm = Cm::default();
-        for (name, &(key, item)) in document {
+        for (name, &(key, item)) in &document {
             match name.as_str() {
                 "version" | "target" => {}
-                "host" => cm.host = self.values("host", item, field::HOST)?,
+                "host" => cm.host = self.values("host", item, Place::Host)?,
                 "rules" => {
                     for (key, item) in self.table("rules", item)? {
-                        let name = field::rule_name(key.get_ref());
+                        let name = names::rule(key.get_ref());
                         let name = name.map_err(|error| self.error_at(key, error))?;
-                        let rule = self.rule(&name, item)?;
-                        cm.rules.insert(name, rule);
-                        if cm.rules.len() > MAX_RULES {
-                            return Err(
-                                self.error_at(key, format!("there can be {MAX_RULES} rules"))
-                            );
+                        if cm.rules.len() == MAX_RULES {
+                            let message = format!("there can be {MAX_RULES} rules");
+                            return Err(self.error_at(key, message));
                         }
+                        headers.insert(name.clone(), self.location(key.span().start));
+                        let rule = self.rule(&name, key, item)?;
+                        cm.rules.insert(name, rule);
                     }
                 }
                 other => {
@@ -166,8 +197,7 @@ impl Source<'_> {
     fn entries<'a>(&self, table: &'a DeTable<'a>) -> Result<Entries<'a>> {
         let mut entries = Entries::new();
         for (key, item) in table {
-            let name = key.get_ref().to_ascii_lowercase();
-            if entries.insert(name, (key, item)).is_some() {
+            if (entries.insert(names::fold(key.get_ref()), (key, item))).is_some() {
                 return Err(self.error_at(key, format!("duplicate key {:?}", key.get_ref())));
             }
         }
@@ -176,21 +206,23 @@ impl Source<'_> {
 
     fn syntax(&self, error: &toml::de::Error) -> Error {
         let offset = error.span().map_or(0, |span| span.start);
-        let line = line_at(self.text.as_bytes(), offset);
-        let quoted = self.text.lines().nth(line - 1).unwrap_or_default().trim();
-        let quoted: String = quoted.chars().take(80).collect();
+        let line = self.text.lines().nth(self.line_at(offset) - 1);
+        let quoted: String = line.unwrap_or_default().trim().chars().take(80).collect();
         Kind::Invalid
             .because(format!("{}, in `{quoted}`", error.message()))
             .at(self.location(offset))
     }
 
-    fn check_version(&self, document: &Entries<'_>) -> Result {
+    fn version(&self, document: &Entries<'_>) -> Result<Option<u64>> {
         let Some((_, item)) = document.get("version") else {
+            if self.is_drop_in {
+                return Ok(None);
+            }
             let message = format!("the version is missing; start with `version = {VERSION}`");
             return Err(Kind::Invalid.because(message).at(self.location(0)));
         };
         let message = match self.scalar(item).and_then(|text| text.parse::<u64>().ok()) {
-            Some(VERSION) => return Ok(()),
+            Some(version @ 1..=VERSION) => return Ok(Some(version)),
             Some(version) if version > VERSION => {
                 format!("version {version} is newer than this cmxctl reads ({VERSION}); upgrade it")
             }
@@ -220,38 +252,39 @@ impl Source<'_> {
         Some(texts?.join(","))
     }
 
-    fn values(&self, table: &str, item: &Item<'_>, fields: &[Field]) -> Result<Values> {
-        let mut values = Values::new();
-        for (name, (key, item)) in self.entries(self.table(table, item)?)? {
-            let Some(field) = fields.iter().find(|field| field.name == name) else {
-                let known: Vec<_> = fields.iter().map(|field| field.name).collect();
-                let known = known.join(", ");
-                let message = format!("unknown key {name:?} in [{table}]; expected one of {known}");
-                return Err(self.error_at(key, message));
+    fn values(&self, table: &str, item: &Item<'_>, place: Place) -> Result<Values> {
+        let (mut values, mut given_by) = (Values::default(), BTreeMap::new());
+        for (name, (at, item)) in self.entries(self.table(table, item)?)? {
+            let Some(key) = Key::find(place, &name) else {
+                let known = Vec::from_iter(place.settings().into_iter().map(key::name)).join(", ");
+                let message = format!(
+                    "unknown key {name:?} in [{table}]; expected one of {known}, or the name of an \
+                     option"
+                );
+                return Err(self.error_at(at, message));
             };
-            let list = || {
-                self.list(item)
-                    .filter(|_| matches!(field.ty, Type::List(_)))
-            };
-            let given = self.scalar(item).or_else(list);
+            for setting in key.settings() {
+                if let Some(other) = given_by.insert(setting, &key.name) {
+                    let message = format!("{name} and {other} both set {}", key::name(setting));
+                    return Err(self.error_at(at, message));
+                }
+            }
+            let list = || self.list(item).filter(|_| key.is_list());
+            let text = self.scalar(item).or_else(list);
+            let text = text.ok_or_else(|| self.error_at(at, format!("{name} takes one value")))?;
+            let given = key.parse(&text);
             let given =
-                given.ok_or_else(|| self.error_at(key, format!("{name} takes one value")))?;
-            let text = (field.check)(&given)
-                .map_err(|error| self.error_at(key, format!("{name} = {given}: {error}")))?;
-            let origin = Some(self.location(key.span().start));
-            values.insert(field.name, Value { text, origin });
+                given.map_err(|why| self.error_at(at, format!("{name} = {text}: {why}")))?;
+            values.extend(given.found_at(&self.location(at.span().start)));
         }
         Ok(values)
     }
 
-    fn rule(&self, name: &str, item: &Item<'_>) -> Result<Values> {
-        let mut values = self.values(&format!("rules.{}", key(name)), item, field::RULE)?;
-        for &Field { name, .. } in field::RULE {
-            values.entry(name).or_insert_with(|| Value {
-                text: field::rule_default(name).into(),
-                origin: Some(self.location(item.span().start)),
-            });
-        }
-        Ok(values)
+    fn rule<T>(&self, name: &str, header: &Spanned<T>, item: &Item<'_>) -> Result<Values> {
+        let table = format!("rules.{}", toml_edit::Key::new(name));
+        let mut values = self.values(&table, item, Place::Rule)?;
+        (values.expand_match_all())
+            .map_err(|why| self.error_at(header, format!("in [{table}], match_all {why}")))?;
+        Ok(values.found_at(&self.location(header.span().start)))
     }
 }

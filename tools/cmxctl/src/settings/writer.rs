@@ -1,94 +1,233 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Writes the settings file.
-//!
-//! It uses `toml_writer` directly, since serde cannot put a comment beside a value.
+//! Edits the text of a settings file, and leaves alone whatever is right already.
 
 use super::{
-    field::{self, Field, Type},
-    transport,
-    values::{Settings, Values, VERSION},
+    codes,
+    key::{self, Key},
+    names,
+    place::Place,
+    value,
+    values::{Cm, Settings, Values},
 };
 use crate::units;
-use logic::{rules::INHERIT, timers::Timeout, transport::Knob};
+use logic::settings::{Setting, Unit};
 use std::fmt;
-use toml_writer::{
-    ToTomlKey, ToTomlValue, TomlKeyBuilder, TomlStringBuilder, TomlWrite, WriteTomlValue,
-};
+use toml_edit::{Decor, DocumentMut, InlineTable, Item, RawString, Table, TableLike};
 
-/// Returns `name` as a TOML key, in double quotes if it needs any.
-pub fn key(name: &str) -> String {
-    let key = TomlKeyBuilder::new(name);
-    key.as_unquoted().unwrap_or(key.as_basic()).to_toml_key()
+pub struct Document(DocumentMut);
+
+/// Returns the text of a new file of this version that holds `settings`.
+pub fn format(settings: &Settings, version: u64) -> String {
+    let mut document = Document::new(version);
+    document.edit_cm(&Cm::default(), &settings.cm);
+    document.edit_target(&Values::default(), &settings.target);
+    document.to_string()
 }
 
-/// The kernel's text of a value, with the type to write it as.
-struct Typed<'a>(Type, &'a str);
+/// The spelling of the key `name` in `table`.
+fn spelling(table: &Table, name: &str) -> String {
+    let mut keys = table.iter().map(|(key, _)| key);
+    (keys.find(|key| names::fold(key) == name).unwrap_or(name)).into()
+}
 
-impl WriteTomlValue for Typed<'_> {
-    fn write_toml_value<W: TomlWrite + ?Sized>(&self, out: &mut W) -> fmt::Result {
-        let &Self(ty, text) = self;
-        match (ty, text, text.parse::<u32>()) {
-            (Type::Boolean, "1" | "Y", _) => out.value(true),
-            (Type::Boolean, "0" | "N", _) => out.value(false),
-            (Type::Integer | Type::Timeout | Type::Transport(_), _, Ok(number)) => {
-                out.value(number)
+/// Returns the table `name` in `parent`, and adds it if there is none.
+fn child<'a>(parent: &'a mut Item, name: &str) -> &'a mut Item {
+    let new = match parent {
+        Item::Value(_) => toml_edit::value(InlineTable::new()),
+        _ => toml_edit::table(),
+    };
+    parent[name].or_insert(new)
+}
+
+impl Document {
+    pub fn new(version: u64) -> Self {
+        let mut this = Self(DocumentMut::new());
+        this.set_version(version);
+        if let Some(mut key) = this.0.key_mut("version") {
+            (key.leaf_decor_mut()).set_prefix("# Settings of rdma_cmx, for `cmxctl restore`.\n");
+        }
+        this
+    }
+
+    pub fn parse(text: &str) -> Option<Self> {
+        text.parse().ok().map(Self)
+    }
+
+    pub fn set_version(&mut self, version: u64) {
+        let name = spelling(&self.0, "version");
+        let mut new = toml_edit::Value::from(version as i64);
+        if let Some(old) = self.0.get(&name).and_then(Item::as_value) {
+            *new.decor_mut() = old.decor().clone();
+        }
+        self.0[&name] = new.into();
+    }
+
+    fn version(&self) -> Option<i64> {
+        self.0.get(&spelling(&self.0, "version"))?.as_integer()
+    }
+
+    fn edit_top(&mut self, name: &str, place: Place, old: &Values, wanted: &Values) {
+        let mut extra = wanted.clone();
+        // Under version 1, a default that is left out is not restored.
+        if self.version() != Some(1) {
+            extra = extra.abridged(place);
+        }
+        // Without any key, `[target]` would leave the target alone.
+        if extra.is_empty() {
+            extra = wanted.clone();
+            extra.retain(|setting| setting == Setting::RdmaCmPort);
+        }
+        let name = spelling(&self.0, name);
+        if self.0.contains_key(&name) || !extra.is_empty() {
+            edit_table(
+                child(self.0.as_item_mut(), &name),
+                place,
+                old,
+                wanted,
+                &extra,
+            );
+        }
+    }
+
+    /// Makes the text, which says `old`, say `wanted`.
+    pub fn edit_cm(&mut self, old: &Cm, wanted: &Cm) {
+        self.edit_top("host", Place::Host, &old.host, &wanted.host);
+        let name = spelling(&self.0, "rules");
+        let rules = self.0[&name].or_insert({
+            let mut table = Table::new();
+            table.set_implicit(true);
+            Item::Table(table)
+        });
+        match rules {
+            Item::Table(rules) => rules.retain(|name, _| wanted.rules.contains_key(name)),
+            Item::Value(toml_edit::Value::InlineTable(rules)) => {
+                rules.retain(|name, _| wanted.rules.contains_key(name));
             }
-            (Type::List(&item), ..) if text.contains(',') => {
-                out.value(Vec::from_iter(text.split(',').map(|text| Self(item, text))))
+            _ => {}
+        }
+        for (name, rule) in &wanted.rules {
+            let old = old.rules.get(name).cloned().unwrap_or_default();
+            let extra = rule.clone().abridged(Place::Rule);
+            edit_table(child(rules, name), Place::Rule, &old, rule, &extra);
+        }
+    }
+
+    /// Like [`Self::edit_cm`], for `[target]`.
+    pub fn edit_target(&mut self, old: &Values, wanted: &Values) {
+        self.edit_top("target", Place::Target, old, wanted);
+    }
+}
+
+impl fmt::Display for Document {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// Brings the keys of `item` from `old` to `wanted`, and adds those of `extra` that it lacks.
+fn edit_table(item: &mut Item, place: Place, old: &Values, wanted: &Values, extra: &Values) {
+    let takes_comments = item.is_table();
+    let Some(table) = item.as_table_like_mut() else {
+        return;
+    };
+    let mut editor = TableEditor {
+        table,
+        takes_comments,
+        old,
+        wanted,
+    };
+    let mut missing = extra.clone();
+    let names = Vec::from_iter(editor.table.iter().map(|(name, _)| name.to_owned()));
+    for name in names {
+        if let Some(key) = Key::find(place, &name) {
+            for setting in editor.update(&name, key) {
+                missing.remove(setting);
             }
-            (Type::List(&item), ..) => out.value(Self(item, text)),
-            _ => out.value(TomlStringBuilder::new(text).as_basic()),
+        }
+    }
+    for setting in place.settings().into_iter().filter(|&one| missing.has(one)) {
+        editor.put(key::name(setting), setting, wanted.text(setting), None);
+    }
+}
+
+struct TableEditor<'a> {
+    table: &'a mut dyn TableLike,
+    /// An inline table does not.
+    takes_comments: bool,
+    old: &'a Values,
+    wanted: &'a Values,
+}
+
+impl TableEditor<'_> {
+    /// Brings one line up to date, and returns the settings that it gives afterwards.
+    fn update(&mut self, name: &str, key: &Key) -> Vec<Setting> {
+        let (setting, settings) = (key.setting, key.settings());
+        if (settings.iter()).all(|&one| self.old.get(one) == self.wanted.get(one)) {
+            return settings;
+        }
+        let value = self.table.get(name).and_then(Item::as_value);
+        let was_duration = (value.and_then(|value| value.as_str()))
+            .is_some_and(|text| units::duration(text).is_ok());
+        let decor = value.map(|value| value.decor().clone());
+        if let Some(text) = key.spell(self.wanted, was_duration) {
+            self.put(name, setting, Some(text), decor);
+            return settings;
+        }
+
+        // The value is gone, or only the setting's own name can spell it.
+        let above = self.table.key(name).map(|key| key.leaf_decor().clone());
+        self.table.remove(name);
+        self.put(
+            key::name(setting),
+            setting,
+            self.wanted.text(setting),
+            decor,
+        );
+        if let Some((mut key, above)) = self.table.key_mut(key::name(setting)).zip(above) {
+            *key.leaf_decor_mut() = above;
+        }
+        vec![setting]
+    }
+
+    /// Sets `name`. It keeps the comment in `decor`, unless we wrote that for the old value.
+    fn put(&mut self, name: &str, setting: Setting, text: Option<String>, decor: Option<Decor>) {
+        let Some(text) = text else {
+            return;
+        };
+        let mut value = typed(setting, &text);
+        *value.decor_mut() = decor.unwrap_or_default();
+        let after = value.decor().suffix().and_then(RawString::as_str);
+        let after = after.unwrap_or_default();
+        if self.takes_comments && (after.is_empty() || after == comment(setting, self.old)) {
+            let is_code = name == key::name(setting) && value.is_integer();
+            let comment = is_code.then(|| comment(setting, self.wanted));
+            value.decor_mut().set_suffix(comment.unwrap_or_default());
+        }
+        match self.table.get_mut(name) {
+            Some(item) => *item = value.into(),
+            None => drop(self.table.insert(name, value.into())),
         }
     }
 }
 
 /// Says what a code stands for, since a reader cannot tell from the number.
-fn comment(ty: Type, text: &str) -> Option<String> {
-    let code = text.parse().ok()?;
-    match ty {
-        Type::Timeout => Some(units::human_ms(Timeout::new(code)?.millis())),
-        Type::Transport(knob @ (Knob::AckTimeout | Knob::MinRnrTimer | Knob::Tos)) => {
-            Some(transport::meaning(knob, code))
-        }
-        _ => None,
-    }
+fn comment(setting: Setting, values: &Values) -> String {
+    let number = values.get(setting).and_then(value::Value::number);
+    let number = number.filter(|_| codes::is_code(setting) || setting.row().unit == Unit::Tos);
+    let meaning = number.and_then(|number| codes::meaning(setting, number));
+    meaning.map_or(String::new(), |meaning| format!(" # {meaning}"))
 }
 
-fn table(header: &str, fields: &[Field], values: &Values) -> String {
-    let mut table = format!("\n[{header}]\n");
-    for &Field { name, ty, .. } in fields {
-        if let Some(text) = values.get(name).map(|value| &value.text) {
-            table += &format!("{name} = {}", Typed(ty, text).to_toml_value());
-            table.extend(comment(ty, text).map(|comment| format!(" # {comment}")));
-            table.push('\n');
-        }
+/// Gives `text` the TOML type that suits `setting`.
+fn typed(setting: Setting, text: &str) -> toml_edit::Value {
+    if value::is_list(setting) && text.contains(',') {
+        return text.split(',').map(|one| typed(setting, one)).collect();
     }
-    table
-}
-
-/// Leaves out the pacing and the transport settings that `rule` inherits, as most rules set few.
-fn abridged(rule: &Values) -> Values {
-    let mut rule = rule.clone();
-    for name in Knob::ALL.map(Knob::name).into_iter().chain([field::PACING]) {
-        rule.retain(|&key, value| key != name || value.text != INHERIT);
+    match (setting.row().unit, text, text.parse::<i64>()) {
+        (Unit::Flag, "1" | "Y", _) => true.into(),
+        (Unit::Flag, "0" | "N", _) => false.into(),
+        (Unit::Devices | Unit::Interfaces | Unit::Text, ..) | (.., Err(_)) => text.into(),
+        (.., Ok(number)) => number.into(),
     }
-    rule
-}
-
-/// Returns the text of a file that holds `settings`.
-pub fn format(settings: &Settings) -> String {
-    let mut text = format!("# Settings of rdma_cmx, for `cmxctl restore`.\nversion = {VERSION}\n");
-    text += &table("host", field::HOST, &settings.cm.host);
-    for (name, rule) in &settings.cm.rules {
-        text += &table(
-            &format!("rules.{}", key(name)),
-            field::RULE,
-            &abridged(rule),
-        );
-    }
-    if !settings.target.is_empty() {
-        text += &table("target", field::TARGET, &settings.target);
-    }
-    text
 }

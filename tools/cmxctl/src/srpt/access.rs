@@ -4,14 +4,11 @@
 
 use super::lio::{Acl, PortalGroup, Target};
 use crate::{
+    adapter,
     error::{Kind, Result},
-    settings::{
-        field::{self, DEFAULT, IB_SRPT},
-        Values,
-    },
+    settings::{names::IB_SRPT, Setting, Value, Values},
 };
-use logic::rules::ANY;
-use std::net::IpAddr;
+use std::{collections::BTreeSet, net::IpAddr};
 
 /// What one ACL means to each module.
 pub struct Difference {
@@ -55,8 +52,7 @@ impl Difference {
 
 /// Compares the modules on `targets`, with the `parameters` that `srpt_rs` has or would get.
 pub fn differences(targets: &[Target], parameters: &Values) -> Result<Vec<Difference>> {
-    let by_initiator = parameters.get(field::MATCH_INITIATOR_ADDRESS);
-    let by_initiator = by_initiator.is_none_or(|value| value.text != "N");
+    let by_initiator = parameters.get(Setting::MatchInitiatorAddress) != Some(&false.into());
     let mut found = compare(targets, by_initiator, &own_addresses()?);
     found.extend(restriction(parameters));
     Ok(found)
@@ -64,8 +60,10 @@ pub fn differences(targets: &[Target], parameters: &Values) -> Result<Vec<Differ
 
 /// `ib_srpt` has no `listen_on`, and takes logins on every address.
 fn restriction(parameters: &Values) -> Option<Difference> {
-    let allowed = &parameters.get(field::LISTEN_ON)?.text;
-    (![ANY, DEFAULT].contains(&allowed.as_str())).then(|| Difference {
+    let Value::Interfaces(allowed) = parameters.get(Setting::ListenOn)? else {
+        return None;
+    };
+    Some(Difference {
         acl: "the target".into(),
         srpt_rs: format!("only logins on {allowed}"),
         ib_srpt: "logins on every address".into(),
@@ -84,21 +82,17 @@ pub fn extra_access(targets: &[Target], parameters: &Values) -> Result<Option<St
 }
 
 fn own_addresses() -> Result<Vec<IpAddr>> {
-    let all = nix::ifaddrs::getifaddrs()
+    let all = adapter::addresses()
         .map_err(|error| Kind::Refused.because(format!("cannot list the addresses: {error}")))?;
-    let addresses = all.filter_map(|interface| {
-        let address = interface.address?;
-        let v4 = address.as_sockaddr_in().map(|v4| v4.ip().into());
-        v4.or(address.as_sockaddr_in6().map(|v6| v6.ip().into()))
-    });
-    Ok(addresses.collect())
+    Ok(all.into_iter().map(|(address, _)| address).collect())
 }
 
 fn compare(targets: &[Target], by_initiator: bool, own: &[IpAddr]) -> Vec<Difference> {
     let mut found = Vec::new();
+    let is_open = |target: &&Target| target.groups.iter().any(|group| group.enabled);
+    let open_ports: BTreeSet<_> = targets.iter().filter(is_open).map(Target::port).collect();
     for target in targets {
-        let siblings = targets.iter().filter(|other| other.port() == target.port());
-        let port_open = siblings.flat_map(|t| &t.groups).any(|group| group.enabled);
+        let port_open = open_ports.contains(&target.port());
         // Addresses are looked up only under a target that is named by its GUID.
         let own = (by_initiator && target.name.contains(':')).then_some(own);
         for group in &target.groups {
@@ -165,7 +159,10 @@ fn compare_acl(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::srpt::lio::{Lun, WRITE_PROTECT};
+    use crate::{
+        settings::Place,
+        srpt::lio::{Lun, WRITE_PROTECT},
+    };
 
     const GID: &str = "0xfe800000000000000002c90300a05de1";
     const GUID: &str = "0002:c903:00a0:5de1";
@@ -230,8 +227,14 @@ mod tests {
 
     #[test]
     fn ib_srpt_would_lift_a_restriction_to_some_addresses() {
-        let with = |text: &str| extra_access(&[], &Values::from([(field::LISTEN_ON, text.into())]));
-        assert_eq!((with(ANY).unwrap(), with(DEFAULT).unwrap()), (None, None));
+        let with = |text: &str| {
+            let value = Place::Target.parse(Setting::ListenOn, text).unwrap();
+            extra_access(&[], &Values::one(Setting::ListenOn, value))
+        };
+        assert_eq!(
+            (with("any").unwrap(), with("default").unwrap()),
+            (None, None)
+        );
         let why = with("mlx5_0").unwrap().unwrap();
         assert!(
             why.ends_with("every address instead of only logins on mlx5_0"),

@@ -6,10 +6,10 @@ use super::{access, lio, module, parameters, saveconfig};
 use crate::{
     error::{Error, Kind, Result},
     lock::RUN_DIR,
-    output,
+    output::{self, Priority},
     settings::{
-        field::{self, IB_SRPT, SRPT_RS},
-        Values,
+        names::{IB_SRPT, SRPT_RS},
+        Setting, Values,
     },
     store,
     sysfs::Sysfs,
@@ -62,7 +62,8 @@ impl Fallback {
 
     /// Reports the outcome in the kernel's log, and saves it for `cmxctl status`.
     pub fn announce(sysfs: &Sysfs, serving: bool, message: String) -> Self {
-        output::kernel_log(&message);
+        // Whoever ran modprobe may discard our output.
+        output::kernel_log(Priority::Warning, &message);
         let fallback = Self { serving, message };
         fallback.save(sysfs);
         fallback
@@ -112,7 +113,7 @@ impl Fallback {
 pub fn warnings(sysfs: &Sysfs) -> Result<Vec<String>> {
     let saved = store::saved_target();
     let (saved, loaded) = (saved.unwrap_or_default(), sysfs.target_module());
-    let mut warnings = match (Fallback::current(sysfs), loaded, module::named(&saved)) {
+    let mut warnings = match (Fallback::current(sysfs), loaded, saved.module()) {
         (Some(fallback), ..) => vec![fallback.message],
         (None, Some(loaded), Some(chosen)) if loaded != chosen => {
             vec![format!(
@@ -143,8 +144,8 @@ fn start_ib_srpt(sysfs: &Sysfs, wanted: &Values) -> Result {
 
 /// Says why a fallback is unsafe. At boot no target exists yet, so the saved ones count too.
 fn refusal_reason(sysfs: &Sysfs, values: &Values) -> Result<Option<String>> {
-    if let Some(saved) = values.get(field::NO_FALLBACK) {
-        return Ok(Some(saved.text.clone()));
+    if let Some(saved) = values.text(Setting::NoFallback) {
+        return Ok(Some(saved));
     }
     let live = access::extra_access(&lio::read(sysfs)?, values)?;
     Ok(live.or(access::extra_access(&saveconfig::read(sysfs)?, values)?))

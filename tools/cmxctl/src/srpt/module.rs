@@ -7,21 +7,23 @@ use crate::{
     error::{Kind, Result},
     kmod,
     settings::{
-        field::{self, DEFAULT, IB_SRPT, SRPT_RS},
-        Value, Values,
+        changes::{Change, Subject},
+        key,
+        names::{IB_SRPT, SRPT_RS},
+        Place, Setting, Value, Values,
     },
     sysfs::{self, Sysfs},
     transaction::{self, Transaction},
 };
 
+const NO_PORT: Value = Value::Number(0);
+
 /// Adds the module's name and its port to its `parameters`.
 fn describe(sysfs: &Sysfs, module: &str, mut parameters: Values) -> Result<Values> {
-    parameters.insert(field::MODULE, module.into());
+    parameters.set_module(module);
     if sysfs.fabric().exists() {
-        parameters.insert(
-            field::RDMA_CM_PORT,
-            sysfs::read(&sysfs.rdma_cm_port())?.into(),
-        );
+        let port = sysfs::value(&sysfs.rdma_cm_port(), Place::Target, Setting::RdmaCmPort)?;
+        parameters.set(Setting::RdmaCmPort, port);
     }
     Ok(parameters)
 }
@@ -36,26 +38,67 @@ pub fn chosen(sysfs: &Sysfs, module: &str) -> Result<Values> {
     describe(sysfs, module, parameters::chosen(sysfs, module)?)
 }
 
+/// Returns the parameters and the port in `wanted` as the loaded `module` would show them.
+fn effective(sysfs: &Sysfs, module: &str, wanted: &Values) -> Result<Values> {
+    let mut values = parameters::resolve(module, wanted)?;
+    let is_its = |setting| parameters::of(module).any(|own| own == setting);
+    values.retain(|one| wanted.has(one) && (is_its(one) || one == Setting::RdmaCmPort));
+    for setting in parameters::of(module) {
+        if values.get(setting) == Some(&Value::Default) {
+            // An srpt_rs from before an upgrade may lack the parameter, which is as good.
+            let exists = parameters::file(sysfs, module, setting).exists();
+            match parameters::default(sysfs, module, setting).filter(|_| exists) {
+                Some(default) => values.set(setting, default),
+                None => values.remove(setting),
+            }
+        }
+    }
+    Ok(values)
+}
+
+/// What [`restore`] has to do for `wanted`. The doctor reports the same.
+pub fn changes(sysfs: &Sysfs, module: &str, wanted: &Values) -> Result<Vec<Change>> {
+    let (mut now, mut values) = match sysfs.target_module() {
+        Some(loaded) => (current(sysfs, loaded)?, effective(sysfs, module, wanted)?),
+        None => (Values::default(), wanted.clone().abridged(Place::Target)),
+    };
+    if !now.has(Setting::RdmaCmPort) {
+        now.set(Setting::RdmaCmPort, NO_PORT);
+    }
+    values.remove(Setting::NoFallback);
+    values.set_module(module);
+    Ok(Subject::Target.compare(&now, &values))
+}
+
+/// Whether `wanted` takes unloading the module that serves. Fails if that is not ours to do: the
+/// module must be idle, and `wanted` must name one.
+pub fn must_replace(sysfs: &Sysfs, module: &str, wanted: &Values) -> Result<bool> {
+    let Some(loaded) = sysfs.target_module() else {
+        return Ok(false);
+    };
+    let Some((setting, conflict)) = conflict(sysfs, loaded, module, wanted)? else {
+        return Ok(false);
+    };
+    kmod::find(module)?;
+    let refusal_reason = match wanted.module() {
+        Some(_) => refusal_reason(sysfs, loaded, module)?,
+        None => Some("unload it, or name a module in [target] to have it replaced".into()),
+    };
+    match refusal_reason {
+        Some(why) => wanted.blame(setting, Err(Kind::Refused.because(conflict).and(why))),
+        None => Ok(true),
+    }
+}
+
 /// Applies `wanted` to `module`, whole or not at all.
-///
-/// If that takes unloading the module that serves, it must be idle, and `wanted` must name one.
 pub fn restore(sysfs: &Sysfs, module: &'static str, wanted: &Values) -> Result {
     let values = parameters::resolve(module, wanted)?;
     let Some(loaded) = sysfs.target_module() else {
         return transaction::atomically(|transaction| start(transaction, sysfs, module, &values));
     };
-    let Some((value, conflict)) = conflict(sysfs, loaded, module, wanted, &values)? else {
-        let mut values = values;
-        values.retain(|key, _| wanted.contains_key(key));
+    if !must_replace(sysfs, module, wanted)? {
+        let values = effective(sysfs, module, wanted)?;
         return transaction::atomically(|transaction| adjust(transaction, sysfs, module, &values));
-    };
-    kmod::find(module)?;
-    let refusal_reason = match wanted.contains_key(field::MODULE) {
-        true => refusal_reason(sysfs, loaded, module)?,
-        false => Some("unload it, or name a module in [target] to have it replaced".into()),
-    };
-    if let Some(refusal_reason) = refusal_reason {
-        return value.with_origin(Err(Kind::Refused.because(conflict).and(refusal_reason)));
     }
     let mut carried = chosen(sysfs, loaded)?;
     carried.extend(values);
@@ -89,42 +132,35 @@ pub fn unmatched_targets(sysfs: &Sysfs, targets: &[lio::Target]) -> Result<Vec<S
     Ok(lines.collect())
 }
 
-/// Finds a value of `wanted` that the `loaded` module cannot take, and says why.
+/// Finds a setting in `wanted` that the `loaded` module cannot take, and says why.
 fn conflict(
     sysfs: &Sysfs,
     loaded: &str,
     module: &str,
     wanted: &Values,
-    values: &Values,
-) -> Result<Option<(Value, String)>> {
+) -> Result<Option<(Setting, String)>> {
     if loaded != module {
-        let value = wanted.get(field::MODULE).cloned().unwrap_or(module.into());
-        return Ok(Some((value, format!("{loaded} is loaded, not {module}"))));
+        return Ok(Some((
+            Setting::Module,
+            format!("{loaded} is loaded, not {module}"),
+        )));
     }
-    let current = parameters::read(sysfs, module)?;
-    for parameter in parameters::of(module).filter(|p| !p.writable && wanted.contains_key(p.key)) {
-        let (key, value) = (parameter.key, &values[parameter.key]);
-        let has = current.get(key).map(|value| value.text.as_str());
-        if has != effective(sysfs, module, parameter, value).as_deref() {
-            let has = has.unwrap_or("unset");
-            let why = format!("{loaded} is loaded with {key} {has}, which is fixed at load time");
-            return Ok(Some((value.clone(), why)));
-        }
-    }
-    Ok(None)
-}
-
-/// Returns `value` as the loaded module would show it.
-fn effective(
-    sysfs: &Sysfs,
-    module: &str,
-    parameter: &parameters::Parameter,
-    value: &Value,
-) -> Option<String> {
-    match value.text.as_str() {
-        DEFAULT => parameter.default(sysfs, module),
-        text => Some(text.into()),
-    }
+    let (now, wanted) = (
+        parameters::read(sysfs, module)?,
+        effective(sysfs, module, wanted)?,
+    );
+    let mut fixed = wanted.iter().filter(|(setting, _)| setting.row().is_fixed);
+    let found = fixed.find(|&(setting, value)| now.get(setting) != Some(value));
+    Ok(found.map(|(setting, _)| {
+        let (key, has) = (
+            key::name(setting),
+            now.text(setting).unwrap_or("unset".into()),
+        );
+        (
+            setting,
+            format!("{loaded} is loaded with {key} {has}, which is fixed at load time"),
+        )
+    }))
 }
 
 fn in_use(targets: &[lio::Target]) -> bool {
@@ -151,26 +187,30 @@ fn adjust(
     module: &str,
     values: &Values,
 ) -> Result {
-    for parameter in parameters::of(module).filter(|parameter| parameter.writable) {
-        let Some(value) = values.get(parameter.key) else {
-            continue;
-        };
-        if let Some(text) = effective(sysfs, module, parameter, value) {
-            let origin = value.origin.clone();
-            transaction.write(parameter.file(sysfs, module), &Value { text, origin })?;
+    for setting in parameters::of(module).filter(|setting| !setting.row().is_fixed) {
+        if let Some(text) = values.text(setting) {
+            let file = parameters::file(sysfs, module, setting);
+            values.blame(setting, transaction.write(file, &text))?;
         }
     }
     set_port(transaction, sysfs, values)
 }
 
 fn set_port(transaction: &mut Transaction<'_>, sysfs: &Sysfs, values: &Values) -> Result {
-    let Some(port) = values.get(field::RDMA_CM_PORT) else {
+    let setting = Setting::RdmaCmPort;
+    let Some(port) = values.get(setting) else {
         return Ok(());
     };
     if !sysfs.fabric().exists() {
-        port.with_origin(transaction.make_dir(sysfs.fabric()))?;
+        if *port == NO_PORT {
+            return Ok(());
+        }
+        values.blame(setting, transaction.make_dir(sysfs.fabric()))?;
     }
-    transaction.write(sysfs.rdma_cm_port(), port)
+    values.blame(
+        setting,
+        transaction.write(sysfs.rdma_cm_port(), &port.text(setting)),
+    )
 }
 
 /// Fails if `module` would refuse one of `targets`, for an ACL's name or for want of its port.
@@ -219,18 +259,11 @@ fn serve(sysfs: &Sysfs, module: &str, values: &Values, targets: &[lio::Target]) 
     if !sysfs.module(module).exists() {
         kmod::load(sysfs, module, &parameters::options(module, values))?;
     }
-    let port = values.get(field::RDMA_CM_PORT);
+    let port = values.text(Setting::RdmaCmPort);
     if port.is_some() && !sysfs.fabric().exists() {
         sysfs::make_dir(&sysfs.fabric())?;
     }
     let built = lio::build(sysfs, targets);
     // Last, so that no initiator is turned away by a target that is half built.
-    built.and(port.map_or(Ok(()), |port| {
-        sysfs::write(&sysfs.rdma_cm_port(), &port.text)
-    }))
-}
-
-/// Returns the module that `values` names, if any.
-pub fn named(values: &Values) -> Option<&'static str> {
-    field::module_name(&values.get(field::MODULE)?.text).ok()
+    built.and(port.map_or(Ok(()), |port| sysfs::write(&sysfs.rdma_cm_port(), &port)))
 }

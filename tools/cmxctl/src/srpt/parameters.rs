@@ -6,111 +6,68 @@ use crate::{
     error::{Kind, Result},
     kmod,
     settings::{
-        field::{self, DEFAULT, IB_SRPT, SRPT_RS},
-        Values,
+        names::{IB_SRPT, SRPT_RS},
+        Place, Value, Values,
     },
     sysfs::{self, Sysfs},
 };
-use logic::{kstrto, limits};
-use std::{fmt::Display, path::PathBuf};
-
-pub struct Parameter {
-    /// Its key in the settings file.
-    pub key: &'static str,
-    /// Its value if none is given, unless that depends on the host.
-    default: Option<&'static dyn Display>,
-    /// Whether it can be changed while the module is loaded.
-    pub writable: bool,
-    /// Whether `ib_srpt` has it too.
-    shared: bool,
-}
-
-const fn shared(key: &'static str, default: Option<&'static dyn Display>) -> Parameter {
-    Parameter {
-        shared: true,
-        ..srpt_rs_only(key, default, false)
-    }
-}
-
-const fn srpt_rs_only(
-    key: &'static str,
-    default: Option<&'static dyn Display>,
-    writable: bool,
-) -> Parameter {
-    Parameter {
-        key,
-        default,
-        writable,
-        shared: false,
-    }
-}
-
-const ALL: &[Parameter] = &[
-    shared(field::SERVICE_GUID, None),
-    shared(
-        field::MAX_REQUEST_SIZE,
-        Some(&limits::DEFAULT_MAX_REQUEST_SIZE),
-    ),
-    shared(field::SRQ_SIZE, Some(&limits::DEFAULT_SRQ_SIZE)),
-    srpt_rs_only(field::IB_CM_ON_ROCE, Some(&'N'), false),
-    srpt_rs_only(field::MATCH_INITIATOR_ADDRESS, Some(&'Y'), true),
-    srpt_rs_only(field::MAX_CHANNELS, None, true),
-    srpt_rs_only(
-        field::DEAD_PEER_TIMEOUT,
-        Some(&limits::DEFAULT_DEAD_PEER_TIMEOUT_S),
-        true,
-    ),
-    srpt_rs_only(field::LISTEN_ON, Some(&logic::rules::ANY), true),
-];
+use logic::{
+    kstrto,
+    settings::{Scope, Setting, Unit},
+};
+use std::path::PathBuf;
 
 /// Returns the parameters that `module` has.
-pub fn of(module: &str) -> impl Iterator<Item = &'static Parameter> + '_ {
-    (ALL.iter()).filter(move |parameter| parameter.shared || module == SRPT_RS)
+pub fn of(module: &str) -> impl Iterator<Item = Setting> + '_ {
+    Setting::of(Scope::Parameter).filter(move |one| one.row().is_in_ib_srpt || module == SRPT_RS)
 }
 
-impl Parameter {
-    fn name(&self) -> &'static str {
-        match self.key {
-            field::SERVICE_GUID => "srpt_service_guid",
-            key => key,
-        }
-    }
+pub fn file(sysfs: &Sysfs, module: &str, setting: Setting) -> PathBuf {
+    sysfs.module(module).join("parameters").join(setting.name())
+}
 
-    pub fn file(&self, sysfs: &Sysfs, module: &str) -> PathBuf {
-        sysfs.module(module).join("parameters").join(self.name())
+/// Returns its default. One that depends on the host is shown by the loaded module, if at all.
+pub fn default(sysfs: &Sysfs, module: &str, setting: Setting) -> Option<Value> {
+    let shown = file(sysfs, module, setting).with_file_name(format!("default_{}", setting.name()));
+    match (setting.row().default, setting.row().unit) {
+        (Some(default), _) => Some(Value::Number(default)),
+        (None, Unit::Interfaces) => Some(Value::Any),
+        (None, _) => sysfs::value(&shown, Place::Target, setting).ok(),
     }
+}
 
-    /// Returns its default. One that depends on the host is shown by the loaded module, if at all.
-    pub fn default(&self, sysfs: &Sysfs, module: &str) -> Option<String> {
-        let name = format!("default_{}", self.name());
-        let shown = || sysfs::read(&self.file(sysfs, module).with_file_name(name)).ok();
-        self.default.map(ToString::to_string).or_else(shown)
+/// Reads a parameter as the kernel does. A GUID is zero until the first device appears, which is not
+/// a choice to keep.
+fn value(setting: Setting, text: &str) -> std::result::Result<Option<Value>, String> {
+    let unit = setting.row().unit;
+    match (kstrto::number(text.as_bytes(), unit == Unit::Guid), unit) {
+        (Ok(guid), Unit::Guid) => Ok((guid != 0).then_some(Value::Guid(guid))),
+        (Ok(number), _) => Place::Target.parse(setting, &number.to_string()).map(Some),
+        (Err(_), _) => Place::Target.parse(setting, text).map(Some),
     }
 }
 
 /// Reads the parameters of the loaded `module`.
 pub fn read(sysfs: &Sysfs, module: &str) -> Result<Values> {
-    let mut values = Values::new();
-    for parameter in of(module) {
-        let file = parameter.file(sysfs, module);
+    let mut values = Values::default();
+    for setting in of(module) {
+        let file = file(sysfs, module, setting);
         // After an upgrade the old srpt_rs still serves, and `target switch` is how to unload it.
         if file.exists() {
-            values.insert(parameter.key, sysfs::read(&file)?.into());
+            let found = value(setting, &sysfs::read(&file)?);
+            let found = found.map_err(|why| Kind::Refused.because(why).at(file.display()))?;
+            values.extend(found.map(|value| (setting, value)).into_iter().collect());
         }
     }
-    // The GUID stays zero until the first device appears; that is not a choice to keep.
-    values.retain(|&key, value| key != field::SERVICE_GUID || field::guid(&value.text).is_ok());
     Ok(values)
 }
 
 /// Reads the parameters for saving: one that nobody has set is `default`, not its present value.
 pub fn chosen(sysfs: &Sysfs, module: &str) -> Result<Values> {
     let (mut values, configured) = (read(sysfs, module)?, configured(module)?);
-    for parameter in of(module).filter(|parameter| !configured.contains_key(parameter.key)) {
-        let default = parameter.default(sysfs, module);
-        let value = values.get_mut(parameter.key);
-        if let Some(value) = value.filter(|value| Some(&value.text) == default.as_ref()) {
-            *value = DEFAULT.into();
+    for setting in of(module).filter(|&setting| !configured.has(setting)) {
+        if values.has(setting) && values.get(setting) == default(sysfs, module, setting).as_ref() {
+            values.set(setting, Value::Default);
         }
     }
     Ok(values)
@@ -124,45 +81,34 @@ pub fn configured(module: &str) -> Result<Values> {
 
 /// Reads `NAME=VALUE` options as the kernel does, and leaves out those that are no parameters.
 pub fn parse(options: &[String]) -> Result<Values> {
-    let mut values = Values::new();
+    let mut values = Vec::new();
     for option in options {
         let (name, text) = option.split_once('=').unwrap_or((option, "1"));
         let (name, text) = (name.replace('-', "_"), text.trim_matches('"'));
-        let Some(&Parameter { key, .. }) = ALL.iter().find(|known| known.name() == name) else {
-            continue;
-        };
-        let is_guid = key == field::SERVICE_GUID;
-        let text = match kstrto::number(text.as_bytes(), is_guid) {
-            Ok(0) if is_guid => continue,
-            Ok(guid) if is_guid => format!("{guid:016x}"),
-            Ok(number) => number.to_string(),
-            Err(_) => text.into(),
-        };
-        for field in field::TARGET.iter().filter(|field| field.name == key) {
-            let checked = (field.check)(&text);
-            let checked = checked.map_err(|why| Kind::Invalid.because(why).at(option))?;
-            values.insert(key, checked.into());
+        if let Some(setting) = of(SRPT_RS).find(|setting| setting.name() == name) {
+            let found =
+                value(setting, text).map_err(|why| Kind::Invalid.because(why).at(option))?;
+            values.extend(found.map(|value| (setting, value)));
         }
     }
-    Ok(values)
+    Ok(values.into_iter().collect())
 }
 
 /// Fills in what modprobe.d gives `module` wherever `wanted` has no value of its own.
 pub fn resolve(module: &str, wanted: &Values) -> Result<Values> {
-    let mut values = wanted.clone();
-    for (key, value) in configured(module)? {
-        if values.get(key).is_none_or(|own| own.text == DEFAULT) {
-            values.insert(key, value);
-        }
-    }
+    let (mut values, mut configured) = (wanted.clone(), configured(module)?);
+    configured.retain(|setting| matches!(wanted.get(setting), None | Some(Value::Default)));
+    values.extend(configured);
     Ok(values)
 }
 
 /// Formats `values` as options for loading `module`.
 pub fn options(module: &str, values: &Values) -> Vec<String> {
-    let option = |parameter: &Parameter| {
-        let value = values.get(parameter.key)?;
-        (value.text != DEFAULT).then(|| format!("{}={}", parameter.name(), value.text))
+    let option = |setting: Setting| {
+        let value = values
+            .get(setting)
+            .filter(|&value| *value != Value::Default)?;
+        Some(format!("{}={}", setting.name(), value.text(setting)))
     };
     of(module).filter_map(option).collect()
 }

@@ -5,13 +5,13 @@
 use super::lio::Target;
 use crate::{
     error::Result,
-    settings::field,
+    settings::names,
     sysfs::{self, Sysfs},
 };
 
 pub struct Port {
     /// The adapter's node GUID, if it has one.
-    pub adapter: Option<String>,
+    pub adapter: Option<u64>,
     /// GID 0, as sysfs shows it.
     gid: String,
 }
@@ -29,10 +29,10 @@ impl Port {
 pub fn present(sysfs: &Sysfs) -> Result<Vec<Port>> {
     let (class, mut ports) = (sysfs.adapters(), Vec::new());
     for device in sysfs::list(&class)?.iter().map(|name| class.join(name)) {
-        let adapter = field::guid(&sysfs::read(&device.join("node_guid"))?).ok();
+        let adapter = names::guid(&sysfs::read(&device.join("node_guid"))?).ok();
         for number in sysfs::list(&device.join("ports"))? {
             ports.push(Port {
-                adapter: adapter.clone(),
+                adapter,
                 gid: sysfs::read(&device.join("ports").join(number).join("gids/0"))?,
             });
         }

@@ -9,11 +9,12 @@ use super::{
 use crate::{
     error::{Error, Kind, Result},
     output::cell,
-    settings::field::SRPT_RS,
+    settings::names::SRPT_RS,
     sysfs::{self, Sysfs},
 };
 use serde_json::Value;
 use std::{
+    collections::{BTreeMap, BTreeSet},
     fs,
     path::{Path, PathBuf},
     slice,
@@ -34,7 +35,8 @@ pub fn read(sysfs: &Sysfs) -> Result<Vec<Target>> {
     let saved: Value = serde_json::from_slice(&bytes)
         .map_err(|error| Kind::Invalid.because(error).at(path.display()))?;
     let srp = items(&saved["targets"]).filter(|target| target["fabric"] == "srpt");
-    Ok(srp.map(|saved| target(sysfs, saved)).collect())
+    let backstores = backstores(sysfs);
+    Ok(srp.map(|saved| target(sysfs, &backstores, saved)).collect())
 }
 
 /// Builds the saved targets that are missing and that `select` picks. Returns their names.
@@ -77,10 +79,10 @@ fn wwn(value: &Value) -> String {
     name("0x", value).replacen("ib.", "", 1)
 }
 
-fn target(sysfs: &Sysfs, saved: &Value) -> Target {
+fn target(sysfs: &Sysfs, backstores: &Backstores, saved: &Value) -> Target {
     let name = wwn(&saved["wwn"]);
     let dir = sysfs.fabric().join(&name);
-    let groups = items(&saved["tpgs"]).map(|saved| group(sysfs, &dir, saved));
+    let groups = items(&saved["tpgs"]).map(|saved| group(backstores, &dir, saved));
     Target {
         name,
         attributes: Vec::new(),
@@ -88,14 +90,16 @@ fn target(sysfs: &Sysfs, saved: &Value) -> Target {
     }
 }
 
-fn group(sysfs: &Sysfs, target: &Path, saved: &Value) -> PortalGroup {
+fn group(backstores: &Backstores, target: &Path, saved: &Value) -> PortalGroup {
     let tag = name("tpgt_", saved.get("tag").unwrap_or(&1.into()));
-    let luns: Vec<_> = items(&saved["luns"]).map(|l| lun(sysfs, l)).collect();
+    let luns: Vec<_> = items(&saved["luns"]).map(|l| lun(backstores, l)).collect();
+    let backed = luns.iter().filter(|lun| lun.link.is_some());
+    let backed = backed.map(|lun| lun.name.as_str()).collect();
     let dir = target.join(&tag).join("lun");
     let acls = items(&saved["node_acls"]).map(|saved| Acl {
         name: wwn(&saved["node_wwn"]),
         logged_in: false,
-        luns: (items(&saved["mapped_luns"]).map(|l| mapped_lun(&dir, &luns, l))).collect(),
+        luns: (items(&saved["mapped_luns"]).map(|l| mapped_lun(&dir, &backed, l))).collect(),
     });
     let attributes = saved["attributes"].as_object().into_iter().flatten();
     let attributes = attributes.map(|(key, value)| (name("attrib/", &key[..].into()), cell(value)));
@@ -116,19 +120,22 @@ fn link(saved: &Value, to: Option<PathBuf>) -> Option<lio::Link> {
     Some((name("", saved.get("alias").unwrap_or(&"link".into())), to?))
 }
 
-fn lun(sysfs: &Sysfs, saved: &Value) -> Lun {
+fn lun(backstores: &Backstores, saved: &Value) -> Lun {
     let alua = saved["alua_tg_pt_gp_name"].as_str();
     Lun {
         name: name("lun_", &saved["index"]),
-        link: link(saved, backstore(sysfs, &cell(&saved["storage_object"]))),
+        link: link(
+            saved,
+            backstores.get(&cell(&saved["storage_object"])).cloned(),
+        ),
         attributes: Vec::from_iter(alua.map(|group| (lio::ALUA_GROUP.into(), group.into()))),
         ..Lun::default()
     }
 }
 
-fn mapped_lun(dir: &Path, luns: &[Lun], saved: &Value) -> Lun {
+fn mapped_lun(dir: &Path, backed: &BTreeSet<&str>, saved: &Value) -> Lun {
     let own = name("lun_", &saved["tpg_lun"]);
-    let backed = (luns.iter()).any(|lun| lun.name == own && lun.link.is_some());
+    let backed = backed.contains(own.as_str());
     let protected = u8::from(is_set(&saved["write_protect"]));
     Lun {
         name: name("lun_", &saved["index"]),
@@ -138,16 +145,25 @@ fn mapped_lun(dir: &Path, luns: &[Lun], saved: &Value) -> Lun {
     }
 }
 
-/// Finds the directory of `/backstores/PLUGIN/NAME`.
-fn backstore(sysfs: &Sysfs, path: &str) -> Option<PathBuf> {
-    let (plugin, name) = path.strip_prefix("/backstores/")?.split_once('/')?;
-    let plugin = match plugin {
-        "block" => "iblock",
-        "ramdisk" => "rd_mcp",
-        other => other,
-    };
-    let core = sysfs.lio().join("core");
-    let hbas = sysfs::list(&core).ok()?.into_iter();
-    let hbas = hbas.filter(|hba| hba.rsplit_once('_').is_some_and(|(own, _)| own == plugin));
-    (hbas.map(|hba| core.join(hba).join(name))).find(|dir| dir.is_dir())
+/// The directory of each `/backstores/PLUGIN/NAME`.
+type Backstores = BTreeMap<String, PathBuf>;
+
+fn backstores(sysfs: &Sysfs) -> Backstores {
+    let (core, mut all) = (sysfs.lio().join("core"), Backstores::new());
+    for hba in sysfs::list(&core).unwrap_or_default() {
+        let plugin = match hba.rsplit_once('_') {
+            Some(("iblock", _)) => "block",
+            Some(("rd_mcp", _)) => "ramdisk",
+            Some((other, _)) => other,
+            None => continue,
+        };
+        for name in sysfs::list(&core.join(&hba)).unwrap_or_default() {
+            let dir = core.join(&hba).join(&name);
+            if dir.is_dir() {
+                all.entry(format!("/backstores/{plugin}/{name}"))
+                    .or_insert(dir);
+            }
+        }
+    }
+    all
 }

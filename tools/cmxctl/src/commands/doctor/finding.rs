@@ -2,26 +2,28 @@
 
 //! What a check looks at, and what it reports.
 
-use crate::{settings::reader::Sections, store, sysfs::Sysfs};
+use crate::{settings::layers::Sections, store, sysfs::Sysfs};
 use std::path::PathBuf;
 
 pub struct Host<'a> {
     pub sysfs: &'a Sysfs,
     pub root: PathBuf,
-    /// The settings file, and what it holds.
+    /// The settings file, and what it and its drop-ins hold.
     pub file: PathBuf,
+    pub is_saved: bool,
     pub saved: Sections,
 }
 
 impl<'a> Host<'a> {
     pub fn new(sysfs: &'a Sysfs, root: PathBuf) -> Self {
         let file = root.join(store::DEFAULT_FILE.trim_start_matches('/'));
-        let saved = store::previous(&file);
+        let layers = store::previous(&file);
         Self {
             sysfs,
             root,
             file,
-            saved,
+            is_saved: layers.exist(),
+            saved: layers.merged(),
         }
     }
 }

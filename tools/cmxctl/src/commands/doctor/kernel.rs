@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 
 pub fn module(host: &Host<'_>) -> Result<Vec<Finding>> {
     let finding = if host.sysfs.require_module("rdma_cmx").is_err() {
-        let command = match host.file.exists() {
+        let command = match host.is_saved {
             true => "cmxctl restore",
             false => "modprobe rdma_cmx",
         };

@@ -9,10 +9,9 @@ use super::finding::{
 use crate::{
     adapter, cm,
     error::Result,
-    settings::field,
+    settings::{Setting, Value},
     sysfs::{self, Sysfs},
 };
-use logic::rules::{ANY, INHERIT};
 use std::path::Path;
 
 pub fn rules(host: &Host<'_>) -> Result<Vec<Finding>> {
@@ -21,36 +20,37 @@ pub fn rules(host: &Host<'_>) -> Result<Vec<Finding>> {
 }
 
 fn rule(sysfs: &Sysfs, dir: &Path, name: &str) -> Result<Option<Finding>> {
-    let values = cm::read(dir, field::RULE)?;
-    let text = |name| values[name].text.as_str();
-    if text(field::ENABLE) != "1" {
+    let values = cm::rule(sysfs, name)?;
+    if !values.is_on(Setting::Enable) {
         return Ok(None);
     }
-    let device = text(field::DEVICE);
+    let device = values.text(Setting::Device).unwrap_or_default();
     let adapters = cm::adapters(sysfs, name)?;
     let is_iwarp = |name: &String| adapter::is_iwarp(sysfs, name);
-    let only_iwarp = device != ANY && !adapters.is_empty() && adapters.iter().all(is_iwarp);
+    let only_iwarp = values.get(Setting::Device) != Some(&Value::Any)
+        && !adapters.is_empty()
+        && adapters.iter().all(is_iwarp);
 
-    Ok(Some(if cm::is_pending(dir)? {
+    Ok(Some(if cm::is_pending(sysfs, name)? {
         Warning.that(
             format!("Rule {name:?} has edits that are not in force, and cannot be saved."),
             "Apply them with `cmxctl rule enable`.",
         )
-    } else if cm::is_absent(sysfs, device, &adapters) {
+    } else if let Some(device) = cm::absent_devices(sysfs, &values, &adapters) {
         Problem.that(
             format!("Rule {name:?} matches nothing, as no adapter or netdev is called {device}."),
             "Give it a --device that `cmxctl devices` lists, or bring that one up.",
         )
-    } else if only_iwarp && text(field::TOS) == INHERIT {
+    } else if only_iwarp && values.get(Setting::Tos) == Some(&Value::Inherit) {
         Warning.that(
             format!("Rule {name:?} does nothing, as {device} is iWARP, where only tos applies."),
             "Tune TCP instead, and remove the rule.",
         )
     } else if sysfs::number(&dir.join("hits"))? == 0 {
         Warning.that(
-            format!("Rule {name:?} has never matched a connection."),
-            "It applies only to new ones, and its timers only where this host connects. Compare \
-             it with `cmxctl events`, which names the rule that won.",
+            format!("Rule {name:?} has never matched a connection, or higher rules hide it."),
+            "It applies only to new ones, and its timers only where this host connects. See \
+             `cmxctl rule match` for a peer and a port.",
         )
     } else {
         return Ok(None);

@@ -10,11 +10,10 @@ use crate::{
     cm,
     error::{Kind, Result},
     settings::{
-        field::{self, Field, DEFAULT},
-        Cm, Values,
+        changes::{self, Change, Subject},
+        Place, Setting, Values,
     },
     srpt::{module, parameters},
-    sysfs::Sysfs,
 };
 
 const UNIT: &str = "etc/systemd/system/sysinit.target.wants/rdma-cmx.service";
@@ -22,16 +21,21 @@ const UNIT: &str = "etc/systemd/system/sysinit.target.wants/rdma-cmx.service";
 /// The message names no more differences than this.
 const MAX_NAMED: usize = 8;
 
+/// Compares the host with the files, as `cmxctl restore --dry-run` does.
 pub fn saved(host: &Host<'_>) -> Result<Vec<Finding>> {
-    let (mut findings, mut differences) = (Vec::new(), Vec::new());
+    let (sysfs, mut findings, mut differences) = (host.sysfs, Vec::new(), Vec::new());
     let mut faults = Vec::new();
     match &host.saved.cm {
-        Ok(saved) => differences.extend(cm_differences(host.sysfs, saved)?),
+        // Other checks report what keeps the settings from being read.
+        Ok(_) if sysfs.require_settings().is_err() => {}
+        Ok(saved) => differences.extend(cm::changes(sysfs, saved)?),
         Err(error) => faults.push(error),
     }
-    match &host.saved.target {
-        Ok(saved) => differences.extend(target_differences(host.sysfs, saved)?),
-        Err(error) => faults.push(error),
+    match (&host.saved.target, sysfs.target_module()) {
+        // Another check covers `module`.
+        (Ok(saved), Some(loaded)) => differences.extend(module::changes(sysfs, loaded, saved)?),
+        (Ok(_), None) => {}
+        (Err(error), _) => faults.push(error),
     }
     faults.dedup_by_key(|error| &error.message);
     for error in faults {
@@ -44,24 +48,23 @@ pub fn saved(host: &Host<'_>) -> Result<Vec<Finding>> {
         ));
     }
 
-    let (file, is_saved) = (host.file.display(), host.file.exists());
-    if let more @ 1.. = differences.len().saturating_sub(MAX_NAMED) {
-        differences.truncate(MAX_NAMED);
-        differences.push(format!("and {more} more"));
+    let file = host.file.display();
+    if !host.is_saved {
+        differences.extend(left_out(host)?);
     }
-    match (differences.join("; "), is_saved) {
+    match (changes::summary(&differences, MAX_NAMED), host.is_saved) {
         (list, _) if list.is_empty() => {}
         (list, true) => findings.push(Warning.that(
-            format!("The settings differ from {file}: {list}."),
+            format!("The settings differ from {file}, and restoring it would do this: {list}."),
             "Keep them with `cmxctl save`, or go back with `cmxctl restore`.",
         )),
         (list, false) => findings.push(Warning.that(
-            format!("Nothing is saved, so a reboot loses settings: {list}."),
+            format!("Nothing is saved, so a reboot will do this: {list}."),
             "Run `cmxctl save`.",
         )),
     }
     let has_systemd = host.root.join("run/systemd/system").exists();
-    if is_saved && has_systemd && !host.root.join(UNIT).is_symlink() {
+    if host.is_saved && has_systemd && !host.root.join(UNIT).is_symlink() {
         findings.push(Warning.that(
             format!("Nothing restores {file} at boot."),
             "Run `systemctl enable rdma-cmx`.",
@@ -70,61 +73,45 @@ pub fn saved(host: &Host<'_>) -> Result<Vec<Finding>> {
     Ok(findings)
 }
 
-fn text<'a>(values: &'a Values, name: &str) -> Option<&'a str> {
-    values.get(name).map(|value| value.text.as_str())
-}
-
-fn difference(name: &str, now: Option<&str>, then: Option<&str>) -> Option<String> {
-    let (now, then) = now.zip(then).filter(|(now, then)| now != then)?;
-    Some(format!("{name} is {now}, not {then}"))
-}
-
-fn cm_differences(sysfs: &Sysfs, saved: &Cm) -> Result<Vec<String>> {
-    // Other checks report what keeps the settings from being read.
-    let Ok((current, _)) = sysfs.require_settings().and_then(|()| cm::current(sysfs)) else {
+/// Looks for values that the files leave alone, so that a restore keeps them and a reboot does not.
+pub fn reboot(host: &Host<'_>) -> Result<Vec<Finding>> {
+    let lost = left_out(host)?;
+    if lost.is_empty() || !host.is_saved {
         return Ok(Vec::new());
-    };
-    let mut found = Vec::new();
-    for &Field { name, .. } in field::HOST {
-        let default = field::host_default(name);
-        let then = text(&saved.host, name).unwrap_or(&default);
-        found.extend(difference(name, text(&current.host, name), Some(then)));
     }
-    for (rule, now) in &current.rules {
-        let Some(then) = saved.rules.get(rule) else {
-            found.push(format!("rule {rule:?} is new"));
-            continue;
-        };
-        let one =
-            |field: &Field| difference(field.name, text(now, field.name), text(then, field.name));
-        let fields = field::RULE.iter().filter_map(one);
-        found.extend(fields.map(|what| format!("in rule {rule:?}, {what}")));
-    }
-    let gone = (saved.rules.keys()).filter(|rule| !current.rules.contains_key(*rule));
-    found.extend(gone.map(|rule| format!("rule {rule:?} is missing")));
-    Ok(found)
+    Ok(vec![Warning.that(
+        format!(
+            "{} leaves some settings as they are, so a reboot will do this: {}.",
+            host.file.display(),
+            changes::summary(&lost, MAX_NAMED)
+        ),
+        "Run `cmxctl save`.",
+    )])
 }
 
-fn target_differences(sysfs: &Sysfs, saved: &Values) -> Result<Vec<String>> {
-    let Some(loaded) = sysfs.target_module() else {
-        return Ok(Vec::new());
+/// What a reboot does to the values that a file of version 1, or one without `[target]`, leaves out.
+fn left_out(host: &Host<'_>) -> Result<Vec<Change>> {
+    let (sysfs, mut lost) = (host.sysfs, Vec::new());
+    let defaults = |saved: &Values, place| {
+        let mut defaults = Values::default().completed(place);
+        defaults.retain(|setting| !saved.has(setting));
+        defaults
     };
-    let (saved, current) = (
-        parameters::resolve(loaded, saved)?,
-        module::current(sysfs, loaded)?,
-    );
-    let mut found = Vec::new();
-    for (name, chosen) in module::chosen(sysfs, loaded)? {
-        let unsaved = if name == field::RDMA_CM_PORT {
-            "0"
-        } else {
-            DEFAULT
-        };
-        let then = text(&saved, name).unwrap_or(unsaved);
-        // A value may be saved as a number or as "default". Another check covers `module`.
-        if name != field::MODULE && chosen.text != then {
-            found.extend(difference(name, text(&current, name), Some(then)));
+    if let (Ok(saved), Ok(())) = (&host.saved.cm, sysfs.require_settings()) {
+        lost.extend(Subject::Host.compare(&cm::host(sysfs)?, &defaults(&saved.host, Place::Host)));
+    }
+    if let (Ok(saved), Some(loaded)) = (&host.saved.target, sysfs.target_module()) {
+        lost.extend(module::changes(
+            sysfs,
+            loaded,
+            &defaults(saved, Place::Target),
+        )?);
+        let has_guid = parameters::resolve(loaded, saved)?.has(Setting::ServiceGuid);
+        if !has_guid && parameters::read(sysfs, loaded)?.has(Setting::ServiceGuid) {
+            lost.push(
+                Subject::Target.other("take service_guid from whichever adapter comes first"),
+            );
         }
     }
-    Ok(found)
+    Ok(lost)
 }

@@ -9,7 +9,10 @@ use super::finding::{
 use crate::{
     adapter,
     error::Result,
-    settings::field::{self, IB_SRPT, SRPT_RS},
+    settings::{
+        names::{IB_SRPT, SRPT_RS},
+        Setting, Value, Values,
+    },
     srpt::{
         fallback::Fallback,
         lio::{self, PortalGroup},
@@ -19,7 +22,7 @@ use crate::{
 };
 
 pub fn module(host: &Host<'_>) -> Result<Vec<Finding>> {
-    let chosen = host.saved.target.as_ref().ok().and_then(module::named);
+    let chosen = host.saved.target.as_ref().ok().and_then(Values::module);
     let (loaded, file) = (host.sysfs.target_module(), host.file.display());
     let finding = match (Fallback::current(host.sysfs), loaded, chosen) {
         (Some(Fallback { message, .. }), ..) => Problem.that(
@@ -79,16 +82,16 @@ pub fn logins(host: &Host<'_>) -> Result<Vec<Finding>> {
 
 fn port(sysfs: &Sysfs, loaded: &str) -> Result<Option<Finding>> {
     let values = module::current(sysfs, loaded)?;
-    let is = |name, text| values.get(name).is_some_and(|value| value.text == text);
     let mut transports = Vec::new();
     for name in sysfs::list(&sysfs.adapters())? {
         let ports = adapter::ports(sysfs, &name).into_iter();
         transports.extend(ports.filter_map(|port| adapter::transport(sysfs, &name, &port)));
     }
     // Through the IB CM, initiators log in without a port.
-    let roce_has_ib_cm = loaded == IB_SRPT || is(field::IB_CM_ON_ROCE, "Y");
+    let roce_has_ib_cm = loaded == IB_SRPT || values.is_on(Setting::IbCmOnRoce);
     let has = |wanted| transports.iter().any(|transport| transport == wanted);
-    if !is(field::RDMA_CM_PORT, "0") || !(has("RoCE") || has("iWARP")) {
+    if values.get(Setting::RdmaCmPort) != Some(&Value::Number(0)) || !(has("RoCE") || has("iWARP"))
+    {
         return Ok(None);
     }
     let has_other_way = has("InfiniBand") || has("RoCE") && roce_has_ib_cm;

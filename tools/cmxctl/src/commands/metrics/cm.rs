@@ -11,14 +11,14 @@ use crate::{
     cm,
     error::Result,
     record::counters::{self, Counters},
-    settings::field,
+    settings::Setting,
     sysfs::{self, Sysfs},
 };
-use logic::record::Cause;
+use logic::{backoff::Pacing, record::Cause};
 
 const LOADED: Metric = ("loaded", "Whether the rdma_cmx module is loaded.");
 const PACING: Metric = ("pacing_enabled", "Whether the host-wide pacing is auto.");
-const RULE_HITS: Metric = ("rule_hits", "Connections that a rule has won.");
+const RULE_HITS: Metric = ("rule_hits", "Connections to which a rule has applied.");
 const ATTEMPTS: Metric = (
     "attempts",
     "Connection attempts that have succeeded or failed.",
@@ -33,7 +33,7 @@ const CONNECT_TIME: Metric = (
 
 #[rustfmt::skip]
 const SETTINGS: &[FileMetric] = &[
-    (field::RECORD, Gauge, ("record_enabled", "Whether connections are recorded and counted.")),
+    (Setting::Record.name(), Gauge, ("record_enabled", "Whether connections are recorded and counted.")),
     ("give_up_ms", Millis, ("give_up_seconds", "Time until a connect to a silent peer fails.")),
 ];
 
@@ -69,12 +69,8 @@ pub fn collect(sysfs: &Sysfs, samples: &mut Samples) -> Result {
         return Ok(());
     }
     sysfs.require_settings()?;
-    let host = cm::read(&sysfs.host_settings(), field::HOST)?;
-    samples.add(
-        PACING,
-        &[],
-        Gauge((host[field::PACING].text == "auto").into()),
-    );
+    let pacing = cm::host(sysfs)?.to_policy().pacing();
+    samples.add(PACING, &[], Gauge((pacing == Pacing::Auto).into()));
     samples.add_files(&sysfs.host_settings(), SETTINGS)?;
     samples.add_files(&sysfs.statistics(), STATISTICS)?;
 
@@ -85,16 +81,28 @@ pub fn collect(sysfs: &Sysfs, samples: &mut Samples) -> Result {
         samples.add(RULE_HITS, &[("rule", &name)], Counter(hits));
     }
     for (device, side, counters) in counters::all(sysfs)? {
+        // Another namespace may have an adapter of the same name.
+        let netns = device.netns.as_deref().map(|netns| ("netns", netns));
+        let side = side.to_string();
         add_counters(
             samples,
-            [("device", &device), ("side", &side.to_string())],
+            [("device", &device.name), ("side", &side)],
+            netns,
             counters,
         );
     }
     Ok(())
 }
 
-fn add_counters(samples: &mut Samples, labels: [(&'static str, &str); 2], mut counters: Counters) {
+type Label<'a> = (&'static str, &'a str);
+
+fn add_counters(
+    samples: &mut Samples,
+    first: [Label<'_>; 2],
+    netns: Option<Label<'_>>,
+    mut counters: Counters,
+) {
+    let labels = Vec::from_iter(first.into_iter().chain(netns));
     let attempts = counters.connected + counters.failed.values().sum::<u64>();
     samples.add(ATTEMPTS, &labels, Counter(attempts));
     samples.add(RESENDS, &labels, Counter(counters.resends));
@@ -103,11 +111,11 @@ fn add_counters(samples: &mut Samples, labels: [(&'static str, &str); 2], mut co
     }
     for (name, counts) in [(FAILURES, &counters.failed), (CLOSES, &counters.closed)] {
         for (cause, &count) in counts {
-            samples.add(
-                name,
-                &[labels[0], labels[1], ("cause", cause)],
-                Counter(count),
-            );
+            let labels = first
+                .into_iter()
+                .chain([("cause", cause.as_str())])
+                .chain(netns);
+            samples.add(name, &Vec::from_iter(labels), Counter(count));
         }
     }
 

@@ -9,7 +9,7 @@ use super::samples::{
 };
 use crate::{
     error::{Kind, Result},
-    settings::field::SRPT_RS,
+    settings::names::SRPT_RS,
     sysfs::{self, Sysfs},
 };
 use std::path::Path;

@@ -6,7 +6,7 @@ use crate::{
     error::Result,
     lock,
     output::Output,
-    settings::field::{self, IB_SRPT},
+    settings::names::{self, IB_SRPT},
     srpt::{fallback::Fallback, ports, saveconfig},
     store,
     sysfs::Sysfs,
@@ -20,8 +20,8 @@ use serde_json::json;
 #[derive(clap::Args)]
 pub struct AdapterAdded {
     /// The adapter's node GUID, which a rename does not change
-    #[arg(value_parser = field::guid)]
-    guid: String,
+    #[arg(value_parser = names::guid)]
+    guid: u64,
 }
 
 impl AdapterAdded {
@@ -32,7 +32,7 @@ impl AdapterAdded {
         let mut created = Vec::new();
         if serving && !saved.is_empty() && !Fallback::targets_withheld() {
             let mut ports = ports::present(sysfs)?;
-            ports.retain(|port| port.adapter.as_ref() == Some(&self.guid));
+            ports.retain(|port| port.adapter == Some(self.guid));
             created = saveconfig::build_skipped(sysfs, |target| ports::include(&ports, target))?;
         }
         let lines = created.iter().map(|name| format!("Created {name}.\n"));

@@ -6,10 +6,13 @@ use crate::{
     error::{Kind, Result},
     kmod, lock,
     output::Output,
-    settings::field::{self, IB_SRPT, SRPT_RS},
+    settings::{
+        names::{self, IB_SRPT, SRPT_RS},
+        Setting,
+    },
     srpt::{
         fallback::{self, Fallback},
-        module, parameters,
+        parameters,
     },
     store,
     sysfs::Sysfs,
@@ -21,7 +24,7 @@ use crate::{
 #[derive(clap::Args)]
 pub struct LoadModule {
     /// The module to load if the settings file has no target table
-    #[arg(long, value_name = "MODULE", default_value = IB_SRPT, value_parser = field::module_name)]
+    #[arg(long, value_name = "MODULE", default_value = IB_SRPT, value_parser = names::module)]
     default: &'static str,
     /// Options for the module
     #[arg(value_name = "NAME=VALUE")]
@@ -42,8 +45,8 @@ impl LoadModule {
                 typed.retain(|option| !configured.contains(option));
                 wanted.extend(parameters::parse(&typed)?);
                 // Setting the port creates the fabric, which pins the module; `restore` sets it.
-                wanted.remove(field::RDMA_CM_PORT);
-                fallback::restore(sysfs, module::named(&wanted).unwrap_or(SRPT_RS), &wanted)?
+                wanted.remove(Setting::RdmaCmPort);
+                fallback::restore(sysfs, wanted.module().unwrap_or(SRPT_RS), &wanted)?
             }
             Err(error) => {
                 let error = error.and("no SRP target is loaded until that is mended");

@@ -6,9 +6,11 @@ use crate::{
     error::{Kind, Result},
     kmod, lock,
     output::{printable, Output},
+    report,
     settings::{
-        field::{self, IB_SRPT, SRPT_RS},
-        writer, Settings, Values,
+        names::{self, IB_SRPT, SRPT_RS},
+        rewrite::rewrite,
+        Setting, Values,
     },
     srpt::{access, fallback::Fallback, lio, module, parameters, ports, saveconfig, saved},
     store::{self, Staged},
@@ -34,7 +36,7 @@ Examples:
   cmxctl target switch ib_srpt --force")]
 pub struct Switch {
     /// The module that is to serve: srpt_rs or ib_srpt
-    #[arg(value_parser = field::module_name)]
+    #[arg(value_parser = names::module)]
     module: &'static str,
     /// Only say what would change
     #[arg(long, conflicts_with = "force")]
@@ -58,9 +60,9 @@ impl Switch {
         if old != Some(new) {
             kmod::find(new)?;
         }
-        let previous = store::previous(&self.file).into_settings()?;
-        let mut values = saved::to_save(sysfs, Ok(previous.target))?;
-        values.insert(field::MODULE, new.into());
+        let layers = store::previous(&self.file);
+        let mut values = saved::to_save(sysfs, Ok(layers.merged().into_settings()?.target))?;
+        values.set_module(new);
 
         let mut targets = lio::read(sysfs)?;
         module::check_targets(sysfs, new, &targets)?;
@@ -93,30 +95,40 @@ impl Switch {
 
         // Keep `no_fallback` while no target exists: a script may create its ACL later.
         if has_live_targets || new == IB_SRPT {
-            values.remove(field::NO_FALLBACK);
+            values.remove(Setting::NoFallback);
         }
         if new == SRPT_RS {
             let parameters = parameters::resolve(new, &values)?;
             values.extend(saved::no_fallback(&targets, &parameters)?);
         }
-        let settings = Settings {
-            target: values,
-            ..previous
-        };
+        let name = self.file.display().to_string();
+        let rewritten = rewrite(&name, &layers, None, &values)?;
+        if let Some(change) = rewritten.overridden.first() {
+            let origin = change.origin.as_deref().unwrap_or("a drop-in");
+            return Err(Kind::Refused.because(format!(
+                "{origin} would do this at the next boot: {change}; change it there first"
+            )));
+        }
         // Written first, so that a full disk fails before anything is switched.
-        let staged = Staged::new(&self.file, &writer::format(&settings))?;
+        let staged = rewritten
+            .text
+            .map(|text| Staged::new(&self.file, &text))
+            .transpose()?;
+        let done = module::changes(sysfs, new, &values)?;
         Fallback::end(sysfs, || match old {
-            Some(old) if old != new => module::replace(sysfs, old, new, &settings.target),
-            _ => module::restore(sysfs, new, &settings.target),
+            Some(old) if old != new => module::replace(sysfs, old, new, &values),
+            _ => module::restore(sysfs, new, &values),
         })?;
-        (staged.commit()).map_err(|error| error.and(format!("{new} serves until a reboot")))?;
+        report::journal(sysfs, "target switch", &done);
+        (staged.map_or(Ok(()), Staged::commit))
+            .map_err(|error| error.and(format!("{new} serves until a reboot")))?;
         if was_withheld || old == Some(IB_SRPT) {
             let ports = ports::present(sysfs)?;
             let skipped = |target: &_| was_withheld || !ports::include(&ports, target);
             let built = saveconfig::build_skipped(sysfs, skipped);
             built.map_err(|error| error.and(format!("{new} serves the others")))?;
         }
-        let file = printable(&self.file.display().to_string());
+        let file = printable(&name);
         let text = format!("{new} is the SRP target, and {file} says so for later boots.\n");
         output.show(&result, text)
     }
@@ -138,7 +150,7 @@ impl Switch {
         let differences = differences.iter().filter(|d| d.matters_under(new));
         let mut changes: Vec<_> = differences.map(|d| d.under(new)).collect();
         if changes.is_empty() && new == IB_SRPT {
-            changes.extend(values.get(field::NO_FALLBACK).map(|why| why.text.clone()));
+            changes.extend(values.text(Setting::NoFallback));
         }
 
         let luns = (targets.iter().flat_map(|target| &target.groups)).flat_map(|group| &group.luns);

@@ -10,7 +10,7 @@ use crate::{
         ring::{Position, Ring},
         summary::{self, Summary},
     },
-    settings::field,
+    settings::Setting,
     sysfs::Sysfs,
     units::{counted, human_ms, human_us},
 };
@@ -97,8 +97,8 @@ fn to_json(peer: &Summary) -> Value {
         "median_us": peer.median_us,
         "p99_us": peer.p99_us,
         "suggested": peer.suggestion.map(|timers| json!({
-            field::TIMEOUT: timers.timeout.get(),
-            field::RETRIES: timers.retries.get(),
+            Setting::CmResponseTimeout.name(): timers.timeout.get(),
+            Setting::MaxCmRetries.name(): timers.retries.get(),
             "give_up_ms": timers.give_up_ms(),
         })),
     })

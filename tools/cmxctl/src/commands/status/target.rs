@@ -5,7 +5,7 @@
 use crate::{
     error::Result,
     output::{cell, printable, scalar, to_json, Rendered, Table},
-    settings::field,
+    settings::{key, names::IB_SRPT, Setting},
     srpt::{
         fallback::{self, Fallback},
         module,
@@ -46,10 +46,10 @@ fn loaded_target(sysfs: &Sysfs) -> Result<Rendered> {
     let mut json = to_json(&module::current(sysfs, module)?);
     let mut text = format!(
         "SRP target {module}: service GUID {}, RDMA CM port {}.\n",
-        cell(&json[field::SERVICE_GUID]),
-        cell(&json[field::RDMA_CM_PORT])
+        cell(&json[key::name(Setting::ServiceGuid)]),
+        cell(&json[key::name(Setting::RdmaCmPort)])
     );
-    if module == field::IB_SRPT {
+    if module == IB_SRPT {
         return Ok((
             json,
             text + "The stock target does not show its sessions.\n",
