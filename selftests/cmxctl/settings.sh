@@ -119,6 +119,32 @@ a_renamed_adapter_is_saved_as_it_is_called_now() {
 	assert_eq "$(cat "$RULES"/*/{device,adapter} | xargs)" "renamed $NETDEV renamed renamed"
 }
 
+# The mode can change only while the host's namespace is the only one.
+namespace_mode() { wait_for 60 rdma system set netns "$1" 2>/dev/null; }
+
+another_namespace_may_use_an_adapters_name() {
+	local namespace
+
+	fresh
+	need_modules ib_core
+	namespace_mode exclusive
+	defer namespace_mode shared
+	rig_silent rxe
+	namespace=$(in_peer stat -Lc %i /proc/self/ns/net)
+	rdma_add namesake rxe lo
+	defer rdma_del namesake
+	ctl 0 rule set moved --device namesake --retries 1
+	ctl 0 rule set stays --device "$RDMA_DEV" --retries 1
+	rdma dev set namesake netns "$PEER_NS"
+	in_peer rdma dev set namesake name "$RDMA_DEV"
+	defer in_peer rdma link delete "$RDMA_DEV"
+	assert_file "$RULES/moved/adapter" ""
+	assert_file "$RULES/stays/adapter" "$RDMA_DEV"
+	ctl 0 metrics
+	says "attempts_total{device=\"$RDMA_DEV\",side=\"connect\"} 0"
+	says "attempts_total{device=\"$RDMA_DEV\",side=\"connect\",netns=\"$namespace\"} 0"
+}
+
 rule_is() { assert_eq "$(cd "$RULES/$1" && cat port max_cm_retries enable pending | xargs)" "$2 0"; }
 
 only_what_is_asked_for_changes() {
@@ -305,6 +331,7 @@ a_full_table_is_replaced() {
 	mkdir "$RULES"/old{1..1024}
 	ctl 0 restore "$TMP/a1"
 	all_have 1
+	assert_match "$(klog)" "cmxctl: restore $TMP/a1: host: max_cm_retries .*; and 10[0-9]+ more"
 }
 
 a_full_disk_costs_neither_file() {
@@ -341,6 +368,7 @@ devices_are_found() {
 
 run_tests missing_things_are_named durations_become_codes a_saved_file_brings_everything_back \
 	tuning_is_set_saved_and_restored a_renamed_adapter_is_saved_as_it_is_called_now \
+	another_namespace_may_use_an_adapters_name \
 	only_what_is_asked_for_changes a_draft_is_not_applied_in_passing every_change_is_reported_once \
 	only_the_news_is_printed old_rules_give_what_they_gave \
 	"a_change_waits_for_a_restore restore b2" "a_change_waits_for_a_restore set --retries 7" \

@@ -70,6 +70,9 @@ pub fn deliver(bytes: &[u8]) -> Result<bool> {
     }
 }
 
+/// The kernel takes lines of less than 1 KiB.
+pub const MAX_LOG_BYTES: usize = 944;
+
 /// The priority of a line in the kernel's log.
 #[derive(Clone, Copy)]
 pub enum Priority {
@@ -79,12 +82,14 @@ pub enum Priority {
 
 /// Writes to the kernel's log, and so to the journal, also before journald has started.
 pub fn kernel_log(priority: Priority, message: &str) {
-    let mut line = format!("<{}>cmxctl: {}", priority as u8, printable(message));
-    // The kernel takes lines of less than 1 KiB.
-    while line.len() > 960 {
-        line.pop();
+    let mut message = printable(message);
+    while message.len() > MAX_LOG_BYTES {
+        message.pop();
     }
-    let _ = fs::write("/dev/kmsg", line + "\n");
+    let _ = fs::write(
+        "/dev/kmsg",
+        format!("<{}>cmxctl: {message}\n", priority as u8),
+    );
 }
 
 /// Escapes control characters, so that a name cannot drive the terminal or fake a row.

@@ -12,14 +12,16 @@ use crate::{
 };
 use serde_json::{json, Value};
 
-/// About as many changes as fit a line of the kernel's log.
-const MAX_LOGGED: usize = 12;
+/// More changes than fit a line of the kernel's log.
+const MAX_LOGGED: usize = 32;
 
 /// Leaves one line in the journal for all that `command` has changed, and none for nothing.
 pub fn journal(sysfs: &Sysfs, command: &str, changes: &[Change]) {
     if !changes.is_empty() && sysfs.is_live() {
-        let line = format!("{command}: {}", changes::summary(changes, MAX_LOGGED));
-        output::kernel_log(Priority::Info, &line);
+        let line = |most| printable(&format!("{command}: {}", changes::summary(changes, most)));
+        let mut lines = (2..=MAX_LOGGED).rev().map(line);
+        let fitting = lines.find(|line| line.len() <= output::MAX_LOG_BYTES);
+        output::kernel_log(Priority::Info, &fitting.unwrap_or_else(|| line(1)));
     }
 }
 

@@ -90,6 +90,14 @@ fn a_recipe_reads_as_on_the_command_line() {
 }
 
 #[test]
+fn a_time_is_written_with_its_unit() {
+    let file = "version = 2\n[host]\ndisconnect_timeout = '2s'\n[target]\ndead_peer_timeout = 45";
+    let expected =
+        "[host]\ndisconnect_timeout_ms = 2000\n\n[target]\ndead_peer_timeout = \"45s\"\n";
+    assert_eq!(understood(file), expected);
+}
+
+#[test]
 fn version_2_needs_match_all_for_a_rule_without_a_condition() {
     for keys in [
         "tos = 4",

@@ -147,8 +147,22 @@ fn edit_table(item: &mut Item, place: Place, old: &Values, wanted: &Values, extr
         }
     }
     for setting in place.settings().into_iter().filter(|&one| missing.has(one)) {
-        editor.put(key::name(setting), setting, wanted.text(setting), None);
+        editor.put(
+            key::name(setting),
+            setting,
+            fresh_text(place, setting, wanted),
+            None,
+        );
     }
+}
+
+/// Spells a value under its own name. A plain time gets a unit, unless that is in the name.
+fn fresh_text(place: Place, setting: Setting, values: &Values) -> Option<String> {
+    let name = key::name(setting);
+    let needs_unit = !codes::is_code(setting) && !name.ends_with("_ms");
+    Key::find(place, name)?
+        .spell(values, needs_unit)
+        .or_else(|| values.text(setting))
 }
 
 struct TableEditor<'a> {

@@ -5,6 +5,7 @@
 // No test uses all of this.
 #![allow(dead_code)]
 
+use logic::settings::{Choice, Row, Setting};
 use serde_json::Value;
 use std::{
     fs,
@@ -74,31 +75,19 @@ pub const RULES: &str = "kernel/config/rdma_cmx_rules";
 pub const STATISTICS: &str = "module/rdma_cmx/statistics";
 pub const RING: &str = "kernel/tracing/instances/rdma_cmx";
 
-/// The transport settings, which the host and each rule have.
-const TRANSPORT: [&str; 5] = [
-    "ack_timeout=inherit",
-    "retry_count=inherit",
-    "rnr_retry=inherit",
-    "min_rnr_timer=inherit",
-    "tos=inherit",
-];
+/// Writes a file for each of `settings`.
+fn put_settings(dir: &Path, settings: &[Setting], choice: impl Fn(&Row) -> Choice) {
+    for row in settings.iter().map(|setting| setting.row()) {
+        put(dir, &[&format!("{}={}", row.name, row.show(choice(row)))]);
+    }
+}
 
 /// A host that has just loaded `rdma_cmx`.
 pub fn host(name: &str) -> PathBuf {
     let root = tree(name, &[]);
-    let settings = [
-        "cm_response_timeout=20",
-        "max_cm_retries=15",
-        "listen_backlog=1024",
-        "disconnect_rate=1000",
-        "disconnect_timeout_ms=10000",
-        "pacing=off",
-        "record=0",
-    ];
-    put(
-        &root.join(HOST_SETTINGS),
-        &[&settings[..], &TRANSPORT].concat(),
-    );
+    put_settings(&root.join(HOST_SETTINGS), Setting::OF_HOST, |row| {
+        row.default.into()
+    });
     put(
         &root.join(STATISTICS),
         &["requests_tuned=0", "connects=", "accepts="],
@@ -112,16 +101,14 @@ pub fn rule(root: &Path, name: &str, files: &[&str]) {
         "device=any",
         "port=any",
         "destination=any",
-        "cm_response_timeout=inherit",
-        "max_cm_retries=inherit",
-        "pacing=inherit",
         "adapter=any",
         "enable=1",
         "pending=0",
         "hits=1",
     ];
-    let files = [&defaults[..], &TRANSPORT, files].concat();
-    put(&root.join(RULES).join(name), &files);
+    let dir = root.join(RULES).join(name);
+    put_settings(&dir, Setting::OF_CONNECTIONS, |_| Choice::Inherit);
+    put(&dir, &[&defaults[..], files].concat());
 }
 
 /// Switches the record on, with `made` entries of which the ring has `lines`.
