@@ -16,6 +16,7 @@
 mod arming;
 mod calls;
 mod cell;
+mod comm_ids;
 mod id;
 mod messages;
 mod probe;
@@ -28,6 +29,7 @@ pub mod stats;
 mod symbol;
 
 pub use arming::{set_recording, update_host, with_timers, Hooks, RuleSlot};
+pub use comm_ids::{CommIdProbe, CommIds};
 pub use settings::host;
 
 const __LOG_PREFIX: &[u8] = b"rdma_cmx\0";

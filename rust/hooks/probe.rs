@@ -7,5 +7,5 @@ mod kprobe;
 mod tracepoints;
 
 pub(crate) use ftrace::{arguments, caller, Fprobe, Tap};
-pub(crate) use kprobe::Probe;
+pub(crate) use kprobe::{Function, Probe};
 pub(crate) use tracepoints::Observer;

@@ -7,6 +7,7 @@
 
 mod connect;
 mod connection;
+mod dreq;
 mod events;
 mod id;
 mod link;

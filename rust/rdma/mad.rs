@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Answering management datagrams (MADs), on InfiniBand and RoCE ports.
+//! Answering and sending management datagrams (MADs), on InfiniBand and RoCE ports.
 //!
 //! C header: [`include/rdma/ib_mad.h`](srctree/include/rdma/ib_mad.h)
 
@@ -20,6 +20,7 @@ pub type Datagram = [u8; 256];
 
 const HEADER_LEN: c_int = 24;
 const DATA_LEN: c_int = 232;
+const GSI_QPN: u32 = 1;
 
 /// The MAD layer queues sends without limit, so past this many a request is dropped. Its sender
 /// tries again.
@@ -163,12 +164,80 @@ unsafe fn send(
 ) -> Result {
     // SAFETY: By the caller's promise the agent, its queue pair and the completion are alive.
     let (pd, port, wc) = unsafe { ((*(*agent).qp).pd, (*agent).port_num, &*request.wc) };
+    let address = || {
+        // SAFETY: The completion and the routing header are those of one datagram on this port.
+        unsafe { sys::ib_create_ah_from_wc(pd, wc, request.recv_buf.grh, port.into()) }
+    };
+    // SAFETY: By the caller's promise.
+    unsafe { post(agent, (wc.src_qp, wc.pkey_index), address, answer) }
+}
+
+/// Sends `datagram` to the GSI queue pair at the end of `path`, and waits until it has left.
+///
+/// It has no timeout, so it bypasses the port's window of unanswered requests.
+///
+/// # Safety
+///
+/// `path.grh.sgid_attr` must be null or held by the caller, and `datagram` must be of the base version.
+pub(crate) unsafe fn send_once(
+    port: &Port,
+    path: &mut sys::rdma_ah_attr,
+    pkey_index: u16,
+    datagram: &Datagram,
+) -> Result {
+    /// # Safety
+    ///
+    /// Only for the MAD layer to call, on the agent below.
+    unsafe extern "C" fn sent(_agent: *mut sys::ib_mad_agent, sent: *mut sys::ib_mad_send_wc) {
+        // SAFETY: Only `post` posts on this agent, and the MAD layer has finished with its buffer.
+        unsafe { free((*sent).send_buf) };
+    }
+
+    let (device, number, gsi) = (port.device().as_raw(), port.number(), sys::IB_QPT_GSI);
+    let (no_class, no_context) = (ptr::null_mut(), ptr::null_mut());
+    // SAFETY: The port holds the device. An agent without a class only sends.
+    let agent = from_err_ptr(unsafe {
+        sys::ib_register_mad_agent(
+            device,
+            number,
+            gsi,
+            no_class,
+            0,
+            Some(sent),
+            None,
+            no_context,
+            0,
+        )
+    })?;
+    let address = || {
+        // SAFETY: The agent holds its queue pair's `pd`, and the caller answers for `path`.
+        unsafe { sys::rdma_create_ah((*(*agent).qp).pd, path, sys::RDMA_CREATE_AH_SLEEPABLE) }
+    };
+    // SAFETY: The agent is registered, and the caller answers for `datagram`.
+    let posted = unsafe { post(agent, (GSI_QPN, pkey_index), address, datagram) };
+    // SAFETY: The agent is registered. `cancel_mads` lets a posted send complete, and this waits for it.
+    unsafe { sys::ib_unregister_mad_agent(agent) };
+    posted
+}
+
+/// Posts `datagram` to the new handle that `address` makes. On success the agent's send handler is
+/// called, and must [`free`] the buffer.
+///
+/// # Safety
+///
+/// `agent` must be registered, and `datagram` must be of the base version.
+unsafe fn post(
+    agent: *mut sys::ib_mad_agent,
+    (qpn, pkey_index): (u32, u16),
+    address: impl FnOnce() -> *mut sys::ib_ah,
+    datagram: &Datagram,
+) -> Result {
     // SAFETY: The agent is alive, and the two lengths add up to one datagram.
     let buffer = from_err_ptr(unsafe {
         sys::ib_create_send_mad(
             agent,
-            wc.src_qp,
-            wc.pkey_index,
+            qpn,
+            pkey_index,
             0,
             HEADER_LEN,
             DATA_LEN,
@@ -176,13 +245,10 @@ unsafe fn send(
             sys::IB_MGMT_BASE_VERSION as u8,
         )
     })?;
-
-    // SAFETY: The completion and the routing header are those of one datagram on this port.
-    let address = unsafe { sys::ib_create_ah_from_wc(pd, wc, request.recv_buf.grh, port.into()) };
     // SAFETY: The buffer is ours until it is posted, and has room for a whole datagram.
-    let posted = from_err_ptr(address).and_then(|address| unsafe {
+    let posted = from_err_ptr(address()).and_then(|address| unsafe {
         (*buffer).ah = address;
-        (*buffer).mad.cast::<Datagram>().write(*answer);
+        (*buffer).mad.cast::<Datagram>().write(*datagram);
         to_result(sys::ib_post_send_mad(buffer, ptr::null_mut()))
     });
     // SAFETY: After a failure the buffer is still ours.

@@ -87,6 +87,19 @@ a_dead_peer_costs_a_deadline_and_starves_nobody() {
 	assert_range "$(departures | awk '$1 < 2900' | wc -l)" 1 64 "requests before the deadline"
 }
 
+# Another program's connects keep the window full for hours, with the DREQs behind them.
+a_close_behind_a_full_window_is_sent_at_its_deadline() {
+	CONNECTIONS=3 connect_all
+	write_file "$KNOBS/disconnect_timeout_ms" 500
+	write_file "$KNOBS/cm_response_timeout" 31
+	deafen_to 0x10 in_peer
+	cm_peer_start "$TMP/crowd" -q 5 -n 128 connect "$PEER_ADDR4" 2
+	close_all 0
+	wait_for 60 has_lines "$TMP/peer" 3 DISCONNECTED
+	wait_for 60 file_is "$STATISTICS/disconnects_waiting" 0
+	assert_sent 3 type=DREQ
+}
+
 # A peer that goes before it has seen the confirmation sends a reject, not a request.
 a_late_reject_leaves_nothing_to_wait_for() {
 	local received=/sys/class/infiniband/$RDMA_DEV/ports/1/cm_rx_msgs/rej before
@@ -104,4 +117,5 @@ a_late_reject_leaves_nothing_to_wait_for() {
 }
 
 run_tests "the_pace_holds "{0,5} io_stops_at_once_and_pacing_can_be_turned_off \
-	a_dead_peer_costs_a_deadline_and_starves_nobody a_late_reject_leaves_nothing_to_wait_for
+	a_dead_peer_costs_a_deadline_and_starves_nobody \
+	a_close_behind_a_full_window_is_sent_at_its_deadline a_late_reject_leaves_nothing_to_wait_for

@@ -133,6 +133,10 @@ impl Id {
         &self.events
     }
 
+    pub(super) fn as_raw(&self) -> Raw {
+        self.raw
+    }
+
     pub(super) fn as_rdma_cm(&self) -> Result<*mut sys::rdma_cm_id> {
         match self.raw {
             Raw::Rdma(id) => Ok(id),

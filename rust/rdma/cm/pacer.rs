@@ -4,14 +4,17 @@
 //!
 //! A closed connection waits for its turn, which comes at `disconnect_rate`. From then on it has
 //! `disconnect_timeout_ms` to find room in its device's window, send its request and be answered.
+//! Other programs can fill the port's window, so at that deadline its DREQ is sent past it.
 //! It keeps its queue pair to the end, so that no new connection reuses a number that the peer
 //! still takes for the old one.
 
 use super::{
+    dreq,
     events::{self, flag},
     link::Link,
 };
 use crate::{settings, stats};
+use hooks::CommIdProbe;
 use kernel::{
     prelude::*,
     sync::{
@@ -32,6 +35,10 @@ use support::{
 
 /// Destroying a queue pair can take milliseconds, which must not hold up the pace.
 const CONCURRENT_DESTROYS: u8 = 16;
+
+/// A DREQ is not given to the CM with less than an eighth of the timeout left, or this if it is less.
+/// Destroying the id sends it soon enough then, and no copy has to follow.
+const MIN_TIME_LEFT: Delta = Delta::from_secs(1);
 
 struct Mailbox {
     closed: Inbox<Link>,
@@ -67,6 +74,8 @@ struct Disconnects {
     waiting: Fifo<Link>,
     due: Fifo<Link>,
     destroyer: Queue,
+    /// Armed from the first deadline that needs it until no connection is due.
+    probe: Option<CommIdProbe>,
 }
 
 /// Counts a connection as waiting until it is gone, whichever thread that happens in.
@@ -79,7 +88,7 @@ impl Drop for Counted {
 }
 
 impl Disconnects {
-    fn finish(&self, mut links: Fifo<Link>) {
+    fn finish(&mut self, mut links: Fifo<Link>) {
         while let Some(link) = links.pop() {
             if link.closing.sent {
                 link.port.device().disconnects().fetch_sub(1, Relaxed);
@@ -87,13 +96,24 @@ impl Disconnects {
             if !is_settled(&link) || link.id.events().has(flag::UNANSWERED) {
                 stats::DISCONNECTS_TIMED_OUT.increment();
             }
+            let may_be_unsent = link.closing.sent && !is_settled(&link);
+            let ids = may_be_unsent.then(|| dreq::comm_ids(&link, &mut self.probe));
             let last = (link, Counted);
             // Without memory for the work, the connection is destroyed right here.
-            let _ = self.destroyer.spawn(move || drop(last));
+            let _ = self.destroyer.spawn(move || {
+                if let Some(Err(error)) = ids.map(|ids| dreq::send(&last.0, ids?)) {
+                    support::log_limited!(
+                        pr_notice,
+                        "cannot send an unanswered DREQ past the port's window: {error:?}"
+                    );
+                }
+                drop(last);
+            });
         }
     }
 
-    fn take_turns(&mut self, context: &Context<'_>, now: Instant, stopping: bool) {
+    /// Returns the timeout that it gives them.
+    fn take_turns(&mut self, context: &Context<'_>, now: Instant, stopping: bool) -> Delta {
         let mut rate = settings::DISCONNECT_RATE.get();
         let mut timeout = Delta::from_millis(settings::DISCONNECT_TIMEOUT_MS.get().into());
         // The knobs are gone by then, so nobody could shorten the unload's wait.
@@ -109,13 +129,15 @@ impl Disconnects {
         let now_ms = now_ms();
         while !self.waiting.is_empty() {
             if let Err(wait_ms) = self.pace.admit(now_ms, rate) {
-                return context.wake_in(wait_ms);
+                context.wake_in(wait_ms);
+                break;
             }
             if let Some(mut link) = self.waiting.pop() {
                 link.closing.deadline = Some(now + timeout);
                 self.due.push(link);
             }
         }
+        timeout
     }
 }
 
@@ -135,7 +157,8 @@ impl Job for Disconnects {
         }
 
         let now = Instant::now();
-        self.take_turns(context, now, stopping);
+        let timeout = self.take_turns(context, now, stopping);
+        let min_left = Delta::from_nanos(timeout.as_nanos() / 8).min(MIN_TIME_LEFT);
         let over = self
             .due
             .extract(|link| is_settled(link) || link.closing.left(now) <= Delta::ZERO);
@@ -145,7 +168,8 @@ impl Job for Disconnects {
         let refused = self.due.extract(|link| {
             let unanswered = link.port.device().disconnects();
             // The CM sends no request while it waits for the peer to confirm the connection.
-            let can_send = link.id.events().has(flag::ESTABLISHED);
+            let left = link.closing.left(now);
+            let can_send = link.id.events().has(flag::ESTABLISHED) && left >= min_left;
             if !link.closing.sent && can_send && unanswered.load(Relaxed) < WINDOW {
                 if link.id.disconnect().is_err() {
                     return true;
@@ -153,13 +177,13 @@ impl Job for Disconnects {
                 unanswered.add(1, Relaxed);
                 link.closing.sent = true;
             }
-            let left = link.closing.left(now);
             soonest = Some(soonest.map_or(left, |soonest| soonest.min(left)));
             false
         });
         self.finish(refused);
-        if let Some(left) = soonest {
-            context.wake_by(now + left);
+        match soonest {
+            Some(left) => context.wake_by(now + left),
+            None => self.probe = None,
         }
 
         match stopping && self.waiting.is_empty() && self.due.is_empty() {
@@ -193,6 +217,7 @@ impl Pacer {
             pace: Pace::default(),
             waiting: Fifo::new(),
             due: Fifo::new(),
+            probe: None,
             destroyer: Queue::unbound(c"rdma_cmx_destroy", CONCURRENT_DESTROYS)?,
         };
         launcher.launch(KBox::new(disconnects, GFP_KERNEL)?);
