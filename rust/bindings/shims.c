@@ -8,6 +8,7 @@
 #include "shims/ftrace.c"
 #include "shims/kernel.c"
 #include "shims/lio.c"
+#include "shims/module.c"
 #include "shims/net.c"
 #include "shims/probe.c"
 #include "shims/rdma.c"

@@ -9,7 +9,6 @@ use core::{
     net::{IpAddr, Ipv6Addr},
 };
 use logic::{
-    backoff::PeerKey,
     record::{Side, Wire},
     rules::Request,
 };
@@ -251,12 +250,12 @@ impl<'a> Id<'a> {
         Request::new(listener.service_id, peer)
     }
 
-    /// Which side it is on, and who its peer is.
+    /// Which side it is on, and its peer's GID.
     ///
     /// # Safety
     ///
     /// It must have sent or received a request of the IB CM, after which its path does not change.
-    pub(crate) unsafe fn path(self) -> Option<(Side, PeerKey)> {
+    pub(crate) unsafe fn path(self) -> Option<(Side, [u8; 16])> {
         // SAFETY: By the caller's promise.
         let path = unsafe { (*self.0).route.path_rec.as_ref() }?;
         // The path of a request names the service, which is at our own port if we accepted it.
@@ -264,12 +263,7 @@ impl<'a> Id<'a> {
             true => Side::Accept,
             false => Side::Connect,
         };
-        let key = PeerKey {
-            device: self.device()?.index(),
-            port: self.port_number(),
-            // SAFETY: The members of the union are all plain integers.
-            gid: unsafe { path.dgid.raw },
-        };
-        Some((side, key))
+        // SAFETY: The members of the union are all plain integers.
+        Some((side, unsafe { path.dgid.raw }))
     }
 }

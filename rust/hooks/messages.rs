@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Following the CM messages that wait for an answer, to pace their resends and to count them.
+//! Following the CM messages that wait for an answer, to steer their resends and to count them.
 //!
 //! A message is entered when it is posted and leaves when its buffer is freed. The tap on the free
 //! takes the table's lock, so a buffer that is in the table can be used under that lock.
@@ -23,13 +23,16 @@ use kernel::{
     },
     time::{delay::fsleep, Delta},
 };
-use logic::backoff::{Pacing, REVIEW_MS};
-use mad::{Header, Mad, Request};
+use logic::{backoff::REVIEW_MS, policy::Policy};
+use mad::{Header, Mad, PortKey, Request};
 use support::{
     spin::IrqLock,
     work::{now_ms, Context, Job, Next, Queue, Waker},
 };
-use tracker::{Pass, Tracker};
+use tracker::{Round, Tracker};
+
+/// How long disarming waits for the MAD layer's workqueue, which a program's handler can hold up.
+const COMPLETION_PATIENCE_MS: u32 = 10_000;
 
 #[pin_data]
 struct Shared {
@@ -57,26 +60,28 @@ unsafe extern "C" fn posting(raw: *const c_ulong) -> bool {
     if let Some(remote_id) = unsafe { mad::rejects_for_no_listener(buffer) } {
         record::note_no_listener(remote_id);
     }
-    // SAFETY: As above. The table drops the result when the buffer is freed.
+    // SAFETY: The call has just begun. The tracker drops the result when the buffer is freed.
     let Some((mad, id)) = (unsafe { Mad::posting(buffer) }) else {
         return false;
     };
-    // SAFETY: The id is sending a message of a connection.
-    let Some((side, peer)) = (unsafe { id.path() }) else {
-        return false;
-    };
-    let is_auto = |policy: logic::policy::Policy| policy.pacing() == Pacing::Auto;
-    let is_paced =
-        mad.key().request != Request::Reply && settings::of(id, side, |_| ()).is_some_and(is_auto);
-    if is_paced || record::is_on() {
-        with_shared(|shared| {
-            let now_ms = now_ms();
-            if (shared.tracker).with(|tracker| tracker.enter(mad, id.key(), peer, is_paced, now_ms))
-            {
-                shared.reviewer.wake_in(REVIEW_MS);
-            }
-        });
+    let (mut peer, mut policy) = ([0; 16], None);
+    if mad.key().request == Request::Reply {
+        if id.is_none() || !record::is_on() {
+            return false;
+        }
+    } else if let Some(id) = id {
+        // SAFETY: The id is sending a REQ or a DREQ, so its `path_rec` is final.
+        if let Some((side, gid)) = unsafe { id.path() } {
+            (peer, policy) = (gid, settings::of(id, side, |_| ()));
+        }
     }
+    let policy = policy.unwrap_or(Policy::KERNEL);
+    with_shared(|shared| {
+        let now_ms = now_ms();
+        if (shared.tracker).with(|tracker| tracker.enter(mad, peer, &policy, now_ms)) {
+            shared.reviewer.wake_in(REVIEW_MS);
+        }
+    });
     false
 }
 
@@ -84,18 +89,55 @@ unsafe extern "C" fn posting(raw: *const c_ulong) -> bool {
 ///
 /// Only at the entry of `cm_recv_handler`.
 unsafe extern "C" fn received(raw: *const c_ulong) -> bool {
-    // SAFETY: The third argument describes a whole MAD that has arrived.
-    let header = unsafe {
-        let completion = arguments(raw)[2] as *const sys::ib_mad_recv_wc;
-        Header::read((*completion).recv_buf.__bindgen_anon_1.mad.cast())
-    };
+    // SAFETY: This is an entry handler.
+    let [agent, _, completion, _] = unsafe { arguments(raw) };
+    let completion = completion as *const sys::ib_mad_recv_wc;
+    // SAFETY: `mad_recv_wc` describes a whole MAD that has arrived.
+    let header = unsafe { Header::read((*completion).recv_buf.__bindgen_anon_1.mad.cast()) };
     for key in header.answers() {
-        with_shared(|shared| {
-            shared
-                .tracker
-                .with(|tracker| tracker.answer(&key, now_ms()))
-        });
+        // SAFETY: The MAD layer holds `mad_agent` while it calls its handler.
+        let port = unsafe { PortKey::of(agent as *const sys::ib_mad_agent) };
+        with_shared(|shared| (shared.tracker).with(|tracker| tracker.answer(port, &key, now_ms())));
     }
+    false
+}
+
+/// The port and the key of a send buffer, if it holds a message that waits for an answer.
+///
+/// # Safety
+///
+/// `buffer` must not have been freed.
+unsafe fn keys_of(buffer: *const sys::ib_mad_send_buf) -> Option<(PortKey, mad::Key)> {
+    // SAFETY: `ib_create_send_mad` has given the buffer a header.
+    let key = unsafe { Header::read((*buffer).mad) }.key()?;
+    // SAFETY: The buffer holds `mad_agent`.
+    Some((unsafe { PortKey::of((*buffer).mad_agent) }, key))
+}
+
+/// # Safety
+///
+/// Only at the entry of `cm_send_handler`.
+unsafe extern "C" fn completing(raw: *const c_ulong) -> bool {
+    if !mad::any_is_timing_out() {
+        return false;
+    }
+    // SAFETY: This is an entry handler.
+    let completion = unsafe { arguments(raw) }[1] as *mut sys::ib_mad_send_wc;
+    // SAFETY: The caller lends `mad_send_wc` to the handler.
+    let buffer = unsafe { (*completion).send_buf };
+    // SAFETY: Only the handler, which has yet to run, frees the buffer.
+    let Some((port, key)) = (unsafe { keys_of(buffer) }) else {
+        return false;
+    };
+    with_shared(|shared| {
+        if (shared.tracker).with(|tracker| tracker.is_timing_out(port, &key, buffer)) {
+            // `clear_mad_error_list` goes on to use the same status for messages that the CM has
+            // cancelled. Their ids have left the state in which they were sent, so
+            // `cm_process_send_error` ignores it.
+            // SAFETY: `mad_send_wc` is on the caller's stack, and is not `const`.
+            unsafe { (*completion).status = sys::IB_WC_RESP_TIMEOUT_ERR };
+        }
+    });
     false
 }
 
@@ -105,28 +147,32 @@ unsafe extern "C" fn received(raw: *const c_ulong) -> bool {
 unsafe extern "C" fn freeing(raw: *const c_ulong) -> bool {
     // SAFETY: This is an entry handler.
     let buffer = unsafe { arguments(raw) }[0] as *const sys::ib_mad_send_buf;
-    // SAFETY: The buffer is not freed yet, and always has a header.
-    if let Some(key) = unsafe { Header::read((*buffer).mad) }.key() {
-        with_shared(|shared| shared.tracker.with(|tracker| tracker.remove(&key, buffer)));
+    // SAFETY: `ib_free_send_mad` has yet to free it.
+    if let Some((port, key)) = unsafe { keys_of(buffer) } {
+        with_shared(|shared| {
+            (shared.tracker).with(|tracker| tracker.remove(port, &key, buffer, now_ms()));
+        });
     }
     false
 }
 
-/// Reviews every message, for as long as there are any.
+/// Reviews the messages in each port's window, for as long as there are any.
 struct Reviewer(Arc<Shared>);
 
 impl Job for Reviewer {
     fn run(&mut self, context: &Context<'_>) -> Next {
-        if self.0.stopping.load(Acquire) {
+        let Shared {
+            tracker, stopping, ..
+        } = &*self.0;
+        let mut round = Round::default();
+        while tracker
+            .with(|tracker| !stopping.load(Acquire) && tracker.review(&mut round, now_ms()))
+        {
+        }
+        if stopping.load(Acquire) {
             return Next::Exit;
         }
-        let mut pass = Pass::default();
-        while self
-            .0
-            .tracker
-            .with(|tracker| tracker.review(&mut pass, now_ms()))
-        {}
-        if !self.0.tracker.with(|tracker| tracker.is_empty()) {
+        if tracker.with(Tracker::needs_another_round) {
             context.wake_in(REVIEW_MS);
         }
         Next::Wait
@@ -139,6 +185,7 @@ pub(crate) struct Taps {
     posts: Option<Tap>,
     disconnects: Option<Tap>,
     answers: Option<Tap>,
+    completions: Option<Tap>,
     frees: Option<Tap>,
     _queue: Queue,
 }
@@ -164,13 +211,15 @@ impl Taps {
             posts: None,
             disconnects: None,
             answers: None,
+            completions: None,
             frees: None,
             _queue: queue,
         };
         // SAFETY: Each handler asks only for the arguments of its function, does not sleep and
-        // calls none of the four. No message is entered before its free would be seen.
+        // calls none of the five. No message is entered before its free would be seen.
         unsafe {
             this.frees = Some(Tap::arm(c"ib_free_send_mad", freeing)?);
+            this.completions = Some(Tap::arm(c"cm_send_handler", completing)?);
             this.answers = Some(Tap::arm(c"cm_recv_handler", received)?);
             this.disconnects = Some(Tap::arm(c"ib_send_cm_dreq", disconnects::sending)?);
             this.posts = Some(Tap::arm(c"ib_post_send_mad", posting)?);
@@ -182,19 +231,18 @@ impl Taps {
 impl Drop for Taps {
     fn drop(&mut self) {
         self.posts = None;
-        self.shared.stopping.store(true, Release);
+        // Under the lock, so that no review ends a message after this.
+        (self.shared.tracker).with(|_| self.shared.stopping.store(true, Release));
         self.shared.reviewer.wake();
-        // A message that is just being transmitted cannot be retimed, but only a device that has
-        // hung keeps it that way for long.
-        for patience in (0..100).rev() {
-            let mut pass = Pass::default();
-            while (self.shared.tracker).with(|tracker| tracker.let_go(&mut pass, patience == 0)) {}
-            if self.shared.tracker.with(|tracker| tracker.is_empty()) {
-                break;
-            }
+        for _ in (0..COMPLETION_PATIENCE_MS / 10).take_while(|_| mad::any_is_timing_out()) {
             fsleep(Delta::from_millis(10));
         }
-        (self.disconnects, self.answers, self.frees) = (None, None, None);
+        if mad::any_is_timing_out() {
+            pr_warn!("the MAD layer is stuck, so a program may miss the timeout of a request\n");
+        }
+        while (self.shared.tracker).with(|tracker| tracker.hand_back(now_ms())) {}
+        (self.disconnects, self.answers) = (None, None);
+        (self.completions, self.frees) = (None, None);
         SHARED.replace(None);
     }
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A model of many hosts closing their connections through one slow path.
+//! A model of hosts that connect and disconnect through slow or broken paths.
 //!
 //! The model replays what the kernel does, message by message, and has no fitted constant:
 //!
@@ -8,29 +8,35 @@
 //!   queue, and their timers do not run there.
 //! - A request whose timer expires gives up its place and joins the tail of that queue.
 //! - A reply to any copy of a request ends it, even while the next copy is still queued.
-//! - The path is one first-in, first-out queue that all hosts share. Replies are not delayed.
+//! - A path is one first-in, first-out queue that all hosts share. Replies are not delayed.
 //! - With `pacing auto`, the waits are those of [`crate::backoff`], the code that the kernel runs.
+//!
+//! A [`Scenario`] is any mix of requests and peers. A [`Storm`] is many hosts with one peer.
 //!
 //! All hosts start together, and each one's first window enters the path as one burst. That is the
 //! hard case, since a host then hears nothing while the bursts of the others pass. At most 16 hosts
-//! are replayed, each for an equal part of the rest.
+//! of a storm are replayed, each for an equal part of the rest.
 
 extern crate alloc;
 
 mod advice;
+mod agent;
 mod host;
-mod path;
-mod port;
-mod replay;
+mod network;
+mod predict;
+mod scenario;
 
 pub use advice::{advise, Advice};
-pub use replay::{is_replayable, predict};
+pub use host::Fate;
+pub use network::{Path, Peer};
+pub use predict::{is_replayable, predict};
+pub use scenario::{Burst, Scenario};
 
-use crate::backoff::{Kind, Limits, Pacing, WINDOW};
+use crate::backoff::{Kind, Limits, Pacing, DEFAULT_WINDOW};
 use core::{num::NonZeroU32, time::Duration};
 
-/// Requests that one port lets wait for a reply: a quarter of `ib_core`'s `recv_queue_size`.
-pub const KERNEL_WINDOW: NonZeroU32 = NonZeroU32::new(WINDOW as u32).unwrap();
+/// Requests that one port lets wait for a reply, at the default of `ib_core`'s `recv_queue_size`.
+pub const KERNEL_WINDOW: NonZeroU32 = NonZeroU32::new(DEFAULT_WINDOW as u32).unwrap();
 
 /// The hosts, and the path that their requests share.
 #[derive(Clone, Copy, Debug)]
@@ -58,6 +64,8 @@ pub struct Sender {
     pub limits: Limits,
     /// Who times the resends.
     pub pacing: Pacing,
+    /// The silence of its peer after which a connect fails.
+    pub give_up_after_ms: Option<u32>,
     /// `None` hands every request to the kernel at once, as stock consumers do.
     pub pacer: Option<Pacer>,
 }

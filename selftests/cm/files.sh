@@ -202,7 +202,7 @@ the_probe_is_armed_only_when_needed() {
 
 FOR_REQUESTS=(ib_send_cm_req ib_send_cm_sidr_req)
 FOR_TRANSPORT=(rdma_init_qp_attr iw_cm_{connect,listen})
-FOR_MESSAGES=(ib_post_send_mad ib_free_send_mad ib_send_cm_dreq cm_recv_handler)
+FOR_MESSAGES=(ib_post_send_mad ib_free_send_mad ib_send_cm_dreq cm_recv_handler cm_send_handler)
 FOR_RECORD=(rdma_{resolve_addr,connect_locked,accept,reject,disconnect} cm_event_handler)
 
 hooks_are() { assert_eq "$(hooked)" "$(printf '%s\n' "$@" | sort | paste -sd ' ')" hooks; }

@@ -88,8 +88,9 @@ a_connect_lasts_as_long_as_the_timers_say() {
 	assert_range "$(wire_count type=REQ)" 2 4 requests
 }
 
-old_connections_to_a_dead_peer_close_and_make_way() {
-	load_module rdma_cmx cm_response_timeout=28 max_cm_retries=3
+# close_crowd_in_outage PARAMETER...: connections that are older than the module, with these timers.
+close_crowd_in_outage() {
+	load_module rdma_cmx "$@"
 	listen
 	connect "$CROWD"
 	both_see "$CROWD" ESTABLISHED
@@ -99,16 +100,33 @@ old_connections_to_a_dead_peer_close_and_make_way() {
 	write_file "$KNOBS/pacing" auto
 	drop_arriving "match ip dst $PEER_ADDR4 match ip dport 4791 0xffff" in_peer
 	sniff
+	CLOSED_MS=$(now_ms)
 	close_all
 	wait_for 60 statistic_reaches messages_paced "$CROWD"
-	# After 36 s the dead peer counts as gone, and its disconnects would leave in any case.
-	assert_match "$(timeout $((25 * PATIENCE)) cm_peer visit "$OTHER_PEER" 1)" ESTABLISHED \
-		"a connect to another peer"
-	wait_for 120 has_lines "$TMP/client" "$CROWD" DISCONNECTED
+}
 
-	assert_eq "$(wire_count type=DREP "from=$PEER_ADDR4")" 0 "answers of the dead peer"
-	assert_eq "$(wire_distinct type=DREQ "to=$PEER_ADDR4")" "$CROWD" "connections with a request"
-	assert_range "$(fewest_tries type=DREQ "to=$PEER_ADDR4")" 4 16 "tries of a disconnect"
+# Each visit costs every DREQ two tries, and the timers give only four.
+disconnects_make_way_and_still_outlast_an_outage() {
+	local visit
+
+	close_crowd_in_outage cm_response_timeout=28 max_cm_retries=3
+	for visit in 1 2 3; do
+		assert_match "$(timeout $((25 * PATIENCE)) cm_peer visit "$OTHER_PEER" 1)" DISCONNECTED \
+			"visit $visit to another peer"
+	done
+	assert_eq "$(count_lines "$TMP/client" DISCONNECTED)" 0 "disconnects that gave up"
+	hear
+	wait_for 120 has_lines "$TMP/server" $((CROWD + 3)) DISCONNECTED
+}
+
+# The timers give 3 tries of 1024 ms.
+a_dead_peer_is_left_after_the_deadline() {
+	close_crowd_in_outage cm_response_timeout=17 max_cm_retries=2
+	wait_for 120 has_lines "$TMP/client" "$CROWD" DISCONNECTED
+	assert_eq "$(wire "id ms" type=DREQ | awk -v deadline=$((CLOSED_MS + 3072)) \
+		'$2 >= deadline && !seen[$1]++' | wc -l)" "$CROWD" "DREQs with a try after the deadline"
+	# The kernel alone would have gone on through the spare tries.
+	assert_range "$(fewest_tries type=DREQ)" 4 20 "tries of a disconnect"
 }
 
 # The peer has been quick, and then gets 30 packets a second, through a queue of 32.
@@ -177,7 +195,7 @@ pacing_off_beside_the_record() {
 	pacing_off
 }
 
-# A request that queues on the link is held for ten minutes. These are then lost.
+# Requests that queue on the link are held. These are then lost.
 nothing_stays_held_after() {
 	# No connect may give up while the hooks are removed, which a slow kernel takes long over.
 	load_module rdma_cmx cm_response_timeout=$((PATIENCE > 1 ? 21 : 18))
@@ -241,7 +259,8 @@ switching_in_a_storm_loses_no_connection() {
 }
 
 run_tests a_lost_request_is_sent_again_early a_connect_lasts_as_long_as_the_timers_say \
-	old_connections_to_a_dead_peer_close_and_make_way a_slow_peer_gets_every_disconnect \
+	disconnects_make_way_and_still_outlast_an_outage a_dead_peer_is_left_after_the_deadline \
+	a_slow_peer_gets_every_disconnect \
 	a_peer_that_asks_for_time_gets_it a_rule_overrides_the_host \
 	"nothing_stays_held_after "{pacing_off,pacing_off_beside_the_record,unloading} \
 	switching_in_a_storm_loses_no_connection

@@ -13,6 +13,10 @@ SETTINGS = ("stock", "short", "auto")
 STORMS = ("deep", "deeper", "dropping")
 # On a path that drops, the wait of one lost request decides when the last close ends.
 WAIT_S = 4.6
+# The timers' own deadline.
+DEADLINE_S = 73.7
+# For how long the CPU is watched.
+CROWD_S = 12
 BACKLOGS = (1024, 8)
 # Packets a second and queue, for 1000 hosts with 10,000 connections each.
 LARGE_PATHS = ((100_000, "deep"), (10_000, "deep"), (1000, "deep"), (10_000, "10000"))
@@ -112,6 +116,11 @@ def report(results: Path) -> Report:
     deep = [Storm(results / "deep" / each) for each in SETTINGS]
     slow = {backlog: bursts(f"slow-{backlog}", "connect") for backlog in BACKLOGS}
 
+    stock_busy_s, auto_busy_s = (
+        int((results / "crowd" / each / "busy_ticks").read_text()) / 100
+        for each in ("stock", "auto")
+    )
+
     def row(title: str, cells: list[Burst]) -> list[object]:
         return [title, *map(Burst.with_failures, cells)]
 
@@ -124,6 +133,12 @@ def report(results: Path) -> Report:
             row("A connect whose first request is lost", lost),
             ["Requests for each close in a storm", *(f"{s.each:.2f}" for s in deep)],
             *(row(f"1000 connects, slow listener, backlog {b}", slow[b]) for b in slow),
+            [
+                f"CPU in {CROWD_S} s of 24,000 closes to a dead peer",
+                f"{stock_busy_s:.2f} s",
+                "not run",
+                f"{auto_busy_s:.2f} s",
+            ],
         ],
         "The peer of the lost request has answered before. In the storm, 4 hosts close"
         " 500 connections\neach through 200 packets a second. The slow listener takes"
@@ -159,7 +174,10 @@ def report(results: Path) -> Report:
             "just one request was lost": all(
                 _link(results / "lost" / each)["drops"] == 1 for each in SETTINGS
             ),
-            "a dead peer is left in under 90 s": dead[-1].seconds < 90,
+            "a dead peer is left after the deadline, and in under 90 s": DEADLINE_S
+            < dead[-1].seconds
+            < 90,
+            "24,000 closes take under a tenth of a CPU": auto_busy_s < CROWD_S / 10,
             "a connect and a close beside that take under 5 s each": all(
                 not each[-1].failed and each[-1].seconds < 5
                 for each in (beside, closed_beside)

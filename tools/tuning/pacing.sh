@@ -79,6 +79,25 @@ dead() {
 	finish_clients
 }
 
+# The CPU's time outside idle, in ticks of 10 ms.
+busy_ticks() { awk '$1 == "cpu" { print $2 + $3 + $4 + $7 + $8 }' /proc/stat; }
+
+# Leaves the time that the CPU was busy in the first 12 s of many closes to a dead peer.
+crowd() {
+	local before
+
+	prepare crowd "$1"
+	listen 100
+	hold 1 24000
+	impair_link loss 100%
+	before=$(busy_ticks)
+	release
+	sleep 12
+	echo $(($(busy_ticks) - before)) >"$RESULTS/busy_ticks"
+	pkill -P "${CLIENTS[0]}"
+	wait "${CLIENTS[0]}" || true
+}
+
 lost() {
 	prepare lost "$1"
 	listen 100
@@ -113,7 +132,7 @@ cases=()
 for situation in dead lost "storm deep 4 500 200 deep" "slow 1024" "slow 8"; do
 	cases+=("$situation "{stock,short,auto})
 done
-for situation in "storm deeper 4 300 40 deep" "storm dropping 3 200 100 200"; do
+for situation in "storm deeper 4 300 40 deep" "storm dropping 3 200 100 200" crowd; do
 	cases+=("$situation "{stock,auto})
 done
 run_tests "${cases[@]}"

@@ -5,12 +5,12 @@
 //! C header: `include/rdma/ib_mad.h`
 
 use super::disconnects;
-use crate::{id::Id, symbol::Code};
+use crate::{id::Id, record, symbol::Code};
 use kernel::{
     prelude::*,
-    sync::atomic::{Atomic, Relaxed},
+    sync::atomic::{Atomic, Full, Relaxed},
 };
-use logic::backoff::{Limits, Timer};
+use logic::backoff::{self, Limits};
 
 const REQ: u16 = 0x10;
 const MRA: u16 = 0x11;
@@ -19,6 +19,7 @@ const REP: u16 = 0x13;
 const RTU: u16 = 0x14;
 const DREQ: u16 = 0x15;
 const DREP: u16 = 0x16;
+const SIDR_REQ: u16 = 0x17;
 
 /// User space can send MADs of the CM's class as well.
 static SEND_HANDLER: Code = Code::new(b"ib_cm", &[b"cm_send_handler"]);
@@ -30,6 +31,7 @@ pub(super) enum Request {
     Connect,
     Reply,
     Disconnect,
+    Datagram,
 }
 
 /// What finds a message again. An answer has the transaction id of its request.
@@ -37,6 +39,26 @@ pub(super) enum Request {
 pub(super) struct Key {
     transaction: u64,
     pub(super) request: Request,
+}
+
+/// A port, by its device's index and its number.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct PortKey(u64);
+
+impl PortKey {
+    /// # Safety
+    ///
+    /// `agent` must be a registered MAD agent.
+    pub(super) unsafe fn of(agent: *const sys::ib_mad_agent) -> Self {
+        // SAFETY: A registered agent holds its `device`, and both fields are constant.
+        let (index, number) = unsafe { ((*(*agent).device).index, (*agent).port_num) };
+        Self(u64::from(index) << 8 | u64::from(number))
+    }
+
+    /// The lowest key above this one.
+    pub(super) fn next(self) -> Self {
+        Self(self.0 + 1)
+    }
 }
 
 /// The start of any MAD.
@@ -70,6 +92,7 @@ impl Header {
             REQ => Request::Connect,
             REP => Request::Reply,
             DREQ => Request::Disconnect,
+            SIDR_REQ => Request::Datagram,
             _ => return None,
         }))
     }
@@ -116,7 +139,15 @@ pub(super) unsafe fn rejects_for_no_listener(buffer: *const sys::ib_mad_send_buf
     (reason == sys::IB_CM_REJ_INVALID_SERVICE_ID).then_some(reject.remote_id)
 }
 
-/// The send buffer of a request of the RDMA CM.
+/// How many [`Mad`]s have been cancelled to make them time out, and are not freed yet.
+static TIMING_OUT: Atomic<u32> = Atomic::new(0);
+
+/// Whether the completion of any message still has to be turned into a timeout.
+pub(super) fn any_is_timing_out() -> bool {
+    TIMING_OUT.load(Relaxed) > 0
+}
+
+/// The send buffer of a message of the IB CM that waits for an answer.
 ///
 /// # Invariants
 ///
@@ -124,67 +155,134 @@ pub(super) unsafe fn rejects_for_no_listener(buffer: *const sys::ib_mad_send_buf
 pub(super) struct Mad {
     buffer: *mut sys::ib_mad_send_buf,
     key: Key,
+    /// The key of its RDMA CM id, which may be gone.
+    owner: Option<usize>,
+    /// The tries that the record has been told of.
+    reported_tries: u32,
+    is_answered: bool,
+    is_timing_out: bool,
 }
 
-// SAFETY: The MAD layer does its own locking, and the two fields that we touch are atomic to us.
+// SAFETY: The MAD layer does its own locking, and `timeout_ms` and `retries` are atomic to us.
 unsafe impl Send for Mad {}
 
 impl Mad {
-    /// Describes `buffer` if it is a request of the RDMA CM that waits for an answer.
+    /// Describes `buffer` if it is such a message, with its id if it is a connection's of the RDMA CM.
     ///
     /// # Safety
     ///
     /// `buffer` must be the argument of a call of `ib_post_send_mad` that has just begun. The id is
     /// for that call only, and the result must be dropped before the buffer is freed.
-    pub(super) unsafe fn posting<'a>(buffer: *mut sys::ib_mad_send_buf) -> Option<(Self, Id<'a>)> {
-        // SAFETY: Until it is posted, the buffer is this thread's.
+    pub(super) unsafe fn posting<'a>(
+        buffer: *mut sys::ib_mad_send_buf,
+    ) -> Option<(Self, Option<Id<'a>>)> {
+        // SAFETY: `ib_post_send_mad` has not queued the buffer yet, so only this thread has it.
         let fields = unsafe { buffer.as_ref() }.filter(|fields| fields.timeout_ms > 0)?;
-        // SAFETY: The buffer has a header, and holds its agent.
+        // SAFETY: `ib_create_send_mad` has given the buffer a header, and a hold on `mad_agent`.
         let (header, handler) =
             unsafe { (Header::read(fields.mad), (*fields.mad_agent).send_handler) };
         let key = header.key()?;
-        if !SEND_HANDLER.has(handler? as usize)
-            || (key.request == Request::Disconnect && !disconnects::is_by_owner())
-        {
+        if !SEND_HANDLER.has(handler? as usize) {
             return None;
         }
-        // SAFETY: Any other request with a timeout is posted in a call from the id's owner. Its
-        // first context is the private id, which starts with the public one.
-        let id = unsafe { Id::of_ib(fields.context[0].cast()) }?;
-        Some((Self { buffer, key }, id))
+        let is_by_owner = match key.request {
+            Request::Connect | Request::Reply => true,
+            Request::Disconnect => disconnects::is_by_owner(),
+            Request::Datagram => false,
+        };
+        // SAFETY: The id's owner is in the call that posts it. `cm_alloc_priv_msg` has put the
+        // private id in `context[0]`, and that starts with the public one.
+        let id = is_by_owner.then(|| unsafe { Id::of_ib(fields.context[0].cast()) });
+        let id = id.flatten();
+        // INVARIANT: By the caller's promise.
+        let this = Self {
+            buffer,
+            key,
+            owner: id.map(Id::key),
+            reported_tries: 0,
+            is_answered: false,
+            is_timing_out: false,
+        };
+        Some((this, id))
     }
 
     pub(super) fn key(&self) -> Key {
         self.key
     }
 
+    pub(super) fn port(&self) -> PortKey {
+        // SAFETY: The buffer is alive, and holds `mad_agent`.
+        unsafe { PortKey::of((*self.buffer).mad_agent) }
+    }
+
     pub(super) fn is(&self, buffer: *const sys::ib_mad_send_buf) -> bool {
         core::ptr::eq(self.buffer, buffer)
     }
 
+    /// Whether it has been cancelled only to make it time out.
+    pub(super) fn is_timing_out(&self) -> bool {
+        self.is_timing_out
+    }
+
     fn timeout_ms(&self) -> &Atomic<i32> {
-        // SAFETY: The buffer is alive. The MAD layer reads and writes the field whole.
+        // SAFETY: The buffer is alive. The MAD layer reads and writes `timeout_ms` whole.
         unsafe { Atomic::from_ptr(&raw mut (*self.buffer).timeout_ms) }
     }
 
     /// The resends to make until the buffer is posted, and from then on those that were made.
     fn retries(&self) -> &Atomic<i32> {
-        // SAFETY: The buffer is alive. The MAD layer reads and writes the field whole.
+        // SAFETY: The buffer is alive. The MAD layer reads and writes `retries` whole.
         unsafe { Atomic::from_ptr(&raw mut (*self.buffer).retries) }
+    }
+
+    fn wait_ms(&self) -> u32 {
+        self.timeout_ms().load(Relaxed).unsigned_abs()
+    }
+
+    fn tries(&self) -> u32 {
+        self.retries().load(Relaxed).unsigned_abs() + 1
     }
 
     /// What it is about to be posted with.
     pub(super) fn limits(&self) -> Limits {
         Limits {
-            wait_ms: self.next_ms(),
-            tries: self.resends() + 1,
+            wait_ms: self.wait_ms(),
+            tries: self.tries(),
         }
     }
 
-    /// Changes what it is about to be posted with.
-    pub(super) fn set_limits(&mut self, limits: Limits) {
-        self.set_next_ms(limits.wait_ms);
-        self.retries().store(narrow(limits.tries) - 1, Relaxed);
+    /// Tells the record how often it has been sent.
+    pub(super) fn report_tries(&mut self, tries: u32) {
+        let has_changed = core::mem::replace(&mut self.reported_tries, tries) != tries;
+        if let Some(owner) = self.owner.filter(|_| has_changed) {
+            record::note_tries(owner, self.key.request == Request::Disconnect, tries);
+        }
+    }
+
+    pub(super) fn note_answer(&mut self) {
+        self.report_tries(self.tries());
+        self.is_answered = true;
+    }
+
+    /// Makes the last report, as its buffer is about to be freed.
+    pub(super) fn note_free(mut self) {
+        if !self.is_answered {
+            self.report_tries(self.tries());
+        }
+    }
+
+    /// Starts the current try's wait anew, and sets that of the later ones. 0 cancels the message.
+    fn modify(&mut self, wait_ms: u32) -> bool {
+        // SAFETY: The buffer is alive and holds its agent. `find_send_wr` skips one that does not wait.
+        unsafe { sys::ib_modify_mad(self.buffer, wait_ms) == 0 }
+    }
+}
+
+impl Drop for Mad {
+    fn drop(&mut self) {
+        if self.is_timing_out {
+            TIMING_OUT.fetch_sub(1, Relaxed);
+        }
     }
 }
 
@@ -193,21 +291,47 @@ fn narrow(value: u32) -> i32 {
     i32::try_from(value).unwrap_or(i32::MAX).max(1)
 }
 
-impl Timer for Mad {
-    fn resends(&self) -> u32 {
-        self.retries().load(Relaxed).unsigned_abs()
+impl backoff::Mad for Mad {
+    fn set_limits(&mut self, limits: Limits) {
+        self.set_wait_ms(limits.wait_ms);
+        self.retries().store(narrow(limits.tries) - 1, Relaxed);
     }
 
-    fn next_ms(&self) -> u32 {
-        self.timeout_ms().load(Relaxed).unsigned_abs()
+    fn poll_resends(&mut self) -> u32 {
+        let tries = self.tries();
+        self.report_tries(tries);
+        tries - 1
     }
 
-    fn set_next_ms(&mut self, wait_ms: u32) {
+    fn set_wait_ms(&mut self, wait_ms: u32) {
         self.timeout_ms().store(narrow(wait_ms), Relaxed);
     }
 
-    fn restart(&mut self, wait_ms: u32) -> bool {
-        // SAFETY: The buffer is alive and holds its agent. One that is not waiting is left alone.
-        unsafe { sys::ib_modify_mad(self.buffer, narrow(wait_ms).unsigned_abs()) == 0 }
+    fn restart(&mut self) -> bool {
+        self.modify(self.wait_ms().max(1))
+    }
+
+    fn expire(&mut self) -> bool {
+        let wait_ms = self.wait_ms();
+        let is_modified = self.modify(1);
+        if is_modified {
+            // `retry_send` takes the next try's wait from here, a tick from now at the earliest.
+            self.set_wait_ms(wait_ms);
+        }
+        is_modified
+    }
+
+    /// The kernel can only cancel it, which its owner would never hear of. So the tap on
+    /// `cm_send_handler` turns the completion into a timeout.
+    fn time_out(&mut self) -> bool {
+        if !self.is_timing_out {
+            // Counted first, since the completion may run on another CPU at once.
+            TIMING_OUT.fetch_add(1, Full);
+            self.is_timing_out = self.modify(0);
+            if !self.is_timing_out {
+                TIMING_OUT.fetch_sub(1, Relaxed);
+            }
+        }
+        self.is_timing_out
     }
 }

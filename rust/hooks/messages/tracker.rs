@@ -1,244 +1,249 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The table of unanswered messages, and of their peers.
+//! The unanswered messages of all ports.
 
-use super::mad::{Key, Mad, Request};
-use crate::{record, stats};
+use super::mad::{Key, Mad, PortKey, Request};
+use crate::stats;
 use kernel::{
     alloc::flags::__GFP_NOWARN,
+    error::to_result,
     prelude::*,
     rbtree::{Entry, RBTree, RBTreeNodeReservation},
 };
-use logic::backoff::{Bucket, Kind, Load, Message, PeerKey, PeerTable, Timer, REVIEW_MS, WINDOW};
+use logic::{
+    backoff::{self, Kind, Mad as _, Map, Pacing, Storage, DEFAULT_WINDOW, REVIEW_MS},
+    policy::Policy,
+};
 
-/// Messages that are handled each time the lock is taken. Retiming one walks the kernel's queue.
+/// Messages that are handled each time the lock is taken.
 const BATCH: usize = 16;
 
-/// Ports share a count if there are more than this.
-const PORTS: usize = 64;
+/// Beyond this many ports, a new one replaces one that has no message. Devices come and go.
+const MAX_IDLE_PORTS: usize = 64;
 
-struct Tracked {
-    mad: Mad,
-    /// The key of its id, which may be gone.
-    id: usize,
-    peer: PeerKey,
-    posted_ms: u64,
-    pacing: Option<Message>,
-    /// What the record has been told.
-    tries: u32,
-    is_answered: bool,
-}
+/// A tree that can grow in a hook.
+struct Tree<K, V>(RBTree<K, V>);
 
-impl Tracked {
-    /// Tells the record how often it has been sent.
-    fn report_tries(&mut self) {
-        let tries = self.mad.resends() + 1;
-        if core::mem::replace(&mut self.tries, tries) != tries {
-            record::note_tries(
-                self.id,
-                self.mad.key().request == Request::Disconnect,
-                tries,
-            );
-        }
+impl<K, V> Default for Tree<K, V> {
+    fn default() -> Self {
+        Self(RBTree::new())
     }
 }
 
-/// Peers to which a connect is stuck behind the window. A few are enough to unblock a port.
-type Stuck = [Option<PeerKey>; 8];
+impl<K: Ord, V> Map<K, V> for Tree<K, V> {
+    fn get_mut(&mut self, key: &K) -> Option<&mut V> {
+        self.0.get_mut(key)
+    }
 
-/// One walk through the table.
+    fn try_insert(&mut self, key: K, value: V) -> Option<&mut V> {
+        let Entry::Vacant(place) = self.0.entry(key) else {
+            return None;
+        };
+        let node = RBTreeNodeReservation::new(GFP_ATOMIC | __GFP_NOWARN).ok()?;
+        Some(place.insert(value, node))
+    }
+
+    fn remove(&mut self, key: &K) -> Option<V> {
+        self.0.remove(key)
+    }
+}
+
+struct Trees;
+
+impl Storage for Trees {
+    type Key = Key;
+    type Gid = u128;
+    type Mad = Mad;
+    type Requests<V> = Tree<Key, V>;
+    type Peers<V> = Tree<u128, V>;
+}
+
+type Port = backoff::Port<Trees>;
+
+/// As `get_sol_fc_max_outstanding` works it out. Sleeps.
+fn window_size() -> Result<usize> {
+    let (module, name) = (c"ib_core".as_char_ptr(), c"recv_queue_size".as_char_ptr());
+    let mut size = 0;
+    // SAFETY: Both names are C strings, and this module imports from `ib_core`.
+    match to_result(unsafe { sys::read_module_param(module, name, &mut size) }) {
+        Ok(()) => Ok(usize::try_from(size / 4)?),
+        // A kernel without sysfs does not tell.
+        Err(error) if error == ENOENT => Ok(DEFAULT_WINDOW),
+        Err(error) => Err(error),
+    }
+}
+
+/// How far a round of reviews has come.
 #[derive(Default)]
-pub(super) struct Pass {
-    next: Key,
-    stuck: Stuck,
+pub(super) struct Round {
+    port: PortKey,
 }
 
 pub(super) struct Tracker {
-    messages: RBTree<Key, Tracked>,
-    peers: PeerTable<KVVec<Bucket>>,
-    /// The messages of each port that count against its window.
-    waiting: [u32; PORTS],
-    /// What the last pass found.
-    stuck: Stuck,
-    posted: u64,
-}
-
-fn port_of(peer: &PeerKey) -> usize {
-    (peer.device as usize * 2 + peer.port as usize) % PORTS
-}
-
-fn load_of(waiting: &[u32; PORTS], stuck: &Stuck, peer: &PeerKey) -> Load {
-    let is_beside = |other: &PeerKey| {
-        (other.device, other.port) == (peer.device, peer.port) && other.gid != peer.gid
-    };
-    if (waiting[port_of(peer)] as usize) < WINDOW {
-        Load::Light
-    } else if stuck.iter().flatten().any(is_beside) {
-        Load::Blocking
-    } else {
-        Load::Full
-    }
+    ports: Tree<PortKey, Port>,
+    window_size: usize,
+    /// The REPs and when they were posted, for the record alone. Their agent has no window.
+    replies: Tree<Key, (Mad, u64)>,
+    /// The REP whose tries are reported next.
+    next_reply: Key,
+    /// Whether a round of reviews is running or due.
+    is_reviewing: bool,
 }
 
 impl Tracker {
+    /// Sleeps.
     pub(super) fn new() -> Result<Self> {
-        let buckets = KVVec::from_elem(Bucket::default(), Bucket::COUNT, GFP_KERNEL)?;
         Ok(Self {
-            messages: RBTree::new(),
-            // SAFETY: Callable in any context.
-            peers: PeerTable::new(buckets, unsafe { sys::get_random_u64() }),
-            waiting: [0; PORTS],
-            stuck: Stuck::default(),
-            posted: 0,
+            ports: Tree::default(),
+            window_size: window_size()?,
+            replies: Tree::default(),
+            next_reply: Key::default(),
+            is_reviewing: false,
         })
     }
 
-    pub(super) fn is_empty(&self) -> bool {
-        self.messages.is_empty()
-    }
-
-    /// Follows a message that is being posted, if there is memory. Returns whether it is the first.
+    /// Follows a message that is being posted, if there is memory. Returns whether reviews must begin.
     pub(super) fn enter(
         &mut self,
         mut mad: Mad,
-        id: usize,
-        peer: PeerKey,
-        is_paced: bool,
+        gid: [u8; 16],
+        policy: &Policy,
         now_ms: u64,
     ) -> bool {
-        let (is_first, key) = (self.is_empty(), mad.key());
-        let node = RBTreeNodeReservation::new(GFP_ATOMIC | __GFP_NOWARN);
-        let (Entry::Vacant(place), Ok(node)) = (self.messages.entry(key), node) else {
+        let key = mad.key();
+        mad.report_tries(1);
+        let kind = match key.request {
+            Request::Connect | Request::Datagram => Kind::Connect,
+            Request::Disconnect => Kind::Disconnect,
+            Request::Reply => {
+                self.replies.try_insert(key, (mad, now_ms));
+                return !core::mem::replace(&mut self.is_reviewing, true);
+            }
+        };
+        let request = backoff::Request {
+            kind,
+            limits: mad.limits(),
+            pacing: policy.pacing(),
+            give_up_after_ms: None,
+        };
+        let Some(port) = self.find_or_add(mad.port()) else {
             return false;
         };
-        let kind = match key.request {
-            Request::Connect => Some(Kind::Connect),
-            Request::Disconnect => Some(Kind::Disconnect),
-            Request::Reply => None,
-        };
-        let pacing = kind.filter(|_| is_paced).and_then(|kind| {
-            let load = load_of(&self.waiting, &self.stuck, &peer);
-            let known = self.peers.get(&peer, now_ms)?;
-            // SAFETY: Callable in any context.
-            let random = unsafe { sys::get_random_u8() };
-            self.posted += 1;
-            let message =
-                Message::new(kind, mad.limits(), known, load, self.posted, now_ms, random);
-            mad.set_limits(message.posted_with());
+        // SAFETY: `get_random_u8` may be called in any context.
+        let random = unsafe { sys::get_random_u8() };
+        let is_followed = port.post(key, u128::from_ne_bytes(gid), request, mad, now_ms, random);
+        if is_followed && policy.pacing() == Pacing::Auto {
             stats::MESSAGES_PACED.increment();
-            Some(message)
-        });
-        // Replies have an agent of their own, without a window.
-        self.waiting[port_of(&peer)] += u32::from(kind.is_some());
-        record::note_tries(id, key.request == Request::Disconnect, 1);
-        let tracked = Tracked {
-            mad,
-            id,
-            peer,
-            posted_ms: now_ms,
-            pacing,
-            tries: 1,
-            is_answered: false,
-        };
-        place.insert(tracked, node);
-        is_first
+        }
+        !core::mem::replace(&mut self.is_reviewing, true)
+    }
+
+    fn find_or_add(&mut self, key: PortKey) -> Option<&mut Port> {
+        if self.ports.get_mut(&key).is_some() {
+            return self.ports.get_mut(&key);
+        }
+        let idle = || self.ports.0.iter().filter(|(_, port)| port.is_empty());
+        if let Some((&oldest, _)) = idle().next().filter(|_| idle().count() >= MAX_IDLE_PORTS) {
+            self.ports.remove(&oldest);
+        }
+        self.ports.try_insert(key, Port::new(self.window_size))
+    }
+
+    fn find(&mut self, port: PortKey, key: &Key) -> Option<&mut Mad> {
+        match key.request {
+            Request::Reply => Some(&mut self.replies.get_mut(key)?.0),
+            _ => self.ports.get_mut(&port)?.mad(key),
+        }
     }
 
     /// Takes note of an answer that the CM has not seen yet.
-    pub(super) fn answer(&mut self, key: &Key, now_ms: u64) {
-        let Some(tracked) = self.messages.get_mut(key) else {
+    pub(super) fn answer(&mut self, port: PortKey, key: &Key, now_ms: u64) {
+        let Some(mad) = self.find(port, key) else {
             return;
         };
-        tracked.report_tries();
-        tracked.is_answered = true;
-        if let Some(message) = &mut tracked.pacing {
-            if let Some(peer) = self.peers.get(&tracked.peer, now_ms) {
-                message.answered(peer, &mut tracked.mad, now_ms);
-            }
+        mad.note_answer();
+        if let Some(port) = self.ports.get_mut(&port) {
+            port.answer(key, now_ms);
         }
+    }
+
+    /// Whether the message in `buffer` has been cancelled only to make it time out.
+    pub(super) fn is_timing_out(
+        &mut self,
+        port: PortKey,
+        key: &Key,
+        buffer: *const sys::ib_mad_send_buf,
+    ) -> bool {
+        (self.find(port, key)).is_some_and(|mad| mad.is(buffer) && mad.is_timing_out())
     }
 
     /// Forgets the message in `buffer`, which is about to be freed.
-    pub(super) fn remove(&mut self, key: &Key, buffer: *const sys::ib_mad_send_buf) {
-        let Some(entry) = self.messages.find_mut(key) else {
+    pub(super) fn remove(
+        &mut self,
+        port: PortKey,
+        key: &Key,
+        buffer: *const sys::ib_mad_send_buf,
+        now_ms: u64,
+    ) {
+        if !self.find(port, key).is_some_and(|mad| mad.is(buffer)) {
             return;
+        }
+        let mad = match key.request {
+            Request::Reply => self.replies.remove(key).map(|(mad, _)| mad),
+            _ => (self.ports.get_mut(&port)).and_then(|port| port.remove(key, now_ms)),
         };
-        if entry.get().mad.is(buffer) {
-            let mut tracked = entry.remove();
-            if !tracked.is_answered {
-                tracked.report_tries();
-            }
-            self.uncount(&tracked);
+        if let Some(mad) = mad {
+            mad.note_free();
         }
     }
 
-    fn uncount(&mut self, tracked: &Tracked) {
-        let counts = tracked.mad.key().request != Request::Reply;
-        self.waiting[port_of(&tracked.peer)] -= u32::from(counts);
+    /// Reviews the next few messages of `round`. Returns whether it has more.
+    pub(super) fn review(&mut self, round: &mut Round, now_ms: u64) -> bool {
+        let Some(mut here) = self.ports.0.cursor_lower_bound_mut(&round.port) else {
+            self.report_replies(now_ms);
+            return false;
+        };
+        let (key, port) = here.current_mut();
+        let progress = port.review(now_ms);
+        (0..progress.held).for_each(|_| stats::MESSAGES_HELD.increment());
+        round.port = if progress.is_done { key.next() } else { *key };
+        true
     }
 
-    /// Reviews the next few messages of `pass`. Returns whether it has more.
-    pub(super) fn review(&mut self, pass: &mut Pass, now_ms: u64) -> bool {
-        let mut cursor = self.messages.cursor_lower_bound_mut(&pass.next);
+    /// Takes a few REPs in each round, so that the record knows the tries of one that is cancelled.
+    fn report_replies(&mut self, now_ms: u64) {
+        let mut cursor = self.replies.0.cursor_lower_bound_mut(&self.next_reply);
         for _ in 0..BATCH {
             let Some(mut here) = cursor else {
                 break;
             };
-            let (_, tracked) = here.current_mut();
+            let (_, (mad, posted_ms)) = here.current_mut();
             // A younger one may not have been posted yet.
-            let is_posted = now_ms >= tracked.posted_ms + u64::from(REVIEW_MS);
-            if is_posted {
-                tracked.report_tries();
-            }
-            if let Some(message) = tracked.pacing.as_mut().filter(|_| is_posted) {
-                if let Some(peer) = self.peers.get(&tracked.peer, now_ms) {
-                    let load = load_of(&self.waiting, &self.stuck, &tracked.peer);
-                    let was_held = message.is_held();
-                    message.review(peer, load, &mut tracked.mad, now_ms);
-                    if message.is_held() && !was_held {
-                        stats::MESSAGES_HELD.increment();
-                    }
-                }
-                if message.is_stuck(now_ms) {
-                    let peer = Some(tracked.peer);
-                    let mut free = pass
-                        .stuck
-                        .iter_mut()
-                        .filter(|at| at.is_none() || **at == peer);
-                    if let Some(place) = free.next() {
-                        *place = peer;
-                    }
-                }
+            if now_ms >= *posted_ms + u64::from(REVIEW_MS) {
+                mad.poll_resends();
             }
             cursor = here.move_next();
         }
-        match &cursor {
-            Some(here) => pass.next = *here.current().0,
-            None => self.stuck = pass.stuck,
-        }
-        cursor.is_some()
+        self.next_reply = cursor.map_or(Key::default(), |here| *here.current().0);
     }
 
-    /// Hands the next few messages of `pass` back to the timers, and forgets them. One that cannot
-    /// be retimed just now stays, unless `anyway`. Returns whether the pass has more.
-    pub(super) fn let_go(&mut self, pass: &mut Pass, anyway: bool) -> bool {
+    /// If not, the next message that [enters](Self::enter) begins the reviews again.
+    pub(super) fn needs_another_round(&mut self) -> bool {
+        self.is_reviewing =
+            !self.replies.0.is_empty() || self.ports.0.values().any(|port| !port.is_empty());
+        self.is_reviewing
+    }
+
+    /// Hands a few messages back to the kernel's timers, and forgets them. Returns whether it has more.
+    pub(super) fn hand_back(&mut self, now_ms: u64) -> bool {
         for _ in 0..BATCH {
-            let Some(mut here) = self.messages.cursor_lower_bound_mut(&pass.next) else {
-                return false;
-            };
-            let following = here.peek_next().map(|(key, _)| *key);
-            let (_, tracked) = here.current_mut();
-            let is_held = tracked.pacing.as_mut().is_some_and(|message| {
-                message.settle(&mut tracked.mad);
-                message.is_held()
-            });
-            if anyway || !is_held {
-                let (_, tracked) = here.remove_current().1.to_key_value();
-                self.uncount(&tracked);
+            if let Some(reply) = self.replies.0.cursor_front_mut() {
+                reply.remove_current();
+                continue;
             }
-            match following {
-                Some(key) => pass.next = key,
-                None => return false,
+            let mut ports = self.ports.0.values_mut();
+            if ports.find_map(|port| port.hand_back_one(now_ms)).is_none() {
+                return false;
             }
         }
         true

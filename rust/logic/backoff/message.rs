@@ -1,31 +1,35 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! One request, and keeping the kernel's timer of it in line with its waits.
+//! One request: its tries, and steering the kernel's timer of it.
 
+mod deadline;
+mod silence;
 mod waits;
 
-use super::peer::{elapsed, Peer, Ticket};
+use super::{
+    peer::{elapsed, AnsweredTry, Peer, Ticket},
+    Pacing, REVIEW_MS,
+};
 
-/// The wait of a request whose resend is put off. It is cut short when the reason ends.
-const HOLD_MS: u32 = 600_000;
+/// The shortest wait that reviews can steer, and that of a DREQ which has to leave the window.
+const MIN_WAIT_MS: u32 = 250;
 
-/// The wait of a disconnect that only has to leave the window: its peer is gone, or a request
-/// to another peer is stuck behind it.
-const YIELD_MS: u32 = 250;
+/// Tries beyond the timers' own, for early resends. They bound what a request costs in packets.
+const SPARE_TRIES: u32 = 48;
 
-/// The longest line that is not part of a storm.
-const FEW: u64 = 8;
+/// The tries of a DREQ after its deadline, for a peer that has come back just in time.
+const FINAL_TRIES: u32 = 3;
 
 /// What a request asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
-    /// A REQ.
+    /// A REQ, or a SIDR REQ.
     Connect,
     /// A DREQ.
     Disconnect,
 }
 
-/// What the timers alone would do with a request.
+/// A request's wait and number of tries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {
     /// The wait after each try.
@@ -35,212 +39,344 @@ pub struct Limits {
 }
 
 impl Limits {
-    fn give_up_ms(self) -> u64 {
-        u64::from(self.wait_ms) * u64::from(self.tries)
+    /// How long the tries take in all: the timers' deadline.
+    pub fn total_ms(self) -> u32 {
+        self.wait_ms.saturating_mul(self.tries)
     }
 }
 
-/// How contended the kernel's window is.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Load {
-    /// Fewer than [`WINDOW`](super::WINDOW) requests are unanswered, so a new one leaves at once.
-    #[default]
-    Light,
-    /// Requests queue for the window.
-    Full,
-    /// So does one to another peer that [is stuck](Message::is_stuck).
-    Blocking,
+/// A request that is about to be posted.
+#[derive(Clone, Copy, Debug)]
+pub struct Request {
+    /// What it asks for.
+    pub kind: Kind,
+    /// What the timers alone would do with it.
+    pub limits: Limits,
+    /// Who times its resends.
+    pub pacing: Pacing,
+    /// The silence of its peer after which a connect fails.
+    pub give_up_after_ms: Option<u32>,
 }
 
-/// The kernel's timer of one request.
-pub trait Timer {
+/// The kernel's side of one request.
+///
+/// The calls that return a `bool` fail while a try is being transmitted, and once the request has
+/// ended. They search the kernel's lists, which is quick only for a request in the window.
+pub trait Mad {
+    /// Changes what it is about to be posted with.
+    fn set_limits(&mut self, limits: Limits);
+
     /// How many tries have expired. The try after them may still queue for the window.
-    fn resends(&self) -> u32;
+    fn poll_resends(&mut self) -> u32;
 
-    /// The wait of the tries after the current one.
-    fn next_ms(&self) -> u32;
+    /// Sets the wait of the tries after the current one.
+    fn set_wait_ms(&mut self, wait_ms: u32);
 
-    /// Sets [`Self::next_ms`].
-    fn set_next_ms(&mut self, wait_ms: u32);
+    /// Starts the current try's wait anew.
+    fn restart(&mut self) -> bool;
 
-    /// Starts the current try's wait anew, and sets [`Self::next_ms`] to the same.
-    ///
-    /// Fails while the try is being transmitted, and once the request has ended.
-    fn restart(&mut self, wait_ms: u32) -> bool;
+    /// Ends the current try's wait at the kernel's next tick.
+    fn expire(&mut self) -> bool;
+
+    /// Ends the request as if its last try had expired.
+    fn time_out(&mut self) -> bool;
+}
+
+/// What waits for a port's window, as the requests to one peer see it.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Backlog {
+    /// The size of the window.
+    pub(super) window: usize,
+    /// Anything at all.
+    pub(super) has_any: bool,
+    pub(super) has_connect: bool,
+    /// A request that [is urgent](Message::is_urgent).
+    pub(super) has_urgent: bool,
+    /// Such a request to another peer.
+    pub(super) has_urgent_elsewhere: bool,
+    /// A request to a peer that has none in the window.
+    pub(super) has_starved_peer: bool,
+    /// When any peer last answered a request that [was hard to deliver](Message::was_hard_to_deliver).
+    pub(super) recovered_ms: u64,
+}
+
+/// What to do with a request's current try.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Step {
+    Wait,
+    /// Wait although the timers would resend, since it is probably not lost.
+    Hold,
+    Resend,
+    End,
+}
+
+/// What a review has done.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Reviewed {
+    Unchanged,
+    /// Its resend has been put off, for the first time in this try.
+    Held,
+    /// The kernel's timer has ended its try.
+    Expired,
+    /// The review has done so.
+    CutShort,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum State {
+    /// It is followed only because it takes a place in the window.
+    Unsteered,
+    Unanswered,
+    /// The CM cancels it unless the answer was an MRA, which sets a long wait for its other tries.
+    Answered {
+        tries_left: u32,
+    },
+    /// [`Mad::time_out`] has been called.
+    Ended,
 }
 
 /// One request, from its posting until the kernel is done with it.
 #[derive(Clone, Copy, Debug)]
-pub struct Message {
-    kind: Kind,
-    limits: Limits,
+pub(super) struct Message {
+    request: Request,
+    state: State,
     ticket: Ticket,
-    /// The window was full when a try was due, so it is not known when that left.
-    queued: bool,
-    /// It is the first of a short line.
-    leads: bool,
     random: u8,
+    /// The tries that it was posted with.
     tries: u32,
+    /// The tries that have expired, counting one that [`Mad::expire`] has only just cut short.
     resends: u32,
-    /// The least that a connect leaves to each of its later tries.
-    shortest_ms: u32,
-    /// The waits of the expired tries, of the current one, and of the next. Holds do not count.
-    spent_ms: u64,
-    wait_ms: u32,
-    next_ms: u32,
-    held: bool,
-    /// A wait has been restarted, so `spent_ms` is less than the time that has passed.
-    retimed: bool,
-    /// It has had an answer, or pacing has ended, so its waits are the kernel's again.
-    settled: bool,
+    /// When its first and its current try left, and when the kernel's timer last started.
+    first_sent_ms: Option<u64>,
+    sent_ms: u64,
+    restarted_ms: u64,
+    /// The waits of its expired tries, each up to the timers' own.
+    spent_ms: u32,
+    /// How many of [`FINAL_TRIES`] have expired.
+    final_tries: u32,
+    is_held: bool,
+    /// It has been in the backlog, so the times at which its tries left are only estimates.
+    has_queued: bool,
 }
 
 impl Message {
-    /// Plans a request that is about to be posted. `number` grows with each request.
-    pub fn new(
-        kind: Kind,
-        limits: Limits,
-        peer: &mut Peer,
-        load: Load,
-        number: u64,
-        now_ms: u64,
-        random: u8,
-    ) -> Self {
-        let limits = Limits {
-            wait_ms: limits.wait_ms.max(1),
-            tries: limits.tries.max(1),
-        };
-        let mut this = Self {
-            kind,
-            limits,
-            ticket: peer.enter(number, now_ms),
-            queued: load != Load::Light,
-            leads: peer.line_length() == 1,
+    /// Plans a request that is about to be posted.
+    pub(super) fn new(mut request: Request, ticket: Ticket, random: u8) -> Self {
+        let limits = &mut request.limits;
+        limits.tries = limits.tries.max(1);
+        request
+            .give_up_after_ms
+            .take_if(|_| request.kind != Kind::Connect);
+        if let Some(after_ms) = request.give_up_after_ms {
+            // The timers must not end it sooner.
+            limits.wait_ms = (limits.wait_ms.max(MIN_WAIT_MS)).max(after_ms.div_ceil(limits.tries));
+        }
+        let Limits { wait_ms, mut tries } = *limits;
+        let is_wanted = request.pacing == Pacing::Auto || request.give_up_after_ms.is_some();
+        let mut state = State::Unsteered;
+        if is_wanted && wait_ms >= MIN_WAIT_MS {
+            state = State::Unanswered;
+            tries = tries.saturating_add(SPARE_TRIES + FINAL_TRIES);
+        }
+        Self {
+            request,
+            state,
+            ticket,
             random,
-            tries: limits.tries,
+            tries,
             resends: 0,
-            shortest_ms: 0,
+            first_sent_ms: None,
+            sent_ms: ticket.posted_ms,
+            restarted_ms: ticket.posted_ms,
             spent_ms: 0,
-            wait_ms: 0,
-            next_ms: 0,
-            held: false,
-            retimed: false,
-            settled: false,
-        };
-        if !this.queued {
-            peer.note_sent(now_ms);
-        }
-        this.shortest_ms = this.backoff_ms(peer, 0);
-        this.tries = this.planned_tries();
-        // Each request of a burst is the last of its line for a moment. A review finds the true one.
-        this.wait_ms = match this.leads {
-            true => this.wait_of_try(peer, load, 0, 0, now_ms),
-            false => this.budgeted(this.steady_ms(), 0, 0),
-        };
-        this.next_ms = this.wait_ms;
-        this
-    }
-
-    /// The wait and the number of tries to post the request with.
-    pub fn posted_with(&self) -> Limits {
-        Limits {
-            wait_ms: self.wait_ms,
-            tries: self.tries,
+            final_tries: 0,
+            is_held: false,
+            has_queued: false,
         }
     }
 
-    /// Whether its resend is put off because it is probably not lost.
-    pub fn is_held(&self) -> bool {
-        self.held
+    /// Gives the request its spare tries, before it is posted.
+    pub(super) fn prepare(&self, mad: &mut impl Mad) {
+        if self.state == State::Unanswered {
+            mad.set_limits(Limits {
+                tries: self.tries,
+                ..self.request.limits
+            });
+        }
     }
 
-    /// Whether it seems not to have left the kernel's queue, and disconnects should make way.
-    pub fn is_stuck(&self, now_ms: u64) -> bool {
-        let is_new_connect = self.kind == Kind::Connect && self.resends == 0;
-        let waits = self.queued && !self.held && !self.settled && self.age_ms(now_ms) >= YIELD_MS;
-        waits && (is_new_connect || self.is_urgent(self.resends))
+    pub(super) fn kind(&self) -> Kind {
+        self.request.kind
     }
 
-    /// Brings the timer in line with what is known of the peer.
-    pub fn review(&mut self, peer: &mut Peer, load: Load, timer: &mut impl Timer, now_ms: u64) {
-        if self.settled {
-            self.release(timer);
-            return;
-        }
-        peer.note_waiting(now_ms);
-        if self.count_resends(timer, now_ms) {
-            peer.note_expiry(&self.ticket, now_ms);
-            self.queued |= load != Load::Light;
-        }
-        let is_lost = peer.has_passed(&self.ticket);
-        self.leads = !is_lost && peer.ahead_of(&self.ticket) == 0 && peer.line_length() <= FEW;
+    pub(super) fn ticket(&self) -> &Ticket {
+        &self.ticket
+    }
 
-        if !is_lost && self.should_hold(peer, load, now_ms) {
-            // Most are answered sooner, and retiming one walks the kernel's queue.
-            let is_due = self.resends > 0 || self.age_ms(now_ms) >= self.wait_ms / 2;
-            self.held = self.held || (is_due && timer.restart(HOLD_MS));
-        } else {
-            let wait_ms = self.wait_of_try(peer, load, self.resends, self.spent_ms, now_ms);
-            // Only a review that came too late can leave time owed to a connect's last try.
-            let is_last = self.kind == Kind::Connect && self.resends + 1 == self.tries;
-            let differs = wait_ms < self.wait_ms / 4 * 3 || (is_last && wait_ms > self.wait_ms);
-            if (self.held || differs) && timer.restart(wait_ms) {
-                (self.wait_ms, self.held, self.retimed) = (wait_ms, false, true);
+    /// Whether an answer at this time took more than one quick resend.
+    pub(super) fn was_hard_to_deliver(&self, now_ms: u64) -> bool {
+        self.resends > 0 && self.since_first_sent_ms(now_ms) >= 4 * MIN_WAIT_MS
+    }
+
+    pub(super) fn is_answered(&self) -> bool {
+        matches!(self.state, State::Answered { .. })
+    }
+
+    /// Learns that its current try has entered the window.
+    pub(super) fn note_sent(&mut self, peer: &mut Peer, now_ms: u64) {
+        self.has_queued |= self.resends == 0 && now_ms > self.ticket.posted_ms;
+        self.first_sent_ms.get_or_insert(now_ms);
+        (self.sent_ms, self.restarted_ms) = (now_ms, now_ms);
+        peer.note_sent(&mut self.ticket, now_ms);
+    }
+
+    /// Looks whether a request that should be in the backlog has left it and expired.
+    pub(super) fn check(&mut self, peer: &mut Peer, mad: &mut impl Mad, now_ms: u64) -> Reviewed {
+        let resends = self.poll_resends(mad, now_ms);
+        if self.count_expiries(resends, peer, now_ms) {
+            return Reviewed::Expired;
+        }
+        Reviewed::Unchanged
+    }
+
+    fn poll_resends(&self, mad: &mut impl Mad, now_ms: u64) -> u32 {
+        // Until `ib_post_send_mad` has taken the request, the same field holds the resends to come.
+        if self.age_ms(now_ms) < REVIEW_MS {
+            return 0;
+        }
+        let resends = mad.poll_resends().min(self.tries - 1);
+        let is_too_soon = self.age_ms(now_ms) < self.request.limits.wait_ms;
+        if self.resends == 0 && resends == self.tries - 1 && is_too_soon {
+            return 0;
+        }
+        resends
+    }
+
+    fn count_expiries(&mut self, resends: u32, peer: &mut Peer, now_ms: u64) -> bool {
+        let expired = resends.saturating_sub(self.resends);
+        if expired > 0 {
+            if let State::Answered { tries_left } = &mut self.state {
+                *tries_left = tries_left.saturating_sub(expired);
             }
+            let waited_ms = self.request.limits.wait_ms.saturating_mul(expired);
+            self.note_expiry(expired, waited_ms, peer, now_ms);
         }
-
-        let spent_ms = self.spent_ms + u64::from(self.wait_ms);
-        self.next_ms = self.wait_of_try(peer, load, self.resends + 1, spent_ms, now_ms);
-        timer.set_next_ms(self.next_ms);
+        expired > 0
     }
 
-    /// Learns from an answer, which may be one that only asks for more time, and [settles](Self::settle).
-    pub fn answered(&mut self, peer: &mut Peer, timer: &mut impl Timer, now_ms: u64) {
-        if !self.settled {
-            self.count_resends(timer, now_ms);
-        }
-        // An answer that follows a resend promptly is the resend's, and says nothing of the time
-        // since the posting. The kernel's timers run late by up to an eighth.
-        let prompt_ms = self.spent_ms + self.spent_ms / 4 + u64::from(peer.bound_ms());
-        let age_ms = self.age_ms(now_ms);
-        let is_to_first = self.resends == 0 || (!self.retimed && u64::from(age_ms) > prompt_ms);
-        if is_to_first && !self.settled && !self.queued {
-            peer.sample(age_ms);
-        }
-        peer.note_answer(&self.ticket, self.resends > 0, now_ms);
-        self.settle(timer);
+    fn note_expiry(&mut self, tries: u32, waited_ms: u32, peer: &mut Peer, now_ms: u64) {
+        self.resends += tries;
+        self.spent_ms = self.spent_ms.saturating_add(waited_ms);
+        self.is_held = false;
+        peer.probed_ms = now_ms;
     }
 
-    /// Hands the request back to the timers. Call it again while it [is held](Self::is_held).
-    pub fn settle(&mut self, timer: &mut impl Timer) {
-        if !self.settled {
-            self.settled = true;
-            timer.set_next_ms(self.limits.wait_ms);
+    /// Brings the kernel's timer of a request in the window in line with what is known.
+    pub(super) fn review(
+        &mut self,
+        peer: &mut Peer,
+        backlog: &Backlog,
+        mad: &mut impl Mad,
+        now_ms: u64,
+    ) -> Reviewed {
+        let resends = self.poll_resends(mad, now_ms);
+        if self.count_expiries(resends, peer, now_ms) {
+            return Reviewed::Expired;
         }
-        self.release(timer);
+        if resends < self.resends {
+            // The try that was cut short has not expired yet, so this one cannot have left.
+            self.sent_ms = now_ms;
+            return Reviewed::Unchanged;
+        }
+        let wait_ms = self.request.limits.wait_ms;
+        match self.next_step(peer, backlog, now_ms) {
+            Step::End if mad.time_out() => self.state = State::Ended,
+            Step::Resend if mad.expire() => {
+                self.count_final_try(peer, backlog, now_ms);
+                self.note_expiry(1, self.waited_ms(now_ms).min(wait_ms), peer, now_ms);
+                return Reviewed::CutShort;
+            }
+            // The kernel's timer is only a fallback, and is kept from running out.
+            step @ (Step::Wait | Step::Hold) if self.state == State::Unanswered => {
+                if elapsed(self.restarted_ms, now_ms) >= wait_ms / 2 && mad.restart() {
+                    self.restarted_ms = now_ms;
+                    if step == Step::Hold && !core::mem::replace(&mut self.is_held, true) {
+                        return Reviewed::Held;
+                    }
+                }
+            }
+            _ => {}
+        }
+        Reviewed::Unchanged
     }
 
-    fn release(&mut self, timer: &mut impl Timer) {
-        // Not our own wait: the CM may have set a longer one, at the peer's request.
-        self.held = self.held && !timer.restart(timer.next_ms());
+    fn next_step(&self, peer: &Peer, backlog: &Backlog, now_ms: u64) -> Step {
+        let timers_step = match self.state {
+            State::Unsteered | State::Ended => return Step::Wait,
+            State::Answered { tries_left: 0 } => return Step::End,
+            State::Answered { .. } => Step::Wait,
+            State::Unanswered => self.step_by_deadline(peer, backlog, now_ms),
+        };
+        match timers_step {
+            Step::End => Step::End,
+            other => self.step_by_silence(peer, now_ms).unwrap_or(other),
+        }
+    }
+
+    /// Learns from an answer, which may be one that only asks for more time.
+    pub(super) fn note_answer(&mut self, peer: &mut Peer, mad: &mut impl Mad, now_ms: u64) {
+        // After an MRA the CM sets a new wait, which undoes an `expire` that has not taken effect.
+        let resends = self.poll_resends(mad, now_ms);
+        self.count_expiries(resends, peer, now_ms);
+        self.resends = resends;
+        let is_prompt = peer.is_round_trip(self.waited_ms(now_ms));
+        let to = match self.resends {
+            0 => AnsweredTry::Only,
+            _ if is_prompt => AnsweredTry::Latest,
+            _ => AnsweredTry::Unknown,
+        };
+        // An answer that is no resend's shows a peer that has become slow, unless there was an outage.
+        let is_to_first = to != AnsweredTry::Latest && self.resends <= 3 && !self.is_held;
+        if is_to_first && self.state == State::Unanswered && !self.has_queued {
+            peer.sample(self.age_ms(now_ms));
+        }
+        peer.note_answer(&self.ticket, to, now_ms);
+        if self.state == State::Unanswered {
+            let tries_left = self.request.limits.tries;
+            self.state = State::Answered { tries_left };
+        }
+    }
+
+    /// Leaves the request to the kernel, with a wait that spreads its tries up to the deadline.
+    pub(super) fn hand_back(&mut self, mad: &mut impl Mad) {
+        if self.state == State::Unanswered {
+            let limits = self.request.limits;
+            let left_ms = limits.total_ms().saturating_sub(self.spent_ms);
+            let later_tries = self.tries.saturating_sub(self.resends + 1).max(1);
+            mad.set_wait_ms(
+                left_ms
+                    .div_ceil(later_tries)
+                    .min(limits.wait_ms)
+                    .max(MIN_WAIT_MS),
+            );
+        }
+    }
+
+    /// Whether an early resend leaves all the tries that the timers promise.
+    fn has_spare_try(&self) -> bool {
+        self.resends < SPARE_TRIES
     }
 
     fn age_ms(&self, now_ms: u64) -> u32 {
         elapsed(self.ticket.posted_ms, now_ms)
     }
 
-    /// Returns whether a try has expired since the last call.
-    fn count_resends(&mut self, timer: &impl Timer, now_ms: u64) -> bool {
-        let resends = timer.resends().min(self.tries - 1);
-        // Until the kernel has taken the request, the same field holds the resends to come.
-        if resends <= self.resends || resends > self.age_ms(now_ms) / (YIELD_MS / 2) {
-            return false;
-        }
-        while self.resends < resends {
-            self.resends += 1;
-            self.spent_ms += u64::from(self.wait_ms);
-            self.wait_ms = self.next_ms;
-        }
-        true
+    fn since_first_sent_ms(&self, now_ms: u64) -> u32 {
+        elapsed(self.first_sent_ms.unwrap_or(now_ms), now_ms)
+    }
+
+    /// For how long its current try has waited.
+    fn waited_ms(&self, now_ms: u64) -> u32 {
+        elapsed(self.sent_ms, now_ms)
     }
 }

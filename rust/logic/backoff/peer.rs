@@ -2,18 +2,24 @@
 
 //! What the answers of one peer have shown.
 
-use super::{FLOOR_MS, INITIAL_MS};
-use core::time::Duration;
+use super::REVIEW_MS;
+
+/// The shortest wait that a round-trip estimate gives. Programs answer from their own threads, so
+/// one that is usually quick can still be descheduled for a while.
+const MIN_TIMEOUT_MS: u32 = 500;
 
 /// The longest wait that an estimate gives. Longer queues are noticed by the answers that flow.
 const MAX_TIMEOUT_MS: u32 = 4000;
+
+/// The first wait for a peer that has never answered.
+const INITIAL_TIMEOUT_MS: u32 = 1000;
 
 /// The bounds of the silence after which a peer no longer counts as answering.
 const MIN_PATIENCE_MS: u32 = 200;
 const MAX_PATIENCE_MS: u32 = 64_000;
 
-/// When no request to a peer has been reviewed for this long, all have ended.
-const IDLE_MS: u32 = 2000;
+/// The most requests to one peer that are not a storm.
+const MAX_SHORT_LINE: u64 = 8;
 
 #[derive(Clone, Copy, Debug)]
 struct Estimate {
@@ -21,27 +27,37 @@ struct Estimate {
     variation_ms: u32,
 }
 
-/// Where a request stands among the others.
+/// Where a request stands among those to its peer.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Ticket {
-    /// Its rank among all requests, which holds even if the peer is forgotten meanwhile.
-    number: u64,
-    /// Its rank among those to its peer.
     place: u64,
+    /// The highest place that had been sent when its current try left.
+    sent_through: u64,
     pub(super) posted_ms: u64,
+}
+
+/// Which try of a request an answer is to. They all have the same transaction id.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum AnsweredTry {
+    /// There was no other.
+    Only,
+    /// The answer followed a resend within a round trip.
+    Latest,
+    Unknown,
 }
 
 /// The round trip to a peer, and how its answers are flowing. The default has never answered.
 ///
 /// Its *line* is the requests that were posted after the last one that it has answered.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Peer {
+pub(super) struct Peer {
     estimate: Option<Estimate>,
-    /// The highest number of a request that it has answered.
-    newest_answered: u64,
-    /// The places before and at the end of the line.
+    /// Its requests that have not ended.
+    outstanding: u64,
+    /// The places before and at the end of the line, and the highest that has been sent.
     front: u64,
     back: u64,
+    sent_through: u64,
     /// When the line last moved, and its longest pause since it was last empty.
     moved_ms: u64,
     longest_gap_ms: u32,
@@ -50,12 +66,14 @@ pub struct Peer {
     doubtful_gap_ms: u32,
     /// How many of the line's latest steps were answers to requests that had been sent again.
     resent_in_a_row: u32,
-    /// When a request of the line last expired.
-    probed_ms: u64,
-    /// Since when a request that is known to have left has gone without any answer.
+    /// Since when a request that has left has gone without any answer.
     silent_since_ms: Option<u64>,
-    /// When it last had a request.
-    busy_ms: u64,
+    /// When it last answered.
+    pub(super) heard_ms: u64,
+    /// When it last answered a request that had been sent again, or ended a silence.
+    pub(super) recovered_ms: u64,
+    /// When a try of one of its requests last expired.
+    pub(super) probed_ms: u64,
 }
 
 /// The milliseconds from `since_ms` to `now_ms`.
@@ -64,24 +82,23 @@ pub(super) fn elapsed(since_ms: u64, now_ms: u64) -> u32 {
 }
 
 impl Peer {
-    /// A peer that has answered once, some time ago.
-    pub fn with_round_trip(round_trip: Duration) -> Self {
-        let mut this = Self::default();
-        this.sample(u32::try_from(round_trip.as_millis()).unwrap_or(u32::MAX));
-        this
-    }
-
     /// How long an answer can take without surprise.
-    pub(super) fn bound_ms(&self) -> u32 {
+    fn bound_ms(&self) -> u32 {
         self.estimate
             .map_or(0, |known| known.smoothed_ms + 4 * known.variation_ms)
     }
 
+    /// Whether an answer usually takes about this long. The clock of a try is that of the reviews.
+    pub(super) fn is_round_trip(&self, ms: u32) -> bool {
+        let least_ms = self.estimate.map_or(0, |known| known.smoothed_ms / 2);
+        (least_ms..=self.bound_ms().min(MAX_TIMEOUT_MS) + REVIEW_MS).contains(&ms)
+    }
+
     /// The wait before a first resend.
-    pub fn timeout_ms(&self) -> u32 {
+    pub(super) fn timeout_ms(&self) -> u32 {
         match self.estimate {
-            Some(_) => self.bound_ms().clamp(FLOOR_MS, MAX_TIMEOUT_MS),
-            None => INITIAL_MS,
+            Some(_) => self.bound_ms().clamp(MIN_TIMEOUT_MS, MAX_TIMEOUT_MS),
+            None => INITIAL_TIMEOUT_MS,
         }
     }
 
@@ -99,42 +116,64 @@ impl Peer {
         });
     }
 
-    /// Puts a request at the end of the line.
-    pub(super) fn enter(&mut self, number: u64, now_ms: u64) -> Ticket {
-        // Requests that gave up or were cancelled never said so, and the peer may be back.
-        if elapsed(self.busy_ms, now_ms) > IDLE_MS {
-            (self.front, self.silent_since_ms) = (self.back, None);
-        }
-        self.note_waiting(now_ms);
-        self.back += 1;
+    /// The ticket of the request that [enters](Self::enter) next.
+    pub(super) fn next_ticket(&self, now_ms: u64) -> Ticket {
         Ticket {
-            number,
-            place: self.back,
+            place: self.back + 1,
+            sent_through: 0,
             posted_ms: now_ms,
         }
     }
 
-    pub(super) fn note_waiting(&mut self, now_ms: u64) {
-        self.busy_ms = now_ms;
+    /// Puts a request at the end of the line, until it [leaves](Self::leave).
+    pub(super) fn enter(&mut self) {
+        self.outstanding += 1;
+        self.back += 1;
     }
 
-    /// Learns that a request has left. One that still queues for the window says nothing of a peer.
-    pub(super) fn note_sent(&mut self, now_ms: u64) {
+    /// Takes out a request that has ended, with an answer or without.
+    pub(super) fn leave(&mut self, ticket: &Ticket) {
+        self.outstanding -= 1;
+        if self.is_idle() {
+            (self.front, self.silent_since_ms) = (self.back, None);
+        } else if ticket.place == self.front + 1 {
+            self.front += 1;
+        }
+    }
+
+    pub(super) fn is_idle(&self) -> bool {
+        self.outstanding == 0
+    }
+
+    /// Learns that a try has left. One that still queues for the window says nothing of a peer.
+    pub(super) fn note_sent(&mut self, ticket: &mut Ticket, now_ms: u64) {
         self.silent_since_ms.get_or_insert(now_ms);
+        self.sent_through = self.sent_through.max(ticket.place);
+        ticket.sent_through = self.sent_through;
     }
 
-    pub(super) fn note_expiry(&mut self, ticket: &Ticket, now_ms: u64) {
-        self.note_sent(now_ms);
-        if !self.has_passed(ticket) {
-            self.probed_ms = now_ms;
-        }
-    }
-
-    pub(super) fn note_answer(&mut self, ticket: &Ticket, was_resent: bool, now_ms: u64) {
+    /// Learns that all its other requests still queue for the window, so that it owes no answer.
+    pub(super) fn note_all_answered(&mut self) {
         self.silent_since_ms = None;
-        if self.has_passed(ticket) {
-            return;
+    }
+
+    pub(super) fn note_answer(&mut self, ticket: &Ticket, to: AnsweredTry, now_ms: u64) {
+        let was_resent = to != AnsweredTry::Only;
+        let was_silent = self.silence_ms(now_ms) >= self.timeout_ms();
+        if was_resent || was_silent {
+            self.recovered_ms = now_ms;
         }
+        (self.heard_ms, self.silent_since_ms) = (now_ms, Some(now_ms));
+        if !self.has_passed(ticket) {
+            self.note_step(ticket, was_resent, now_ms);
+        }
+        // A probe has got through, so all that was sent before it is lost.
+        if was_silent && to == AnsweredTry::Latest {
+            self.front = self.front.max(ticket.sent_through);
+        }
+    }
+
+    fn note_step(&mut self, ticket: &Ticket, was_resent: bool, now_ms: u64) {
         if self.moved_ms < ticket.posted_ms {
             (self.longest_gap_ms, self.doubtful_gap_ms) = (0, 0);
             self.resent_in_a_row = 0;
@@ -148,22 +187,20 @@ impl Peer {
             lost => (self.longest_gap_ms >> lost.min(31), 0),
         };
         self.resent_in_a_row = self.resent_in_a_row.saturating_add(1) * u32::from(was_resent);
-        (self.newest_answered, self.moved_ms) = (ticket.number, now_ms);
-        self.front = self.front.max(ticket.place).min(self.back);
+        (self.front, self.moved_ms) = (ticket.place, now_ms);
     }
 
-    /// Whether it has answered a request that was posted after this one.
+    /// Whether it has answered a request that was sent after this one.
     pub(super) fn has_passed(&self, ticket: &Ticket) -> bool {
-        self.newest_answered > ticket.number
+        ticket.place <= self.front
     }
 
-    /// Whether the table has replaced the peer since, so that the request's place means nothing.
-    pub(super) fn has_forgotten(&self, ticket: &Ticket) -> bool {
-        ticket.place > self.back
+    pub(super) fn outstanding(&self) -> u64 {
+        self.outstanding
     }
 
-    pub(super) fn line_length(&self) -> u64 {
-        self.back - self.front
+    pub(super) fn has_short_line(&self) -> bool {
+        self.outstanding <= MAX_SHORT_LINE
     }
 
     pub(super) fn ahead_of(&self, ticket: &Ticket) -> u64 {
@@ -171,7 +208,7 @@ impl Peer {
     }
 
     pub(super) fn is_last(&self, ticket: &Ticket) -> bool {
-        ticket.place >= self.back
+        ticket.place == self.back
     }
 
     /// For how long the line has stood still with this request in it.
@@ -179,17 +216,26 @@ impl Peer {
         elapsed(self.moved_ms.max(ticket.posted_ms), now_ms)
     }
 
-    /// For how long, within that pause, no request of the line has expired.
+    /// For how long, within that pause, no try has expired.
     pub(super) fn unprobed_ms(&self, ticket: &Ticket, now_ms: u64) -> u32 {
         elapsed(self.probed_ms, now_ms).min(self.pause_ms(ticket, now_ms))
     }
 
-    /// Whether the line has moved since this request joined it, and still does.
-    pub(super) fn is_answering(&self, ticket: &Ticket, now_ms: u64) -> bool {
-        let patience_ms = (self.longest_gap_ms.saturating_mul(4))
+    fn patience_ms(&self) -> u32 {
+        (self.longest_gap_ms.saturating_mul(4))
             .max(2 * self.bound_ms().min(MAX_TIMEOUT_MS))
-            .clamp(MIN_PATIENCE_MS, MAX_PATIENCE_MS);
-        self.moved_ms > ticket.posted_ms && self.pause_ms(ticket, now_ms) < patience_ms
+            .clamp(MIN_PATIENCE_MS, MAX_PATIENCE_MS)
+    }
+
+    /// Whether the line has moved since this request joined it, and still does.
+    pub(super) fn is_line_moving(&self, ticket: &Ticket, now_ms: u64) -> bool {
+        self.moved_ms > ticket.posted_ms && self.pause_ms(ticket, now_ms) < self.patience_ms()
+    }
+
+    /// Whether it has answered anything since this request was posted, and still does.
+    pub(super) fn is_answering(&self, ticket: &Ticket, now_ms: u64) -> bool {
+        let patience_ms = self.patience_ms().max(self.timeout_ms());
+        self.heard_ms > ticket.posted_ms && elapsed(self.heard_ms, now_ms) < patience_ms
     }
 
     pub(super) fn resent_in_a_row(&self) -> u32 {

@@ -60,6 +60,7 @@ pub fn advise(storm: &Storm) -> Advice {
                 tries: u32::from(Retries::MAX) + 1,
             },
             pacing: Pacing::Off,
+            give_up_after_ms: None,
             pacer: None,
         };
         let outcome = predict(storm, &patient);

@@ -1,468 +1,330 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The waits that `pacing auto` gives one request.
+//! When `pacing auto` and `give_up_after` send a request, and when they end it, in the model.
 
-use logic::backoff::{
-    Bucket, Kind, Limits, Load, Message, Peer, PeerKey, PeerTable, Timer, MAX_PEERS, REVIEW_MS,
+use logic::{
+    backoff::{Kind, Limits, Pacing, REVIEW_MS},
+    storm::{Burst, Fate, Path, Peer, Scenario, Sender, KERNEL_WINDOW},
 };
 use proptest::prelude::*;
+use std::{num::NonZeroU32, ops::Range, time::Duration};
+use Kind::{Connect, Disconnect};
 
-const STOCK: Limits = Limits {
-    wait_ms: 4608,
-    tries: 16,
+const DEADLINE_MS: u64 = 73_728;
+
+const STOCK: Sender = Sender {
+    limits: Limits {
+        wait_ms: 4608,
+        tries: 16,
+    },
+    pacing: Pacing::Off,
+    give_up_after_ms: None,
+    pacer: None,
 };
-const START_MS: u64 = 1_000_000;
 
-/// The kernel's side of a request that never has to queue.
-struct Kernel {
-    now_ms: u64,
-    expires_ms: u64,
-    next_ms: u32,
-    tries: u32,
-    /// When each try left, since the posting.
-    sent_ms: Vec<u64>,
+const AUTO: Sender = Sender {
+    pacing: Pacing::Auto,
+    ..STOCK
+};
+
+fn ms(ms: u64) -> Duration {
+    Duration::from_millis(ms)
 }
 
-impl Timer for Kernel {
-    fn resends(&self) -> u32 {
-        self.sent_ms.len() as u32 - 1
-    }
-
-    fn next_ms(&self) -> u32 {
-        self.next_ms
-    }
-
-    fn set_next_ms(&mut self, wait_ms: u32) {
-        self.next_ms = wait_ms;
-    }
-
-    fn restart(&mut self, wait_ms: u32) -> bool {
-        (self.expires_ms, self.next_ms) = (self.now_ms + u64::from(wait_ms), wait_ms);
-        true
+fn away(outage_ms: Range<u64>) -> Peer {
+    Peer {
+        outage: ms(outage_ms.start)..ms(outage_ms.end),
+        ..Peer::default()
     }
 }
 
-struct Request {
-    message: Message,
-    kernel: Kernel,
-    load: Load,
-    posted_ms: u64,
+fn dead() -> Peer {
+    away(0..u64::MAX)
 }
 
-impl Request {
-    fn post(
-        kind: Kind,
-        limits: Limits,
-        peer: &mut Peer,
-        load: Load,
-        now_ms: u64,
-        random: u8,
-    ) -> Self {
-        let message = Message::new(kind, limits, peer, load, now_ms, now_ms, random);
-        let Limits { wait_ms, tries } = message.posted_with();
-        let kernel = Kernel {
-            now_ms,
-            expires_ms: now_ms + u64::from(wait_ms),
-            next_ms: wait_ms,
-            tries,
-            sent_ms: vec![0],
-        };
-        Self {
-            message,
-            kernel,
-            load,
-            posted_ms: now_ms,
-        }
-    }
-
-    fn stock(kind: Kind, peer: &mut Peer, now_ms: u64) -> Self {
-        Self::post(kind, STOCK, peer, Load::Light, now_ms, 128)
-    }
-
-    /// Lets `ms` pass and then reviews. Returns the request's age if it has given up instead.
-    fn pass(&mut self, peer: &mut Peer, ms: u64) -> Option<u64> {
-        let kernel = &mut self.kernel;
-        kernel.now_ms += ms;
-        while kernel.expires_ms <= kernel.now_ms {
-            let age_ms = kernel.expires_ms - self.posted_ms;
-            if kernel.resends() + 1 == kernel.tries {
-                return Some(age_ms);
-            }
-            kernel.sent_ms.push(age_ms);
-            kernel.expires_ms += u64::from(kernel.next_ms);
-        }
-        let now_ms = kernel.now_ms;
-        self.message.review(peer, self.load, kernel, now_ms);
-        None
-    }
-
-    fn wait(&mut self, peer: &mut Peer, ms: u64) {
-        for step in (0..ms).step_by(REVIEW_MS as usize) {
-            assert_eq!(self.pass(peer, (ms - step).min(REVIEW_MS.into())), None);
-        }
-    }
-
-    fn give_up_ms(&mut self, peer: &mut Peer) -> u64 {
-        std::iter::repeat_with(|| self.pass(peer, REVIEW_MS.into()))
-            .flatten()
-            .next()
-            .unwrap()
-    }
-
-    fn answer(&mut self, peer: &mut Peer, now_ms: u64) {
-        self.message.answered(peer, &mut self.kernel, now_ms);
+fn burst(kind: Kind, peer: usize, count: u32, start_ms: u64, gap_ms: u64) -> Burst {
+    Burst {
+        kind,
+        peer,
+        count,
+        start: ms(start_ms),
+        gap: ms(gap_ms),
     }
 }
 
-/// Has `peer` answer a connect from `posted_ms` after `round_trip_ms`.
-fn exchange(peer: &mut Peer, posted_ms: u64, round_trip_ms: u64) {
-    let mut request = Request::stock(Kind::Connect, peer, posted_ms);
-    request.wait(peer, round_trip_ms);
-    request.answer(peer, posted_ms + round_trip_ms);
+fn path(packet_rate: u32, queue: u32) -> Path {
+    Path {
+        packet_rate: NonZeroU32::new(packet_rate).unwrap(),
+        queue: NonZeroU32::new(queue),
+        round_trip: ms(1),
+    }
 }
 
-fn quick_peer() -> Peer {
-    let mut peer = Peer::default();
-    exchange(&mut peer, START_MS - 100, 2);
-    peer
+/// One host, whose peers each have a fast path.
+fn scenario(peers: &[Peer], bursts: &[Burst]) -> Scenario {
+    let with_path = |(path, peer): (usize, &Peer)| Peer {
+        path,
+        ..peer.clone()
+    };
+    Scenario {
+        hosts: NonZeroU32::MIN,
+        window: KERNEL_WINDOW,
+        paths: vec![path(1_000_000, 0); peers.len()],
+        peers: peers.iter().enumerate().map(with_path).collect(),
+        bursts: bursts.into(),
+        seed: 1,
+    }
+}
+
+fn to(peer: usize, fates: &[Fate]) -> Vec<Fate> {
+    let found: Vec<_> = fates
+        .iter()
+        .filter(|fate| fate.peer == peer)
+        .copied()
+        .collect();
+    assert!(!found.is_empty());
+    found
+}
+
+fn took_ms(fate: &Fate) -> u64 {
+    (fate.ended - fate.made).as_millis() as u64
+}
+
+fn packets(fates: &[Fate]) -> u32 {
+    fates.iter().map(|fate| fate.tries).sum()
+}
+
+#[track_caller]
+fn assert_all(fates: &[Fate], is_answered: bool, took: Range<u64>) {
+    for fate in fates {
+        assert!(
+            fate.is_answered == is_answered && took.contains(&took_ms(fate)),
+            "{fate:?}"
+        );
+    }
 }
 
 #[test]
 fn a_lost_request_is_sent_again_soon_and_then_less_often() {
-    for (mut peer, expected) in [
-        (quick_peer(), [0, 500, 1500, 3500, 7500, 12_108]),
-        (Peer::default(), [0, 1000, 3000, 7000, 11_608, 16_216]),
+    // The peer of a disconnect has answered before, and that of a connect has not.
+    for (kind, outage_ms, tries, took) in [
+        (Disconnect, 100, 2, 437..630),
+        (Disconnect, 700, 3, 1300..1900),
+        (Connect, 100, 2, 875..1200),
+        (Connect, 1300, 3, 2600..3600),
     ] {
-        let mut request = Request::stock(Kind::Connect, &mut peer, START_MS);
-        assert_eq!(request.give_up_ms(&mut peer), 73_728);
-        assert_eq!(request.kernel.sent_ms[..6], expected);
+        let fates = scenario(&[away(0..outage_ms)], &[burst(kind, 0, 1, 0, 0)]).run(&AUTO);
+        assert_all(&fates, true, took);
+        assert_eq!(packets(&fates), tries);
     }
 }
 
 #[test]
-fn the_first_wait_varies_by_an_eighth() {
-    let wait = |random| {
-        Request::post(
-            Kind::Connect,
-            STOCK,
-            &mut quick_peer(),
-            Load::Light,
-            START_MS,
-            random,
-        )
-        .kernel
-        .next_ms
-    };
-    assert_eq!((wait(0), wait(255)), (437, 560));
-}
-
-#[test]
-fn a_loss_does_not_slow_the_next_recovery() {
-    let mut peer = quick_peer();
-    exchange(&mut peer, START_MS, 520);
-    assert_eq!(peer.timeout_ms(), 500);
-}
-
-#[test]
-fn a_peer_that_has_become_slow_is_learnt() {
-    let mut peer = quick_peer();
-    for round in 0..4 {
-        exchange(&mut peer, START_MS + round * 10_000, 2000);
-    }
-    let mut request = Request::stock(Kind::Connect, &mut peer, 2 * START_MS);
-    request.wait(&mut peer, 2000);
-    assert_eq!(request.kernel.sent_ms, [0]);
-}
-
-#[test]
-fn an_outage_is_not_taken_for_a_queue() {
-    for load in [Load::Light, Load::Full] {
-        let mut peer = quick_peer();
-        let [mut first, mut second] = [0, 1]
-            .map(|ms| Request::post(Kind::Connect, STOCK, &mut peer, load, START_MS + ms, 128));
-        first.wait(&mut peer, 30_600);
-        second.wait(&mut peer, 30_600);
-        first.answer(&mut peer, START_MS + 30_600);
-        let resends = second.kernel.resends();
-        second.wait(&mut peer, 7000);
-        assert!(second.kernel.resends() > resends, "{load:?}");
-    }
-}
-
-/// A disconnect behind others, which the peer has answered at a slow and steady pace for a minute.
-fn in_line() -> (Peer, Request) {
-    let mut peer = quick_peer();
-    let mut earlier = [(); 200].map(|()| Request::stock(Kind::Disconnect, &mut peer, START_MS - 1));
-    let mut request = Request::stock(Kind::Disconnect, &mut peer, START_MS);
-    for one in &mut earlier {
-        request.wait(&mut peer, 300);
-        one.answer(&mut peer, request.kernel.now_ms);
-    }
-    assert_eq!(request.kernel.sent_ms, [0]);
-    (peer, request)
-}
-
-#[test]
-fn a_request_in_line_is_sent_again_once_the_peer_falls_silent() {
-    let (mut peer, mut request) = in_line();
-    assert!((96_000..110_000).contains(&request.give_up_ms(&mut peer)));
-    assert_eq!(request.kernel.sent_ms.len(), 16);
-}
-
-#[test]
-fn a_request_in_line_is_sent_again_once_a_later_one_is_answered() {
-    let (mut peer, mut request) = in_line();
-    exchange(&mut peer, request.kernel.now_ms - 1, 1);
-    request.wait(&mut peer, 4200);
-    assert!(request.kernel.resends() > 0);
-}
-
-#[test]
-fn a_disconnect_in_line_makes_way_for_a_connect() {
-    let (mut peer, mut request) = in_line();
-    request.load = Load::Blocking;
-    request.wait(&mut peer, 400);
-    assert_eq!(request.kernel.resends(), 1);
-}
-
-#[test]
-fn a_settled_request_has_the_wait_of_the_timers() {
-    let (mut peer, mut request) = in_line();
-    request.message.settle(&mut request.kernel);
-    assert_eq!(request.give_up_ms(&mut peer), 60_000 + 73_728);
-}
-
-#[test]
-fn a_peer_that_asks_for_time_gets_it() {
-    let mut peer = quick_peer();
-    let mut request = Request::stock(Kind::Connect, &mut peer, START_MS);
-    request.wait(&mut peer, 510);
-    request.answer(&mut peer, START_MS + 510);
-    request.kernel.restart(66_000);
-    assert!(request.give_up_ms(&mut peer) >= 16 * 66_000);
-}
-
-#[test]
-fn a_peer_that_is_gone_keeps_the_next_disconnect_briefly() {
-    let mut peer = quick_peer();
-    let first_ms = Request::stock(Kind::Disconnect, &mut peer, START_MS).give_up_ms(&mut peer);
-    assert!((36_000..39_000).contains(&first_ms));
-
-    let mut next = Request::stock(Kind::Disconnect, &mut peer, START_MS + first_ms);
-    assert!((4000..4200).contains(&next.give_up_ms(&mut peer)));
-    assert_eq!(next.kernel.sent_ms.len(), 16);
-
-    let mut much_later = Request::stock(Kind::Disconnect, &mut peer, 2 * START_MS);
-    assert_eq!(much_later.give_up_ms(&mut peer), first_ms);
-}
-
-#[test]
-fn a_peer_is_not_silent_while_its_requests_queue_for_the_window() {
-    let mut peer = quick_peer();
-    let mut request = Request::post(
-        Kind::Disconnect,
-        STOCK,
-        &mut peer,
-        Load::Full,
-        START_MS,
-        128,
-    );
-    request.kernel.expires_ms = u64::MAX;
-    request.wait(&mut peer, 400_000);
-    assert_eq!(request.kernel.next_ms, STOCK.wait_ms);
-}
-
-/// Requests that are posted together.
-fn burst(kind: Kind, peer: &mut Peer, load: Load, count: u64) -> Vec<Request> {
-    (0..count)
-        .map(|ms| Request::post(kind, STOCK, peer, load, START_MS + ms, 128))
-        .collect()
-}
-
-fn wait_together(requests: &mut [Request], peer: &mut Peer, ms: u64) {
-    for _ in 0..ms / u64::from(REVIEW_MS) {
-        for request in &mut *requests {
-            request.wait(peer, REVIEW_MS.into());
+fn no_outage_delays_a_few_requests_more_than_without_pacing() {
+    for (kind, count, longest_ms) in [
+        (Connect, 1, 69_000),
+        (Connect, 20, 69_000),
+        (Disconnect, 1, 69_000),
+        // Later, their tries are spread out.
+        (Disconnect, 20, 36_000),
+    ] {
+        for back_ms in (100..longest_ms).step_by(1300) {
+            let outage = scenario(&[away(0..back_ms)], &[burst(kind, 0, count, 0, 0)]);
+            let stock_ms = took_ms(&outage.run(&STOCK)[0]);
+            assert_all(
+                &outage.run(&AUTO),
+                true,
+                back_ms..stock_ms + 3 * u64::from(REVIEW_MS),
+            );
         }
     }
 }
 
-fn resent(requests: &[Request]) -> Vec<usize> {
-    let indices = 0..requests.len();
-    indices
-        .filter(|&index| requests[index].kernel.resends() > 0)
-        .collect()
+#[test]
+fn a_peer_that_has_become_slow_is_learnt() {
+    let mut slow = scenario(&[Peer::default()], &[burst(Connect, 0, 6, 0, 10_000)]);
+    slow.paths[0].round_trip = ms(2000);
+    let fates = slow.run(&AUTO);
+    assert_eq!((fates[0].tries, fates[5].tries), (2, 1));
 }
 
 #[test]
-fn only_probes_go_to_a_silent_peer_until_one_is_answered() {
-    let mut peer = quick_peer();
-    let mut requests = burst(Kind::Disconnect, &mut peer, Load::Light, 20);
-    wait_together(&mut requests, &mut peer, 20_000);
-    assert_eq!(resent(&requests), [0, 19]);
-
-    requests.pop().unwrap().answer(&mut peer, START_MS + 20_000);
-    wait_together(&mut requests[1..], &mut peer, 1000);
-    assert_eq!(resent(&requests).len(), 19);
-}
-
-#[test]
-fn a_request_among_cancelled_ones_is_still_sent_again() {
-    let mut peer = quick_peer();
-    let mut request = burst(Kind::Disconnect, &mut peer, Load::Light, 20).remove(10);
-    request.wait(&mut peer, 10_000);
-    assert_eq!(request.kernel.resends(), 1);
-}
-
-#[test]
-fn a_request_is_not_held_for_a_peer_that_the_table_has_forgotten() {
-    let mut request = burst(Kind::Disconnect, &mut quick_peer(), Load::Full, 200).remove(100);
-    request.wait(&mut Peer::default(), 5000);
-    assert_eq!(request.kernel.sent_ms, [0, 4608]);
-}
-
-#[test]
-fn a_lost_line_recovers_although_its_last_request_was_cancelled() {
-    let mut peer = quick_peer();
-    let mut requests = burst(Kind::Disconnect, &mut peer, Load::Light, 100);
-    requests.pop();
-    for _ in 0..500 {
-        wait_together(&mut requests, &mut peer, REVIEW_MS.into());
-        requests.retain_mut(|request| {
-            let is_heard = request.kernel.resends() > 0;
-            if is_heard {
-                request.answer(&mut peer, request.kernel.now_ms);
+fn a_peer_that_is_back_just_before_the_deadline_hears_every_disconnect() {
+    for count in [1, 20, 128, 129, 1000] {
+        for back_ms in [20_000, 45_000, 70_000, DEADLINE_MS - 1] {
+            let closes = burst(Disconnect, 0, count, 0, 0);
+            let reconnects = burst(Connect, 1, 300, 0, 300);
+            for bursts in [&[closes][..], &[closes, reconnects]] {
+                let fates = scenario(&[away(0..back_ms), dead()], bursts).run(&AUTO);
+                assert!(
+                    to(0, &fates).iter().all(|fate| fate.is_answered),
+                    "{count} {back_ms}"
+                );
             }
-            !is_heard
-        });
-    }
-    assert!(requests.is_empty());
-}
-
-#[test]
-fn a_burst_of_connects_to_a_dead_peer_gives_up_on_time() {
-    let mut peer = quick_peer();
-    let mut requests = burst(Kind::Connect, &mut peer, Load::Light, 20);
-    wait_together(&mut requests, &mut peer, 4000);
-    assert_eq!(resent(&requests), [0, 19]);
-    for request in &mut requests {
-        assert!((73_728..74_000).contains(&request.give_up_ms(&mut peer)));
+        }
     }
 }
 
 #[test]
-fn connects_and_lone_disconnects_that_had_to_queue_are_stuck() {
-    let stuck = |kind, load, count, age_ms| {
-        let mut peer = quick_peer();
-        let mut requests = burst(kind, &mut peer, load, count);
-        wait_together(&mut requests, &mut peer, 128);
-        let is_stuck = |request: &&Request| request.message.is_stuck(request.posted_ms + age_ms);
-        requests.iter().filter(is_stuck).count()
-    };
-    assert_eq!(stuck(Kind::Connect, Load::Full, 20, 300), 20);
-    assert_eq!(stuck(Kind::Connect, Load::Full, 20, 130), 0);
-    assert_eq!(stuck(Kind::Connect, Load::Light, 20, 300), 0);
-    assert_eq!(stuck(Kind::Disconnect, Load::Full, 2, 300), 1);
-    assert_eq!(stuck(Kind::Disconnect, Load::Full, 20, 300), 0);
-}
-
-#[test]
-fn a_connect_that_queues_again_is_stuck_again_but_not_for_ever() {
-    let mut peer = quick_peer();
-    let mut request = Request::stock(Kind::Connect, &mut peer, START_MS);
-    request.load = Load::Full;
-    for (ms, expected) in [(400, false), (400, true), (4000, false)] {
-        request.wait(&mut peer, ms);
-        assert_eq!(request.message.is_stuck(request.kernel.now_ms), expected);
+fn disconnects_follow_soon_after_an_outage_and_few_are_wasted_in_it() {
+    for count in [20, 1000] {
+        let fates = scenario(&[away(0..20_000)], &[burst(Disconnect, 0, count, 0, 0)]).run(&AUTO);
+        assert_all(&fates, true, 20_000..26_000);
+        assert!(packets(&fates) <= count + count.min(128) + 20);
     }
 }
 
 #[test]
-fn the_table_keeps_the_peers_in_use_among_any_number_of_others() {
-    let key = |number: u128| PeerKey {
-        device: 1,
-        port: 1,
-        gid: number.to_be_bytes(),
-    };
-    let mut table = PeerTable::new(vec![Bucket::default(); Bucket::COUNT], 7);
-    *table.get(&key(0), 1).unwrap() = quick_peer();
-    for number in 1..20 * MAX_PEERS as u64 {
-        let peer = table.get(&key(number.into()), 2 * number).unwrap();
-        assert_eq!(peer.timeout_ms(), 1000);
-        *peer = quick_peer();
-        assert_eq!(
-            table.get(&key(0), 2 * number + 1).unwrap().timeout_ms(),
-            500
-        );
+fn a_dead_peer_is_left_soon_after_the_deadline() {
+    for (count, latest_ms) in [(1, 77_000), (20, 77_000), (1000, 86_000)] {
+        let fates = scenario(&[dead()], &[burst(Disconnect, 0, count, 0, 0)]).run(&AUTO);
+        assert_all(&fates, false, DEADLINE_MS..latest_ms);
     }
-    let known = |number: &u128| table.get(&key(*number), 0).unwrap().timeout_ms() == 500;
-    assert!((1..1000).filter(known).count() < 10);
+}
+
+#[test]
+fn a_connect_and_a_lone_close_pass_a_storm_to_a_dead_peer() {
+    for kind in [Connect, Disconnect] {
+        let bursts = [
+            burst(Disconnect, 0, 1000, 0, 0),
+            burst(kind, 1, 15, 2000, 5000),
+        ];
+        let fates = scenario(&[dead(), Peer::default()], &bursts).run(&AUTO);
+        assert_all(&to(1, &fates), true, 0..3000);
+        assert_all(&to(0, &fates), false, DEADLINE_MS..88_000);
+    }
+}
+
+#[test]
+fn nothing_waits_longer_for_the_window_than_without_pacing() {
+    for kind in [Connect, Disconnect] {
+        for first_rate in [None, Some(2)] {
+            let first = first_rate.map_or(dead(), |_| Peer::default());
+            let bursts = [
+                burst(Disconnect, 0, 600, 0, 0),
+                burst(kind, 1, 100, 1000, 0),
+            ];
+            let mut both = scenario(&[first, Peer::default()], &bursts);
+            both.paths[0] = path(first_rate.unwrap_or(1000), 0);
+            let [stock, auto] =
+                [STOCK, AUTO].map(|sender| to(1, &both.run(&sender)).iter().map(took_ms).max());
+            assert!(auto <= stock.map(|ms| ms + 500), "{auto:?} {stock:?}");
+        }
+    }
+}
+
+#[test]
+fn nothing_hurries_while_a_large_window_has_room() {
+    let bursts = [
+        burst(Disconnect, 0, 600, 0, 0),
+        burst(Connect, 1, 1, 500, 0),
+    ];
+    let mut slow = scenario(&[Peer::default(), dead()], &bursts);
+    (slow.paths[0], slow.window) = (path(100, 0), NonZeroU32::new(2048).unwrap());
+    let fates = to(0, &slow.run(&AUTO));
+    assert_all(&fates, true, 0..6100);
+    assert_eq!(packets(&fates), 600);
+}
+
+#[test]
+fn a_peer_that_asks_for_time_gets_as_much_as_without_pacing() {
+    for (delay_ms, is_answered) in [(900_000, true), (2_000_000, false)] {
+        let busy = Peer {
+            accept_delay: ms(delay_ms),
+            ..Peer::default()
+        };
+        let fates = scenario(&[busy], &[burst(Connect, 0, 1, 0, 0)]).run(&AUTO);
+        assert_all(&fates, is_answered, 900_000..1_100_000);
+    }
+}
+
+fn giving_up(after_ms: u32, sender: Sender) -> Sender {
+    Sender {
+        give_up_after_ms: Some(after_ms),
+        ..sender
+    }
+}
+
+#[test]
+fn giving_up_spares_a_busy_peer_until_it_falls_silent() {
+    for sender in [STOCK, AUTO].map(|sender| giving_up(3000, sender)) {
+        let run = |peer: Peer, count| {
+            let accept_delay = ms(200_000);
+            let busy = Peer {
+                accept_delay,
+                ..peer
+            };
+            scenario(&[busy], &[burst(Connect, 0, count, 0, 0)]).run(&sender)
+        };
+        for count in [1, 50] {
+            assert_all(&run(Peer::default(), count), true, 200_000..200_100);
+            assert_all(&run(away(30_000..u64::MAX), count), false, 31_000..33_100);
+        }
+
+        // It answers one connect in 100 ms, and drops the others.
+        let mut slow = scenario(&[Peer::default()], &[burst(Connect, 0, 100, 0, 0)]);
+        slow.paths[0] = path(10, 8);
+        assert_all(&slow.run(&sender), true, 0..DEADLINE_MS);
+    }
+}
+
+#[test]
+fn giving_up_leaves_disconnects_alone() {
+    let closes = scenario(&[away(0..60_000)], &[burst(Disconnect, 0, 20, 0, 0)]);
+    for sender in [STOCK, AUTO] {
+        assert_eq!(closes.run(&giving_up(3000, sender)), closes.run(&sender));
+    }
+}
+
+#[test]
+fn waiting_for_the_window_is_no_silence_of_the_peer() {
+    let bursts = [
+        burst(Disconnect, 0, 1000, 0, 0),
+        burst(Connect, 1, 1, 1000, 0),
+    ];
+    // Its first try leaves after 32 s, and is lost.
+    let fates = scenario(&[dead(), away(0..34_000)], &bursts).run(&giving_up(3000, STOCK));
+    assert_all(&to(1, &fates), true, 60_000..70_000);
 }
 
 fn limits() -> impl Strategy<Value = Limits> {
-    (prop_oneof![1..20_000u32, 500..1100u32], 1..=16u32)
+    (prop_oneof![1..20_000u32, 200..1100u32], 1..=16u32)
         .prop_map(|(wait_ms, tries)| Limits { wait_ms, tries })
 }
 
 proptest! {
     #[test]
-    fn a_connect_waits_just_as_long_as_the_timers_say(
+    fn a_connect_waits_just_as_long_as_the_timers_say(limits in limits(), count in 1..20u32) {
+        let sender = Sender { limits, ..AUTO };
+        let fates = scenario(&[dead()], &[burst(Connect, 0, count, 0, 0)]).run(&sender);
+        let total_ms = u64::from(limits.total_ms());
+        // Each review can be late for a try.
+        assert_all(&fates, false, total_ms..total_ms + 70 * u64::from(limits.tries + 1));
+        prop_assert!(fates.iter().all(|fate| fate.tries >= limits.tries));
+    }
+
+    #[test]
+    fn a_connect_gives_up_after_the_silence_whatever_the_timers(
         limits in limits(),
-        round_trip_ms in prop::option::of(0..900u64),
-        random: u8,
+        after_ms in prop_oneof![500..10_000u32, 500..400_000u32],
+        count in prop_oneof![1..3u32, 1..128u32],
+        is_paced: bool,
     ) {
-        let mut peer = Peer::default();
-        if let Some(round_trip_ms) = round_trip_ms {
-            exchange(&mut peer, 5, round_trip_ms);
-        }
-        let mut request = Request::post(Kind::Connect, limits, &mut peer, Load::Light, START_MS, random);
-        let expected = u64::from(limits.wait_ms * limits.tries);
-        let given = request.give_up_ms(&mut peer);
-        prop_assert!((expected..expected + 500).contains(&given), "{given} for {expected}");
-        prop_assert!(request.kernel.tries >= limits.tries);
-    }
+        // What the hooks give a request that has a `give_up_after`.
+        let limits = Limits { tries: 16, ..limits };
+        let sender = giving_up(after_ms, Sender { limits, ..if is_paced { AUTO } else { STOCK } });
+        let connects = [burst(Connect, 0, count, 0, 3)];
+        let after_ms = u64::from(after_ms);
+        let fates = scenario(&[dead()], &connects).run(&sender);
+        assert_all(&fates, false, after_ms * 99 / 100..after_ms * 5 / 4);
 
-    #[test]
-    fn no_turn_of_events_shortens_a_connect(
-        limits in limits(),
-        place in 0..12usize,
-        events in prop::collection::vec((0..12usize, any::<bool>(), 0..6000u64), 0..12),
-        random: u8,
-    ) {
-        let mut peer = quick_peer();
-        let mut others: Vec<_> = (START_MS..START_MS + 13)
-            .map(|ms| Request::post(Kind::Connect, limits, &mut peer, Load::Light, ms, random))
-            .collect();
-        let mut request = others.remove(place);
-        let mut given = None;
-        for (answered, is_full, ms) in events {
-            request.load = if is_full { Load::Full } else { Load::Light };
-            others[answered].answer(&mut peer, request.kernel.now_ms);
-            for _ in 0..ms / 64 {
-                given = given.or_else(|| request.pass(&mut peer, 64));
-            }
-        }
-        let given = given.unwrap_or_else(|| request.give_up_ms(&mut peer));
-        prop_assert!(given >= u64::from(limits.wait_ms * limits.tries), "{given}");
+        let fates = scenario(&[away(0..after_ms / 2)], &connects).run(&sender);
+        prop_assert!(fates.iter().all(|fate| fate.is_answered));
     }
+}
 
-    #[test]
-    fn late_reviews_do_not_shorten_a_connect(late_ms in prop::collection::vec(0..3000u64, 0..4)) {
-        let mut peer = quick_peer();
-        let mut request = Request::stock(Kind::Connect, &mut peer, START_MS);
-        for ms in late_ms {
-            prop_assert_eq!(request.pass(&mut peer, ms), None);
-        }
-        prop_assert!(request.give_up_ms(&mut peer) >= 73_728);
-    }
-
-    #[test]
-    fn no_timers_overflow(wait_ms: u32, tries in 0..=256u32, connect: bool, random: u8) {
-        let kind = if connect { Kind::Connect } else { Kind::Disconnect };
-        let (limits, mut peer) = (Limits { wait_ms, tries }, Peer::default());
-        let mut request = Request::post(kind, limits, &mut peer, Load::Light, START_MS, random);
-        request.pass(&mut peer, u32::MAX.into());
-        request.answer(&mut peer, u64::MAX);
-        prop_assert!(request.kernel.next_ms > 0 && peer.timeout_ms() <= 4000);
-    }
+#[test]
+fn a_storm_of_connects_to_a_dead_peer_gives_up_together() {
+    let fates = scenario(&[dead()], &[burst(Connect, 0, 1000, 0, 0)]).run(&giving_up(3000, AUTO));
+    assert_all(&fates, false, 3000..3750);
 }

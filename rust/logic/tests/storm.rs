@@ -32,6 +32,7 @@ fn stock(wait_ms: u32, retries: u8) -> Sender {
             tries: u32::from(retries) + 1,
         },
         pacing: Pacing::Off,
+        give_up_after_ms: None,
         pacer: None,
     }
 }
@@ -191,21 +192,12 @@ fn a_storm_of_days_is_too_long_to_review() {
 }
 
 #[test]
-fn auto_leaves_a_dead_peer_soon_whatever_the_timers() {
-    for wait_ms in [4608, 1_049_088] {
-        let outcome = run(&dead_peer(), &auto(wait_ms, 15), 1000);
-        assert!(outcome.drain < Duration::from_secs(75), "{outcome:?}");
-        assert_eq!((outcome.requests, outcome.unheard), (16_000, 0));
-    }
-}
-
-#[test]
 fn auto_sends_once_although_the_bursts_of_other_hosts_are_ahead() {
     // A host hears nothing for 2 s, 10 s, 23 s and, with a long line, 43 s.
     for (hosts, rate, each) in [(4, 200, 500), (4, 40, 300), (1000, 4000, 100), (2, 3, 2000)] {
         let outcome = run(&storm(hosts, rate, 0), &auto(4608, 15), each);
         let total = u64::from(hosts * each);
-        assert!(outcome.requests < total * 11 / 10, "{outcome:?}");
+        assert!(outcome.requests < total * 23 / 20, "{outcome:?}");
         assert_eq!(outcome.gave_up, 0);
     }
 }

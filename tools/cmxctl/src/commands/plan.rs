@@ -168,6 +168,7 @@ impl Plan {
                 tries: timers.tries(),
             },
             pacing,
+            give_up_after_ms: None,
             pacer,
         };
         let case = |timers, pacing, pacer| Case {

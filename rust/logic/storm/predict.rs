@@ -1,15 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The event loop of the storm model.
+//! Predicting a storm from a replay of some of its hosts.
 
 use super::{
-    alloc::{collections::BinaryHeap, vec::Vec},
-    host::{Host, Tally},
-    path::Path,
+    alloc::{vec, vec::Vec},
+    host::{replay, Fate, Host, Planned},
+    network::{Network, Path, Peer, Queue, SECOND},
     Outcome, Sender, Storm,
 };
 use crate::backoff::{Pacing, REVIEW_MS};
-use core::{cmp::Reverse, time::Duration};
+use core::time::Duration;
 
 /// More hosts than this hardly change how long one of them hears nothing.
 const MAX_HOSTS: u64 = 16;
@@ -41,32 +41,40 @@ pub fn predict(storm: &Storm, sender: &Sender) -> Outcome {
     }
     let replayed = storm.hosts.get().min(most.max(1) as u32);
 
-    let (mut path, mut tally, mut now) = (Path::new(storm, replayed), Tally::default(), 0);
-    let mut hosts: Vec<_> = (0..replayed)
-        .map(|seed| Host::new(storm, sender, seed))
+    let rate = sender.pacer.map_or(0, |pacer| pacer.rate);
+    let plan: Vec<_> = (0..u64::from(storm.connections))
+        .map(|index| Planned {
+            at: (index * SECOND).checked_div(rate.into()).unwrap_or(0),
+            kind: storm.kind,
+            peer: 0,
+        })
         .collect();
-    // At one instant a host does all that it has to before the next, which makes the bursts.
-    let next = |host: &mut Host<'_>, index: usize| {
-        (host.next_event()).map(|(time, event)| Reverse((time, index, event)))
+    let path = Path {
+        packet_rate: storm.packet_rate,
+        queue: storm.queue,
+        round_trip: storm.round_trip,
     };
-    let mut events: BinaryHeap<_> = (hosts.iter_mut().zip(0..))
-        .filter_map(|(host, index)| next(host, index))
+    let mut network = Network {
+        queues: vec![Queue::new(&path, storm.hosts.get(), replayed)],
+        peers: &[Peer::default()],
+    };
+    let window = storm.window.get() as usize;
+    let mut hosts: Vec<_> = (0..replayed.into())
+        .map(|seed| Host::new(&plan, sender, window, &network, seed))
         .collect();
-    while let Some(Reverse((time, index, event))) = events.pop() {
-        now = time;
-        hosts[index].handle(event, now, &mut path, &mut tally);
-        events.extend(next(&mut hosts[index], index));
-    }
+    replay(&mut hosts, &mut network);
 
+    let fates = || hosts.iter().flat_map(|host| &host.fates);
     let all = |count: u64| count.saturating_mul(storm.hosts.get().into()) / u64::from(replayed);
+    let sum = |of: fn(&Fate) -> u32| all(fates().map(|fate| u64::from(of(fate))).sum());
     Outcome {
-        drain: Duration::from_nanos(now),
-        path_clear: Duration::from_nanos(path.clear),
-        requests: all(path.requests),
-        retransmissions: all(tally.retransmissions),
-        dropped: all(path.dropped),
-        gave_up: all(tally.gave_up),
-        unheard: all(tally.unheard),
-        most_tries: tally.most_tries,
+        drain: fates().map(|fate| fate.ended).max().unwrap_or_default(),
+        path_clear: Duration::from_nanos(network.queues[0].clear),
+        requests: sum(|fate| fate.tries),
+        retransmissions: sum(|fate| fate.tries.saturating_sub(1)),
+        dropped: all(network.queues[0].dropped),
+        gave_up: sum(|fate| (!fate.is_answered).into()),
+        unheard: sum(|fate| fate.heard.is_none().into()),
+        most_tries: fates().map(|fate| fate.tries).max().unwrap_or(0),
     }
 }

@@ -1,0 +1,115 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What keeps pacing from losing a request that the timers alone would get through.
+
+use super::{Backlog, Kind, Message, Step, FINAL_TRIES, MIN_WAIT_MS};
+use crate::backoff::{
+    peer::{elapsed, Peer},
+    Pacing,
+};
+
+/// The silence that makes a peer gone grows by this for each window of its requests, since a wrong
+/// guess floods the path with their final tries.
+const SILENCE_PER_WINDOW_MS: u64 = 4000;
+
+/// The most times the deadline that such a silence can take.
+const MAX_STRETCH: u32 = 4;
+
+impl Message {
+    /// The step for a request that has had no answer.
+    pub(super) fn step_by_deadline(&self, peer: &Peer, backlog: &Backlog, now_ms: u64) -> Step {
+        let (limits, waited_ms) = (self.request.limits, self.waited_ms(now_ms));
+        let paced_ms = match self.request.pacing {
+            Pacing::Auto => self.paced_wait_ms(peer, backlog, now_ms),
+            Pacing::Off => Some(limits.wait_ms),
+        };
+        let least_ms = if self.has_spare_try() {
+            0
+        } else {
+            limits.wait_ms
+        };
+        let step = match paced_ms {
+            None => Step::Hold,
+            Some(wait_ms) if waited_ms < wait_ms.max(least_ms) => Step::Wait,
+            Some(_) => Step::Resend,
+        };
+        match self.request.kind {
+            Kind::Connect if step == Step::Hold => step,
+            Kind::Connect => self.last_step_of_connect(peer, now_ms).unwrap_or(step),
+            Kind::Disconnect if self.is_overdue(peer, backlog, now_ms) => {
+                self.final_step(peer, backlog, now_ms)
+            }
+            Kind::Disconnect => step,
+        }
+    }
+
+    /// A connect gets all the timers' waits in the window, and a try where they make their last.
+    fn last_step_of_connect(&self, peer: &Peer, now_ms: u64) -> Option<Step> {
+        let limits = self.request.limits;
+        let spent_ms = (self.spent_ms).saturating_add(self.waited_ms(now_ms).min(limits.wait_ms));
+        let last_try_ms = limits.total_ms() - limits.wait_ms;
+        if self.spent_ms < last_try_ms {
+            return (spent_ms >= last_try_ms).then_some(Step::Resend);
+        }
+        // Others get through by being sent again, so this one may only have been unlucky.
+        let is_recovering = peer.recovered_ms > self.ticket.posted_ms
+            && elapsed(peer.recovered_ms, now_ms) < limits.total_ms() / 2;
+        let has_had_all = spent_ms >= limits.total_ms() && self.resends + 1 >= limits.tries;
+        (has_had_all && !is_recovering).then_some(Step::End)
+    }
+
+    /// Whether a DREQ is past its deadline, with no sign that an answer will still come.
+    fn is_overdue(&self, peer: &Peer, backlog: &Backlog, now_ms: u64) -> bool {
+        let limits = self.request.limits;
+        // While other requests get through, a full path may be taking all the tries of this one.
+        let may_be_dropped =
+            peer.has_passed(&self.ticket) || self.is_path_strained(backlog, now_ms);
+        let is_owed_tries = may_be_dropped && self.resends + 1 < limits.tries;
+        if self.age_ms(now_ms) < limits.total_ms() || is_owed_tries {
+            return false;
+        }
+        // The answers to other requests say nothing for one that the peer has passed over.
+        let ignored_ms = if peer.has_passed(&self.ticket) {
+            self.since_first_sent_ms(now_ms)
+        } else {
+            peer.silence_ms(now_ms)
+        };
+        ignored_ms.min(elapsed(peer.recovered_ms, now_ms)) >= self.gone_ms(peer, backlog)
+    }
+
+    /// The silence after which its peer counts as gone.
+    pub(super) fn gone_ms(&self, peer: &Peer, backlog: &Backlog) -> u32 {
+        let total_ms = self.request.limits.total_ms();
+        let line_ms = peer.outstanding() * SILENCE_PER_WINDOW_MS / backlog.window.max(1) as u64;
+        (u32::try_from(line_ms).unwrap_or(u32::MAX))
+            .max(peer.longest_gap_ms().saturating_mul(4))
+            .min(total_ms.saturating_mul(MAX_STRETCH))
+            .max(total_ms)
+    }
+
+    fn is_sent_after_deadline(&self) -> bool {
+        self.age_ms(self.sent_ms) >= self.request.limits.total_ms()
+    }
+
+    /// The step of a DREQ that is overdue.
+    fn final_step(&self, peer: &Peer, backlog: &Backlog, now_ms: u64) -> Step {
+        let wait_ms = if backlog.has_any {
+            MIN_WAIT_MS
+        } else {
+            self.spread(peer.timeout_ms())
+        };
+        if self.waited_ms(now_ms) < wait_ms.min(self.request.limits.wait_ms) {
+            Step::Wait
+        } else if self.is_sent_after_deadline() && self.final_tries + 1 >= FINAL_TRIES {
+            Step::End
+        } else {
+            Step::Resend
+        }
+    }
+
+    /// Counts the try that is being cut short, if it was a final one.
+    pub(super) fn count_final_try(&mut self, peer: &Peer, backlog: &Backlog, now_ms: u64) {
+        let is_final = self.is_sent_after_deadline() && self.is_overdue(peer, backlog, now_ms);
+        self.final_tries = if is_final { self.final_tries + 1 } else { 0 };
+    }
+}
