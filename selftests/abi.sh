@@ -13,7 +13,7 @@ ABI=$SELFTESTS/ABI # In a kernel tree.
 # What the module loader and LIO put into the same directories.
 MODULE_FILES='^/sys/module/[^/]+/([^/]+$|(holders|notes|sections)/)'
 LIO_FILES='/(fabric_statistics|lun|lun_[0-9]+)/|/srpt/[^/]+/param/'
-LIO_FILES+='|/tpgt_[0-9]+/(rtpi|acls/[^/]+/(cmdsn_depth|tag))$'
+LIO_FILES+='|/tpgt_[0-9]+/(rtpi|acls/[^/]+/cmdsn_depth)$'
 
 # One of every kind of object.
 setup() {

@@ -13,7 +13,10 @@ use logic::{
     settings::Setting,
     timers::{Retries, Timeout, Timers},
 };
-use srp::names::{Acl, Address};
+use srp::{
+    acl::{Acl, AddressTag, Identity, MAX_NAME_LEN},
+    names::Form,
+};
 use std::fmt::{Debug, Display};
 
 fuzz_target!(|text: &[u8]| {
@@ -63,13 +66,17 @@ fn printable(value: &impl Display) -> String {
     text
 }
 
-/// An address ACL can match exactly if it is spelled as a login spells the address.
+/// An ACL's name fits its buffer, and an address in it has a tag that means the same.
 fn acl(name: &[u8]) {
-    let Some(acl) = Acl::parse(name) else {
-        return;
-    };
-    let can_match = acl.can_match(name);
-    if let Acl::Address(address) = acl {
-        assert_eq!(can_match, Address(address).to_string().as_bytes() == name);
+    for form in [Form::Guid, Form::Gid] {
+        let Some(acl) = Acl::new(name, b"", form).or(Acl::new(b"00", name, form)) else {
+            continue;
+        };
+        assert!(name.len() <= MAX_NAME_LEN);
+        if let Identity::Address(address, _) = acl.identity {
+            let tag = AddressTag(address).to_string();
+            let tagged = Acl::new(b"00", tag.as_bytes(), form);
+            assert!(tagged.is_some_and(|tagged| tagged.overlaps(&acl)));
+        }
     }
 }

@@ -5,6 +5,7 @@
  * pull in.
  */
 
+#include "shims/acl.c"
 #include "shims/ftrace.c"
 #include "shims/kernel.c"
 #include "shims/lio.c"

@@ -5,7 +5,7 @@
 use crate::{
     command::{self, Command},
     files::{DirectoryKind, File, Table},
-    group::PortalGroup,
+    group::{AclListGuard, AclTag, PortalGroup},
     link::{Link, LinkId},
     session,
     submission::Payload,
@@ -97,6 +97,28 @@ impl<F: Fabric> Acl<F> {
     pub fn name(&self) -> &CStr {
         // SAFETY: The name is a C string that never changes.
         unsafe { CStr::from_char_ptr((&raw const (*self.0.get()).initiatorname).cast()) }
+    }
+
+    /// The ACL's tag, which is empty at first.
+    pub fn tag(&self) -> AclTag {
+        let acl = self.0.get();
+        // SAFETY: An ACL's directory is inside that of `se_tpg`. `acl_tag` changes only in
+        // `set_tag`, under the same mutex.
+        unsafe {
+            let _guard = AclListGuard::lock((*acl).se_tpg);
+            AclTag::from_bytes(&(*acl).acl_tag)
+        }
+    }
+
+    /// Replaces the tag.
+    pub fn set_tag(&self, tag: &AclTag) {
+        let (acl, tag) = (self.0.get(), tag.as_c_str().as_char_ptr());
+        // SAFETY: An ACL's directory is inside that of `se_tpg`, and all readers of `acl_tag` take
+        // the mutex. `tag` is a C string, and too short for the call to fail.
+        unsafe {
+            let _guard = AclListGuard::lock((*acl).se_tpg);
+            sys::core_tpg_set_initiator_node_tag((*acl).se_tpg, acl, tag);
+        }
     }
 
     /// The portal group that the ACL is in.

@@ -4,7 +4,34 @@
 
 use core::marker::PhantomData;
 use kernel::prelude::*;
-use support::wait_group::Member;
+use support::{text::Text, wait_group::Member};
+
+/// A text that LIO keeps with an ACL, for the fabric's `tag` file.
+pub type AclTag = Text<{ sys::MAX_ACL_TAG_SIZE as usize }>;
+
+/// # Invariants
+///
+/// This thread holds the `acl_node_mutex` of the group, which is registered.
+pub(crate) struct AclListGuard(*mut sys::se_portal_group);
+
+impl AclListGuard {
+    /// # Safety
+    ///
+    /// `group` must stay registered until the result is dropped.
+    pub(crate) unsafe fn lock(group: *mut sys::se_portal_group) -> Self {
+        // SAFETY: `core_tpg_register()` has initialised `acl_node_mutex`.
+        unsafe { sys::lock_node_acls(group) };
+        // INVARIANT: The mutex has just been taken, and the raw pointer keeps `Self` on this thread.
+        Self(group)
+    }
+}
+
+impl Drop for AclListGuard {
+    fn drop(&mut self) {
+        // SAFETY: By the invariants, this thread holds `acl_node_mutex`.
+        unsafe { sys::unlock_node_acls(self.0) };
+    }
+}
 
 /// A handle to a portal group. Removing the group waits until every handle is dropped.
 ///
@@ -57,5 +84,31 @@ impl<T> PortalGroup<T> {
     pub fn has_acl(&self, name: &CStr) -> bool {
         // SAFETY: The group is registered, and the name is a C string.
         unsafe { sys::target_tpg_has_node_acl(self.raw, name.as_char_ptr()) }
+    }
+
+    /// Calls `visit` with the name and the tag of each ACL, oldest first.
+    ///
+    /// That includes one that [`Fabric::check_acl`](crate::Fabric::check_acl) has yet to accept.
+    /// `visit` runs under LIO's `acl_node_mutex`.
+    pub fn for_each_acl(&self, mut visit: impl FnMut(&CStr, &[u8])) {
+        // SAFETY: `member` keeps the group registered.
+        let _guard = unsafe { AclListGuard::lock(self.raw) };
+        let mut acl = core::ptr::null_mut();
+        loop {
+            // SAFETY: We hold `acl_node_mutex`, and `acl` is null or on `acl_node_list`.
+            acl = unsafe { sys::next_node_acl(self.raw, acl) };
+            if acl.is_null() {
+                break;
+            }
+            // SAFETY: LIO takes `acl_node_mutex` to unlist an ACL before it frees that. Both fields
+            // are C strings. `initiatorname` never changes, and `acl_tag` only under the mutex.
+            let (name, tag) = unsafe {
+                (
+                    CStr::from_char_ptr((&raw const (*acl).initiatorname).cast()),
+                    CStr::from_char_ptr((&raw const (*acl).acl_tag).cast()),
+                )
+            };
+            visit(name, tag.to_bytes());
+        }
     }
 }

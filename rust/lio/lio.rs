@@ -28,7 +28,7 @@ pub use claim::Claim;
 pub use command::{Command, Managed, Outcome, Stay};
 pub use fabric::{Acl, Fabric, Registration, WwnName};
 pub use files::File;
-pub use group::PortalGroup;
+pub use group::{AclTag, PortalGroup};
 pub use link::{Link, LinkId};
 pub use mapping::BackstoreId;
 pub use plug::Plug;

@@ -36,7 +36,7 @@ impl fmt::Display for Guid {
     }
 }
 
-/// An IP address as an ACL must spell it: IPv6 in full, with every zero.
+/// An IP address as `ib_srpt` wants it in an ACL: IPv6 in full, with every zero.
 #[derive(Clone, Copy)]
 pub struct Address(pub IpAddr);
 
@@ -50,11 +50,13 @@ impl fmt::Display for Address {
 }
 
 /// How a target port's directory is named, which decides what its ACLs are matched against.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+///
+/// `ib_srpt` searches the forms in this order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Form {
     /// As a GUID: against the initiator's GUID or an IP address.
     Guid,
-    /// As a GID: against the initiator port identifier.
+    /// As a GID: against the initiator port identifier or an IP address.
     Gid,
 }
 
@@ -112,60 +114,14 @@ impl PortName {
     }
 }
 
-fn is_lower_hex(text: &[u8], len: usize) -> bool {
+pub(crate) fn is_lower_hex(text: &[u8], len: usize) -> bool {
     text.len() == len && text.iter().all(|b| matches!(b, b'0'..=b'9' | b'a'..=b'f'))
 }
 
 /// Whether `name` is spelled as [`groups`] spells `count` of them.
-fn is_in_groups(name: &[u8], count: usize) -> bool {
+pub(crate) fn is_in_groups(name: &[u8], count: usize) -> bool {
     let groups = || name.split(|&byte| byte == b':');
     groups().count() == count && groups().all(|group| is_lower_hex(group, 4))
-}
-
-/// What an ACL's name stands for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Acl {
-    /// An initiator's port GUID.
-    Guid,
-    /// An initiator port identifier.
-    PortId,
-    /// An IP address.
-    Address(IpAddr),
-}
-
-impl Acl {
-    /// Classifies `name`, or returns `None` if it is none of the three.
-    pub fn parse(name: &[u8]) -> Option<Self> {
-        let name = str::from_utf8(name).ok()?;
-        let is_hex = |text: &str| text.bytes().all(|byte| byte.is_ascii_hexdigit());
-        let without_zone = name.split('%').next().filter(|rest| rest.contains(':'));
-        if let Ok(address) = without_zone.unwrap_or(name).parse() {
-            return Some(Self::Address(address));
-        }
-        let is_group = |group: &str| group.starts_with(|c: char| c.is_ascii_hexdigit());
-        if name
-            .split(':')
-            .take(4)
-            .filter(|group| is_group(group))
-            .count()
-            == 4
-        {
-            return name.split(':').take(3).all(is_hex).then_some(Self::Guid);
-        }
-        let digits = name.strip_prefix("0x").or(name.strip_prefix("0X"));
-        let digits = digits.unwrap_or(name);
-        (digits.len() % 2 == 0 && is_hex(digits)).then_some(Self::PortId)
-    }
-
-    /// Whether `name` is spelled as a login spells it. LIO compares names exactly.
-    pub fn can_match(self, name: &[u8]) -> bool {
-        match self {
-            Self::Guid => is_in_groups(name, 4),
-            Self::PortId => is_lower_hex(name.strip_prefix(b"0x").unwrap_or(name), 32),
-            Self::Address(IpAddr::V4(_)) => true,
-            Self::Address(IpAddr::V6(_)) => is_in_groups(name, 8),
-        }
-    }
 }
 
 #[cfg(test)]
@@ -218,27 +174,5 @@ mod tests {
         assert!(PortName::of(one).fits(one) && !PortName::of(one).fits(other));
         let any_iwarp = PortName::of(PortName::Guid(0).usual_gid());
         assert!(any_iwarp.fits(one) && any_iwarp.fits(other));
-    }
-
-    #[test]
-    fn acl_names_are_accepted_loosely_and_matched_exactly() {
-        for (name, verdict) in [
-            ("0002:c903:00a0:5de1", Some(true)),
-            ("2:c903:a0:5DE1", Some(false)),
-            ("0x00000000000000000002c90300a05de1", Some(true)),
-            ("00000000000000000002c90300a05de1", Some(true)),
-            ("0X00000000000000000002C90300A05DE1", Some(false)),
-            ("0x0002c90300a05de1", Some(false)),
-            ("192.0.2.1", Some(true)),
-            ("fd00:0000:0000:0000:0000:0000:0000:000a", Some(true)),
-            ("fd00::a", Some(false)),
-            ("fe80::1%eth0", Some(false)),
-            ("abc", None),
-            ("192.0.2.256", None),
-            ("iqn.2003-01.org.example", None),
-        ] {
-            let name = name.as_bytes();
-            assert_eq!(Acl::parse(name).map(|acl| acl.can_match(name)), verdict);
-        }
     }
 }

@@ -6,6 +6,7 @@
 #![cfg_attr(not(any(test, CONFIG_RUST)), no_std)]
 #![forbid(unsafe_code)]
 
+pub mod acl;
 pub mod data;
 pub mod dm;
 pub mod login;

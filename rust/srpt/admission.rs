@@ -3,6 +3,7 @@
 //! Deciding who a login is from, and whether an ACL lets it in.
 
 use crate::{
+    acls::{self, Match},
     adapter,
     command::Payload,
     config::{self, Config},
@@ -18,10 +19,11 @@ use kernel::{prelude::*, sync::atomic::Relaxed};
 use lio::{PortalGroup, Session};
 use rdma::{Origin, Port, Request, Transport};
 use srp::{
+    acl::Claims,
     login::{self, PortId, MIN_IU_LEN},
-    names::{Address, Form, Guid, Hex},
+    names::{Address, Guid},
 };
-use support::log_limited;
+use support::{log_limited, text::Text};
 
 /// What a login was admitted under.
 pub(crate) struct Admission {
@@ -29,6 +31,31 @@ pub(crate) struct Admission {
     pub(crate) nexus: Nexus,
     pub(crate) settings: Settings,
     pub(crate) handle: PortalGroup<Payload>,
+    caller: Caller,
+}
+
+/// Owns what [`Claims`] borrows.
+struct Caller {
+    initiator: PortId,
+    origin: Origin,
+    netdev: Text<17>,
+    match_initiator_address: bool,
+}
+
+impl Caller {
+    fn claims(&self) -> Claims<'_> {
+        let (guid, peer, local) = match self.origin {
+            Origin::Gid(gid) => (Some(u128::from_be_bytes(gid) as u64), None, None),
+            Origin::Ip { peer, local } => (None, Some(peer.ip()), Some(local.ip())),
+        };
+        Claims {
+            port_id: self.initiator,
+            guid,
+            address: peer,
+            target_address: local.filter(|_| !self.match_initiator_address),
+            netdev: self.netdev.as_bytes(),
+        }
+    }
 }
 
 impl Admission {
@@ -56,42 +83,32 @@ impl Admission {
         }
 
         let (initiator, origin) = (login.initiator, request.origin());
-        let other_name = name_by_origin(origin);
-        let bare = AclName::new(format_args!("{:032x}", u128::from_be_bytes(initiator)));
-        let names = [
-            (Form::Guid, other_name),
-            (Form::Gid, AclName::new(Hex(initiator))),
-            (Form::Gid, bare),
-        ];
-        let mut disabled = None;
-        for (group, acl) in matches(&config, port, &names) {
-            if !group.is_enabled() {
-                disabled = Some(Refusal::Disabled(group.wwn.gid));
-                continue;
-            }
-            warn_if_open_to_all(origin, group.wwn.form, &acl);
-            let nexus = Nexus {
-                wwn: group.wwn,
-                group: group.id,
-                acl,
-                initiator,
-                host: address_unless_unique(request, initiator),
-            };
-            return Ok(Self {
-                login,
-                nexus,
-                settings: config.ports.settings(group.wwn.key),
-                handle: group.handle.clone(),
-            });
-        }
-        let no_acl = Refusal::NoAcl {
-            gid: open.wwn.gid,
+        let caller = Caller {
             initiator,
-            other_name,
+            origin,
+            netdev: request.netdev_name(),
+            match_initiator_address: MATCH_INITIATOR_ADDRESS.load(Relaxed),
         };
-        Err(disabled
-            .or_else(|| blame_own_address(&config, port, origin))
-            .unwrap_or(no_acl))
+        let enabled = config.groups(port).filter(|group| group.is_enabled());
+        let Some((group, found)) = acls::search(enabled, &caller.claims()) else {
+            return Err(explain(&config, port, &caller, open));
+        };
+        warn_if_open_to_all(origin, &found);
+        let nexus = Nexus {
+            wwn: group.wwn,
+            group: group.id,
+            acl: found.name,
+            by_port_id: found.by_port_id,
+            initiator,
+            host: address_unless_unique(request, initiator),
+        };
+        Ok(Self {
+            login,
+            nexus,
+            settings: config.ports.settings(group.wwn.key),
+            handle: group.handle.clone(),
+            caller,
+        })
     }
 
     /// Checks what may have changed since [`Self::new`]. List the channel before unlocking
@@ -106,14 +123,21 @@ impl Admission {
             .group_mut(nexus.group)
             .filter(|group| group.is_enabled());
         let group = group.ok_or(Refusal::Disabled(nexus.wwn.gid))?;
+        let found = acls::find(group, &self.caller.claims());
+        if !found.is_some_and(|now| now.name == nexus.acl && now.by_port_id == nexus.by_port_id) {
+            return Err(Refusal::AclChanged);
+        }
         registry::check_clash(nexus)?;
         if nexus.is_nameless() {
-            // A registration outlasts its session, and would pass to the next host.
-            let other = group.nameless_host.filter(|&last| Some(last) != nexus.host);
-            if let Some(other) = other.filter(|_| session.has_registration()) {
-                return Err(Refusal::Registered(other));
+            // A registration outlasts its session, and would pass to the next host. With APTPL it
+            // also outlasts `nameless_host`, and LIO does not record who made it.
+            if group.nameless_host != Some(nexus.host) && session.has_registration() {
+                return Err(match group.nameless_host.flatten() {
+                    Some(other) => Refusal::Registered(other),
+                    None => Refusal::UnclaimedKey(nexus.host),
+                });
             }
-            group.nameless_host = nexus.host;
+            group.nameless_host = Some(nexus.host);
         }
         Ok(())
     }
@@ -146,30 +170,34 @@ fn check_arrival(request: &Request) -> Result<(), Refusal> {
         .ok_or(Refusal::NotListening { device, local })
 }
 
-/// The ACLs of `port` that have one of `names`, in the order in which `ib_srpt` looks for them.
-fn matches<'a>(
-    config: &'a Config,
-    port: &'a Port,
-    names: &'a [(Form, AclName)],
-) -> impl Iterator<Item = (&'a config::Group, AclName)> {
-    // With `flat_map`, a symbol's name gets too long for objtool.
-    let of_form = |form| (config.groups(port)).filter(move |group| group.wwn.form == form);
-    let groups = Iterator::chain(of_form(Form::Guid), of_form(Form::Gid));
-    groups.filter_map(move |group| {
-        let mut names = names.iter().filter(|name| name.0 == group.wwn.form);
-        let found = names.find(|name| group.handle.has_acl(name.1.as_c_str()))?;
-        Some((group, found.1))
-    })
-}
-
-/// The name that ACLs under a port's GUID are matched against.
-fn name_by_origin(origin: Origin) -> AclName {
-    match origin {
+/// Why no enabled group of `port`, such as `open`, admits `caller`.
+fn explain(config: &Config, port: &Port, caller: &Caller, open: &config::Group) -> Refusal {
+    let claims = caller.claims();
+    if let Some((group, _)) = acls::search(config.groups(port), &claims) {
+        return Refusal::Disabled(group.wwn.gid);
+    }
+    let other_name = match caller.origin {
         Origin::Gid(gid) => AclName::new(Guid(gid)),
-        Origin::Ip { peer, .. } if MATCH_INITIATOR_ADDRESS.load(Relaxed) => {
-            AclName::new(Address(peer.ip()))
+        Origin::Ip { peer, local } => {
+            let as_in_ib_srpt = Claims {
+                target_address: Some(local.ip()),
+                ..claims
+            };
+            if let Some((group, _)) = acls::search(config.groups(port), &as_in_ib_srpt) {
+                return Refusal::OwnAddress {
+                    gid: group.wwn.gid,
+                    local: local.ip(),
+                    peer: peer.ip(),
+                };
+            }
+            AclName::new(Address(claims.target_address.unwrap_or(peer.ip())))
         }
-        Origin::Ip { local, .. } => AclName::new(Address(local.ip())),
+    };
+    Refusal::NoAcl {
+        gid: open.wwn.gid,
+        initiator: caller.initiator,
+        other_name,
+        address: claims.address,
     }
 }
 
@@ -182,28 +210,14 @@ fn address_unless_unique(request: &Request, initiator: PortId) -> Option<IpAddr>
     }
 }
 
-/// The refusal of a login that `ib_srpt` would have admitted by the target's own address.
-fn blame_own_address(config: &Config, port: &Port, origin: Origin) -> Option<Refusal> {
-    let Origin::Ip { local, peer } = origin else {
-        return None;
-    };
-    let names = [(Form::Guid, AclName::new(Address(local.ip())))];
-    let (group, _) = matches(config, port, &names).next()?;
-    Some(Refusal::OwnAddress {
-        gid: group.wwn.gid,
-        local: local.ip(),
-        peer: peer.ip(),
-    })
-}
-
-fn warn_if_open_to_all(origin: Origin, form: Form, acl: &AclName) {
-    let by_address = form == Form::Guid && matches!(origin, Origin::Ip { .. });
-    if by_address && !MATCH_INITIATOR_ADDRESS.load(Relaxed) {
+fn warn_if_open_to_all(origin: Origin, found: &Match) {
+    if found.by_target_address {
         log_limited!(
             pr_warn,
-            "{} is admitted by ACL {acl}, the target's own address, as anyone who reaches it \
+            "{} is admitted by ACL {}, the target's own address, as anyone who reaches it \
              would be; set match_initiator_address=1 and name initiators instead",
-            Peer(origin)
+            Peer(origin),
+            found.name
         );
     }
 }

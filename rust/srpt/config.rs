@@ -24,8 +24,8 @@ pub(crate) struct Group {
     enabled: bool,
     /// The writes of 0 to its `enable` that have yet to return.
     disabling: u32,
-    /// The host that last logged in under the ACL for port ID zero.
-    pub(crate) nameless_host: Option<IpAddr>,
+    /// The `Nexus::host` of the last login under the ACL for port ID zero, if there has been one.
+    pub(crate) nameless_host: Option<Option<IpAddr>>,
 }
 
 // LIO does not serialise writes to `enable`, and skips those that agree with its own flag.

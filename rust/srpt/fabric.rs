@@ -3,20 +3,20 @@
 //! The `srpt` directory in LIO's configfs tree.
 
 use crate::{
-    acl_info, adapter,
+    acl_info, acls, adapter,
     command::Payload,
     config::{self, GroupId},
     exports, listen,
-    parameters::{number, MATCH_INITIATOR_ADDRESS},
+    parameters::number,
     ports::{Settings, Wwn},
     registry,
     status::Status,
 };
 use core::fmt::Write;
-use kernel::{prelude::*, sync::atomic::Relaxed};
+use kernel::prelude::*;
 use lio::{Acl, File, Link, LinkId, PortalGroup, WwnName};
 use logic::settings::Setting;
-use srp::names::{self, Form, Guid, Hex, PortName};
+use srp::names::{Hex, PortName};
 use support::{
     log_limited,
     text::{Escaped, Text},
@@ -132,11 +132,18 @@ impl lio::Fabric for Srpt {
         setting!(Setting::UseSrq, use_srq, store: Group::store_use_srq),
     ];
 
-    const ACL_FILES: &'static [File<Acl<Self>>] = &[File {
-        name: c"info",
-        show: |acl, out| acl_info::show(acl.group().id, acl.name(), out),
-        store: None,
-    }];
+    const ACL_FILES: &'static [File<Acl<Self>>] = &[
+        File {
+            name: c"info",
+            show: |acl, out| acl_info::show(acl.group().id, acl.name(), out),
+            store: None,
+        },
+        File {
+            name: c"tag",
+            show: |acl, out| writeln!(out, "{}", acl.tag()),
+            store: Some(|acl, text| acls::store_tag(acl.group().id, acl, text)),
+        },
+    ];
 
     // `targetcli sessions detail` reads this. SRP has no authentication.
     const ACL_AUTH_FILES: &'static [File<()>] = &[File {
@@ -221,37 +228,6 @@ impl lio::Fabric for Srpt {
     }
 
     fn check_acl(group: &Group, name: &CStr) -> Result {
-        let (bytes, name) = (name.to_bytes(), Escaped(name.to_bytes()));
-        let Some(acl) = names::Acl::parse(bytes) else {
-            log_limited!(
-                pr_warn,
-                "ACL \"{name}\" is refused; name an initiator port ID, a port GUID or an IP address"
-            );
-            return Err(EINVAL);
-        };
-        match (acl, group.wwn.form) {
-            (names::Acl::PortId, Form::Guid) => log_limited!(
-                pr_warn,
-                "ACL {name} can never match under a port named by its GUID; create it under {}",
-                Hex(group.wwn.gid)
-            ),
-            (names::Acl::Guid | names::Acl::Address(_), Form::Gid) => log_limited!(
-                pr_warn,
-                "ACL {name} can never match under a port named by its GID; create it under {}",
-                Guid(group.wwn.gid)
-            ),
-            _ if !acl.can_match(bytes) => log_limited!(
-                pr_warn,
-                "ACL {name} can never match as it is spelled; write it in lower case, with every \
-                 digit and leading zero"
-            ),
-            (names::Acl::Address(_), _) if !MATCH_INITIATOR_ADDRESS.load(Relaxed) => log_limited!(
-                pr_warn,
-                "ACL {name} is matched against the target's own address, so it admits anyone who \
-                 reaches that; set match_initiator_address=1 to match the initiator's"
-            ),
-            _ => {}
-        }
-        Ok(())
+        acls::check(group.id, name)
     }
 }

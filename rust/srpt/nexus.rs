@@ -4,17 +4,18 @@
 
 use crate::{config::GroupId, ports::Wwn};
 use core::net::IpAddr;
-use srp::{login::PortId, names::Form};
+use srp::{acl::MAX_NAME_LEN, login::PortId};
 use support::text::Text;
 
-/// Long enough for an IPv6 address in full.
-pub(crate) type AclName = Text<48>;
+pub(crate) type AclName = Text<{ MAX_NAME_LEN + 1 }>;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Nexus {
     pub(crate) wwn: Wwn,
     pub(crate) group: GroupId,
     pub(crate) acl: AclName,
+    /// Whether the ACL names the port ID, and not an address or a port GUID.
+    pub(crate) by_port_id: bool,
     pub(crate) initiator: PortId,
     /// The initiator's address, if its port ID holds no GUID and so need not be unique.
     pub(crate) host: Option<IpAddr>,
@@ -33,11 +34,11 @@ impl Nexus {
 
     /// Whether LIO would take two addresses for one initiator, only because their port IDs agree.
     pub(crate) fn clashes_with(&self, other: &Self) -> bool {
-        self.wwn.form == Form::Gid && self.shares_acl(other) && self.host != other.host
+        self.by_port_id && self.shares_acl(other) && self.host != other.host
     }
 
     /// Whether it is admitted by a port ID that nobody chose: that of every default iWARP initiator.
     pub(crate) fn is_nameless(&self) -> bool {
-        self.wwn.form == Form::Gid && self.initiator == PortId::default()
+        self.by_port_id && self.initiator == PortId::default()
     }
 }

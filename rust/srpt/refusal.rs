@@ -12,6 +12,7 @@ use core::{
 };
 use kernel::prelude::*;
 use srp::{
+    acl::AddressTag,
     login::{PortId, Reason, MIN_IU_LEN},
     names::{Address, Gid, Guid, Hex},
 };
@@ -40,7 +41,10 @@ pub(crate) enum Refusal {
         gid: Gid,
         initiator: PortId,
         other_name: AclName,
+        address: Option<IpAddr>,
     },
+    /// Another ACL has come to match it, or its own has gone, since the first look.
+    AclChanged,
     /// An ACL is named after `local`, as `ib_srpt` wants it.
     OwnAddress {
         gid: Gid,
@@ -51,6 +55,8 @@ pub(crate) enum Refusal {
     Clash(Peer),
     /// This other host has left a reservation key under the same port ID.
     Registered(IpAddr),
+    /// Port ID zero has a key from before any login. The address is that of this login.
+    UnclaimedKey(Option<IpAddr>),
     TooManyChannels(u32),
     TooManyClosing(u32),
     TooManySiblings(usize),
@@ -72,9 +78,11 @@ impl Refusal {
             Self::IuLength { .. } => Reason::IuLength,
             Self::WrongTarget { .. } => Reason::WrongTarget,
             Self::NoAcl { .. }
+            | Self::AclChanged
             | Self::OwnAddress { .. }
             | Self::Clash(_)
             | Self::Registered(_)
+            | Self::UnclaimedKey(_)
             | Self::TooManyChannels(_)
             | Self::TooManyClosing(_)
             | Self::TooManySiblings(_) => Reason::ChannelLimit,
@@ -126,10 +134,10 @@ causes! {
     NO_PORTAL_GROUP "no_portal_group": Refusal::NoGroup(_) | Refusal::NameTaken(_),
     DISABLED "disabled": Refusal::Disabled(_),
     WRONG_TARGET "wrong_target": Refusal::WrongTarget { .. },
-    NO_ACL "no_acl": Refusal::NoAcl { .. },
+    NO_ACL "no_acl": Refusal::NoAcl { .. } | Refusal::AclChanged,
     ACL_NAMES_TARGET "acl_names_target": Refusal::OwnAddress { .. },
     PORT_ID_IN_USE "port_id_in_use": Refusal::Clash(_),
-    PORT_ID_REGISTERED "port_id_registered": Refusal::Registered(_),
+    PORT_ID_REGISTERED "port_id_registered": Refusal::Registered(_) | Refusal::UnclaimedKey(_),
     TOO_MANY_CHANNELS "too_many_channels": Refusal::TooManyChannels(_),
     TOO_MANY_CLOSING "too_many_closing": Refusal::TooManyClosing(_),
     TOO_MANY_PER_INITIATOR "too_many_per_initiator": Refusal::TooManySiblings(_),
@@ -184,14 +192,18 @@ impl fmt::Display for Refusal {
                  load srpt_rs with the srpt_service_guid that the initiator expects",
                 Hex(*asked)
             ),
-            Self::NoAcl { gid, initiator, other_name } => write!(
-                f,
-                "no ACL matches; create the ACL {} (with or without 0x) under {}, or {other_name} \
-                 under {}",
-                Hex(*initiator),
-                Hex(*gid),
-                Guid(*gid)
-            ),
+            Self::NoAcl { gid, initiator, other_name, address } => {
+                write!(
+                    f,
+                    "no ACL matches; create the ACL {} (with or without 0x) under {}, or \
+                     {other_name} under {}",
+                    Hex(*initiator),
+                    Hex(*gid),
+                    Guid(*gid)
+                )?;
+                address.map_or(Ok(()), |own| write!(f, ", or give an ACL the tag {}", AddressTag(own)))
+            }
+            Self::AclChanged => f.write_str("its ACL changed during the login; log in again"),
             Self::OwnAddress { gid, local, peer } => write!(
                 f,
                 "the ACL {} names the target's own address, as for ib_srpt, and not the \
@@ -210,6 +222,13 @@ impl fmt::Display for Refusal {
                 "{holder} has a reservation key under the same port ID; give each host its own \
                  initiator_ext or, if this is that host, create its ACL anew"
             ),
+            Self::UnclaimedKey(address) => {
+                f.write_str(
+                    "the ACL for port ID zero has a reservation key of an unknown host, as after \
+                     a reboot; tag that ACL with the address of the key's owner",
+                )?;
+                address.map_or(Ok(()), |own| write!(f, ", {} if it is this host", AddressTag(own)))
+            }
             Self::TooManyChannels(limit) => write!(f, "{limit} channels are open; raise max_channels"),
             Self::TooManyClosing(limit) => write!(
                 f,

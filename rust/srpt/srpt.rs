@@ -13,6 +13,7 @@
 #![forbid(unsafe_code)]
 
 mod acl_info;
+mod acls;
 mod adapter;
 mod admission;
 mod backstore;

@@ -129,6 +129,15 @@ a_refused_acl_is_said_beforehand() {
 	says "would refuse the ACL 192.0.2.9:5555"
 }
 
+a_tag_is_not_lost_unsaid() {
+	exporting srpt_rs
+	put "$ACL/tag" 2001:db8::2
+	ctl 1 target switch ib_srpt
+	says "(the tag is lost) instead of the host at 2001:db8::2"
+	ctl 0 target switch ib_srpt --force
+	serves ib_srpt
+}
+
 only_a_file_records_the_choice() {
 	exporting ib_srpt
 	mkfifo "$TMP/fifo"
@@ -188,4 +197,4 @@ run_tests there_and_back "changed_acls_come_first "{"ib_srpt srpt_rs 2","srpt_rs
 	"a_failure_goes_back "{"ib_srpt srpt_rs","srpt_rs ib_srpt"} \
 	an_absent_port_stops_it_beforehand reservations_are_not_lost_unsaid \
 	a_{changed_gid,refused_acl}_is_said_beforehand only_a_file_records_the_choice \
-	a_restore_does_not_widen
+	a_tag_is_not_lost_unsaid a_restore_does_not_widen

@@ -64,6 +64,60 @@ a_reservation_stays_with_its_host() {
 	peer_login "source=$OTHER"
 }
 
+# As a reboot would, with what LIO has saved for APTPL.
+create_the_target_anew() {
+	local serial record
+
+	serial=$(<"$BACKSTORE/wwn/vpd_unit_serial")
+	record=$(grep -a = "$(<"$LIO/dbroot")/pr/aptpl_${serial##* }" | paste -sd,)
+	tpg_remove "$TPG"
+	put "$BACKSTORE/pr/res_aptpl_metadata" "$record"
+	target_export
+}
+
+a_saved_key_waits_for_its_host() {
+	local aptpl=0000000001
+
+	target_export
+	peer_start ""
+	peer_login "source=$ONE"
+	expect "status=00; status=00" "$REGISTER$NO_KEY$KEY$aptpl" "$RESERVE$KEY"
+	ask disconnect
+	create_the_target_anew
+	refused "source=$OTHER"
+	klog_has "refused: the ACL for port ID zero has a reservation key .* ${OTHER//./_} if it is"
+
+	put "$ACL/tag" "${ONE//./_}"
+	refused "source=$OTHER"
+	peer_login "source=$ONE"
+	expect "status=00; status=00" "$(write10 0 1)" "$REGISTER$KEY$NO_KEY"
+}
+
+stating_an_address_admits_nobody() {
+	local mapped id=0x20010db8000000000000000000000002
+
+	# shellcheck disable=SC2086 # A word for each byte.
+	printf -v mapped '0x%020dffff%02x%02x%02x%02x' 0 ${ONE//./ }
+	tpg_add
+	lun_add
+	acl_add "$mapped"
+	acl_add "$id"
+	peer_start ""
+	refused "source=$OTHER initiator=$mapped"
+	peer_login "source=$OTHER initiator=$id"
+	put "$ACL/tag" 2001:db8::2
+	expect closed closed
+	refused "source=$OTHER initiator=$id"
+
+	not put "$ACL/tag" 2001:db8:::2 2>/dev/null
+	not put "$ACL/tag" "$ONE" 2>/dev/null
+	klog_has "ACL $id may not name the same initiator as ACL $mapped"
+	assert_eq "$(<"$ACL/tag")" 2001:db8::2 "the tag"
+	peer_login "source=$ONE"
+	put "$ACL/tag" NULL
+	peer_login "source=$OTHER initiator=$id"
+}
+
 address_acls_admit_both() {
 	tpg_add "$(port_guid)"
 	lun_add
@@ -104,4 +158,5 @@ a_stalled_host_keeps_its_reservation() {
 }
 
 run_tests "one_acl_admits_one_host "{0,1} a_reservation_stays_with_its_host \
+	a_saved_key_waits_for_its_host stating_an_address_admits_nobody \
 	address_acls_admit_both a_host_that_has_moved_gets_in a_stalled_host_keeps_its_reservation

@@ -1,7 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 #
-# Every spelling of an ACL that ib_srpt accepts admits its initiator, and a
+# Every usual spelling of an ACL admits its initiator and no other, and a
 # refusal says which names would have.
 . "$(dirname "$0")/../lib/core.sh"
 . "$(dirname "$0")/../lib/net.sh"
@@ -60,6 +60,56 @@ ipv6_address() {
 	export_as guid "$(printf '2001:0db8:000c:%04d:0000:0000:0000:0007' "$RIG")"
 	srp_refused "address=$ADDR6" "src=[$ADDR6]"
 	srp_login "address=$ADDR6" "src=[$SOURCE6]"
+}
+
+# admits ACL_NAME [LOGIN_OPTION...]
+admits() {
+	mkdir "$TPG/acls/$1"
+	srp_connect "${@:2}"
+	assert_eq "$(channel_values acl)" "$1" acl
+	srp_logout
+	rmdir "$TPG/acls/$1"
+}
+
+other_spellings() {
+	local id ipv6=("address=$ADDR6" "src=[$SOURCE6]")
+	id=$(initiator_id 1)
+
+	tpg_add
+	admits "${id^^}" initiator=1
+	admits "0x1${id:18}" initiator=1
+	admits "$SOURCE6" "${ipv6[@]}"
+	tpg_add "$(port_guid)"
+	admits "::ffff:$SOURCE" "src=$SOURCE"
+	acl_add "$SOURCE6%elsewhere"
+	srp_refused "${ipv6[@]}"
+	admits "${SOURCE6^^}%$NETDEV" "${ipv6[@]}"
+}
+
+# The spelling that ib_srpt finds may have reservations, so it wins even if it comes later.
+one_host_has_one_acl() {
+	local id
+	id=$(initiator_id 1)
+
+	tpg_add
+	acl_add "${id^^}"
+	not mkdir "$TPG/acls/0x1${id:18}" 2>/dev/null
+	klog_has "ACL 0x1${id:18} may not name the same initiator as ACL ${id^^}"
+	srp_connect initiator=1
+	acl_add "$id"
+	klog_has "ACL ${id^^} admits nobody while ACL $id names"
+	wait_for 30 channels_are 0
+	srp_logout
+	srp_connect initiator=1
+	assert_eq "$(channel_values acl)" "$id" acl
+}
+
+# ib_srpt searches the target that is named by its GUID first.
+another_spelling_takes_no_host_from_its_acl() {
+	tpg_add "$(port_guid)"
+	acl_add "::ffff:$ADDR4"
+	tpg_add
+	admits "$(initiator_id)"
 }
 
 # In ib_srpt such an ACL admits everyone.
@@ -134,5 +184,6 @@ malformed_name() {
 }
 
 run_tests port_id port_id_without_0x port_id_in_a_later_portal_group ipv4_address \
-	ipv6_address targets_own_address claimed_address_is_ignored refusal_names_what_would_match \
+	ipv6_address other_spellings one_host_has_one_acl another_spelling_takes_no_host_from_its_acl \
+	targets_own_address claimed_address_is_ignored refusal_names_what_would_match \
 	disabled_portal_group "never_enabled_portal_group "{gid,guid} malformed_name

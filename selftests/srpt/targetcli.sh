@@ -139,4 +139,30 @@ module_before_device() {
 	copy_verify "$DISK"
 }
 
-run_tests there_and_back lists_sessions module_before_device
+# targetcli takes only 32 digits for a name. Both hosts have the same port ID.
+address_acls_are_saved() {
+	local ipv4=${ADDR4%.*}.7 ipv6=${ADDR6%:*}:7 mapped label
+
+	ip address add "$ipv4/24" dev "$NETDEV"
+	ip address add "$ipv6/64" dev "$NETDEV" nodad
+	# shellcheck disable=SC2086 # A word for each byte.
+	printf -v mapped '%020dffff%02x%02x%02x%02x' 0 ${ipv4//./ }
+	printf -v label %032d 6
+	serve srpt_rs
+	cli refresh "/backstores/block create disk $BACKING" "/srpt create $WWN" \
+		"/srpt/$WWN/luns create /backstores/block/disk" "/srpt/$WWN/acls create ib.$mapped" \
+		"/srpt/$WWN/acls create ib.$label" "/srpt/$WWN/acls tag ib.$label $ipv6" >/dev/null
+	save
+	swap_to srpt_rs
+
+	assert_match "$(cli "ls /srpt/$WWN/acls")" "o- $ipv6 .*o- ib.$mapped "
+	srp_refused
+	srp_login "src=$ipv4"
+	assert_eq "$(channel_values acl)" "0x$mapped" acl
+	srp_logout
+	wait_for 30 channels_are 0
+	srp_login "address=$ADDR6" "src=[$ipv6]"
+	assert_eq "$(channel_values acl)" "0x$label" acl
+}
+
+run_tests there_and_back lists_sessions address_acls_are_saved module_before_device

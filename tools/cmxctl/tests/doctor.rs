@@ -168,6 +168,49 @@ fn the_doctor_and_restore_agree() {
 }
 
 #[test]
+fn an_acl_that_does_not_admit_its_host_is_named() {
+    let root = healthy("acls");
+    let mapped = "0x00000000000000000000ffffc0000202";
+    let add = |file: &str| put(&root.join(GROUP).join("acls"), &[file]);
+    let count = |part: &str| {
+        let findings = examine("acls").1;
+        findings.iter().filter(|line| line.contains(part)).count()
+    };
+    add(&format!("{mapped}/tag="));
+    add("0x06/tag=2001:db8::2");
+    assert_eq!((count("can never"), count("same initiator")), (0, 0));
+    add("0x07/tag=192_0_2_2");
+    assert_eq!(count(&format!("the same initiator as ACL {mapped}")), 1);
+    add("0002:c903:00a0:5de1/tag=");
+    assert_eq!(count("can never match under that target"), 1);
+    fs::rename(root.join("module/srpt_rs"), root.join("module/ib_srpt")).unwrap();
+    assert_eq!(count("while ib_srpt serves"), 3);
+}
+
+#[test]
+fn a_saved_key_under_port_id_zero_needs_a_tag() {
+    let (root, zero) = (healthy("aptpl"), format!("0x{:032}", 0));
+    let disk = "kernel/config/target/core/iblock_0/disk";
+    put(
+        &root,
+        &[
+            &format!("{GROUP}/acls/{zero}/tag="),
+            &format!("{GROUP}/lun/lun_0/alua_tg_pt_gp="),
+            &format!("{disk}/wwn/vpd_unit_serial=T10 VPD Unit Serial Number: 7"),
+            &format!("{disk}/pr/res_pr_registered_i_pts=srpt Node: {zero}"),
+            &format!("{disk}/pr/res_aptpl_active=APTPL Bit Status: Activated"),
+            &format!("kernel/config/target/dbroot={}", root.display()),
+            &format!("pr/aptpl_7=PR_REG_START: 0\ninitiator_node={zero}\nsa_res_key=10"),
+        ],
+    );
+    symlink(root.join(disk), root.join(GROUP).join("lun/lun_0/link")).unwrap();
+    let warns = || (examine("aptpl").1.iter()).any(|line| line.contains("after a reboot"));
+    assert!(warns());
+    put(&root, &[&format!("{GROUP}/acls/{zero}/tag=192_0_2_2")]);
+    assert!(!warns());
+}
+
+#[test]
 fn the_stock_target_in_our_place_is_a_problem() {
     let modules = healthy("stock").join("module");
     fs::rename(modules.join("srpt_rs"), modules.join("ib_srpt")).unwrap();

@@ -8,6 +8,10 @@ use crate::{
     error::{Kind, Result},
     settings::{names::IB_SRPT, Setting, Value, Values},
 };
+use srp::{
+    acl::{Identity, Spelling},
+    names::Form,
+};
 use std::{collections::BTreeSet, net::IpAddr};
 
 /// What one ACL means to each module.
@@ -58,6 +62,46 @@ pub fn differences(targets: &[Target], parameters: &Values) -> Result<Vec<Differ
     Ok(found)
 }
 
+/// Fails if `module` would refuse the name of an ACL of `targets`.
+pub fn check_names(module: &str, targets: &[Target]) -> Result {
+    for target in targets {
+        for group in &target.groups {
+            for acl in &group.acls {
+                let why = match module {
+                    IB_SRPT => ib_srpt_objection(&acl.name),
+                    _ => srpt_rs_objection(acl, group, target.form()),
+                };
+                if let Some(why) = why {
+                    let refusal = format!("{module} would refuse the ACL {}, {why}", acl.name);
+                    return Err(Kind::Refused.because(refusal));
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+fn srpt_rs_objection(acl: &Acl, group: &PortalGroup, form: Form) -> Option<String> {
+    let Some(ours) = acl.meaning(form) else {
+        return Some("which no login can match; remove it".into());
+    };
+    if ours.spelling.suits_ib_srpt() || !ours.can_match() {
+        return None;
+    }
+    let mut others = group.acls.iter().filter(|other| other.name != acl.name);
+    let twin = others.find(|other| other.meaning(form).is_some_and(|it| it.overlaps(&ours)))?;
+    Some(format!(
+        "which names the same initiator as {}; remove one",
+        twin.name
+    ))
+}
+
+/// Of the names that `srpt_rs` takes, `srpt_init_nodeacl()` refuses brackets and half bytes.
+fn ib_srpt_objection(name: &str) -> Option<String> {
+    let has_half_byte = !name.contains([':', '.']) && name.len() % 2 == 1;
+    (name.starts_with('[') || has_half_byte).then(|| "for its spelling; rename it".into())
+}
+
 /// `ib_srpt` has no `listen_on`, and takes logins on every address.
 fn restriction(parameters: &Values) -> Option<Difference> {
     let Value::Interfaces(allowed) = parameters.get(Setting::ListenOn)? else {
@@ -93,8 +137,6 @@ fn compare(targets: &[Target], by_initiator: bool, own: &[IpAddr]) -> Vec<Differ
     let open_ports: BTreeSet<_> = targets.iter().filter(is_open).map(Target::port).collect();
     for target in targets {
         let port_open = open_ports.contains(&target.port());
-        // Addresses are looked up only under a target that is named by its GUID.
-        let own = (by_initiator && target.name.contains(':')).then_some(own);
         for group in &target.groups {
             for acl in &group.acls {
                 let name = format!("ACL {} of {}/{}", acl.name, target.name, group.name);
@@ -106,43 +148,71 @@ fn compare(targets: &[Target], by_initiator: bool, own: &[IpAddr]) -> Vec<Differ
                         effect,
                     });
                 };
-                compare_acl(group, acl, port_open, own, &mut add);
+                compare_state(group, acl, port_open, &mut add);
+                compare_name(acl, target.form(), by_initiator, own, &mut add);
             }
         }
     }
     found
 }
 
-/// `own` is this host's addresses, if the modules read an address differently here.
-fn compare_acl(
+/// `own` is this host's addresses, and `by_initiator` is `match_initiator_address`.
+fn compare_name(
+    acl: &Acl,
+    form: Form,
+    by_initiator: bool,
+    own: &[IpAddr],
+    add: &mut impl FnMut(&str, &str, Effect),
+) {
+    let Some(meaning) = acl.meaning(form).filter(|meaning| meaning.can_match()) else {
+        return;
+    };
+    let is_found = meaning.spelling.suits_ib_srpt();
+    match meaning.identity {
+        Identity::Address(address, _) if meaning.spelling == Spelling::Targetcli => {
+            let host = format!("the host at {address}");
+            match (acl.tag.is_empty(), form) {
+                (true, Form::Guid) => add(&host, "nobody", Effect::AdmitsFewer),
+                (true, Form::Gid) => add(
+                    &host,
+                    "any host that states it as its port ID",
+                    Effect::AdmitsMore,
+                ),
+                (false, _) => add(
+                    &host,
+                    "any host that matches its name (the tag is lost)",
+                    Effect::AdmitsMore,
+                ),
+            }
+        }
+        _ if !is_found => add("the host that it names", "nobody", Effect::AdmitsFewer),
+        Identity::Address(address, _) if by_initiator && own.contains(&address) => add(
+            "only this host",
+            "every host that reaches the address",
+            Effect::AdmitsMore,
+        ),
+        Identity::Address(..) if by_initiator => {
+            add("the host with that address", "nobody", Effect::AdmitsFewer);
+        }
+        Identity::PortId(id) if id == [0; 16] => add(
+            "one host at a time",
+            "all default iWARP hosts as one",
+            Effect::AdmitsMore,
+        ),
+        _ => {}
+    }
+}
+
+fn compare_state(
     group: &PortalGroup,
     acl: &Acl,
     port_open: bool,
-    own: Option<&[IpAddr]>,
     add: &mut impl FnMut(&str, &str, Effect),
 ) {
     if port_open && !group.enabled {
         add(
             "nobody (the group is disabled)",
             "its initiator",
-            Effect::AdmitsMore,
-        );
-    }
-    if let (Some(own), Ok(address)) = (own, acl.name.parse::<IpAddr>()) {
-        if own.contains(&address.to_canonical()) {
-            add(
-                "only this host",
-                "every host that reaches the address",
-                Effect::AdmitsMore,
-            );
-        } else {
-            add("the host with that address", "nobody", Effect::AdmitsFewer);
-        }
-    }
-    if acl.name.trim_start_matches("0x") == "0".repeat(32) {
-        add(
-            "one host at a time",
-            "all default iWARP hosts as one",
             Effect::AdmitsMore,
         );
     }
@@ -160,7 +230,7 @@ fn compare_acl(
 mod tests {
     use super::*;
     use crate::{
-        settings::Place,
+        settings::{names::SRPT_RS, Place},
         srpt::lio::{Lun, WRITE_PROTECT},
     };
 
@@ -175,6 +245,7 @@ mod tests {
         };
         let acl = Acl {
             name: acl.into(),
+            tag: String::new(),
             logged_in: false,
             luns: vec![lun],
         };
@@ -208,7 +279,11 @@ mod tests {
             (GID, HOST, "0", &[][..]),
             (GID, HOST, "1", &[true]),
             (GID, &zero, "0", &[true]),
-            (GID, "192.0.2.1", "0", &[]),
+            (GID, "192.0.2.1", "0", &[false]),
+            (GID, "0x00000000000000000000ffffc0000202", "0", &[true]),
+            (GID, &HOST.to_uppercase(), "0", &[false]),
+            (GUID, "fd00::1", "0", &[false]),
+            (GUID, HOST, "0", &[]),
             (GUID, "192.0.2.1", "0", &[true]),
             (
                 GUID,
@@ -223,6 +298,33 @@ mod tests {
             assert_eq!(wider(&targets, true), expected, "{name} {acl}");
         }
         assert!(wider(&[target(GUID, true, "192.0.2.1", "0")], false).is_empty());
+    }
+
+    #[test]
+    fn ib_srpt_would_go_by_the_name_of_a_tagged_acl() {
+        let mut targets = [target(GID, true, HOST, "0")];
+        targets[0].groups[0].acls[0].tag = "192_0_2_2".into();
+        let why = extra_access(&targets, &Values::default()).unwrap().unwrap();
+        assert!(why.ends_with("instead of the host at 192.0.2.2"), "{why}");
+    }
+
+    #[test]
+    fn each_module_refuses_some_names() {
+        let refusers = |acl| {
+            let targets = [target(GID, true, acl, "0")];
+            [SRPT_RS, IB_SRPT].map(|module| check_names(module, &targets).is_err())
+        };
+        assert_eq!(refusers(HOST), [false, false]);
+        assert_eq!(refusers("192.0.2.1"), [false, false]);
+        assert_eq!(refusers("192.0.2.1:5555"), [true, false]);
+        assert_eq!(refusers("[fd00::2]"), [false, true]);
+        assert_eq!(refusers("0x2c90300a1b2c0"), [false, true]);
+
+        let mut twins = target(GUID, true, "192.0.2.2", "0");
+        let mut other = target(GUID, true, "::ffff:192.0.2.2", "0");
+        twins.groups[0].acls.append(&mut other.groups[0].acls);
+        let why = check_names(SRPT_RS, &[twins]).unwrap_err().message;
+        assert!(why.contains("the same initiator as 192.0.2.2"), "{why}");
     }
 
     #[test]

@@ -9,6 +9,7 @@ use crate::{
     error::{Error, Result},
     sysfs::{self, Sysfs},
 };
+use srp::names::Form;
 use std::{
     fs,
     os::unix,
@@ -37,6 +38,8 @@ pub struct PortalGroup {
 
 pub struct Acl {
     pub name: String,
+    /// The address that `srpt_rs` takes in place of the name, or nothing.
+    pub tag: String,
     pub logged_in: bool,
     pub luns: Vec<Lun>,
 }
@@ -54,6 +57,7 @@ pub struct Lun {
 }
 
 pub const ALUA_GROUP: &str = "alua_tg_pt_gp";
+const TAG: &str = "tag";
 pub const WRITE_PROTECT: &str = "write_protect";
 
 impl Target {
@@ -61,6 +65,21 @@ impl Target {
     pub fn port(&self) -> String {
         let digits: Vec<_> = self.name.chars().filter(|&c| c != ':').collect();
         digits[digits.len().saturating_sub(16)..].iter().collect()
+    }
+
+    pub fn form(&self) -> Form {
+        if self.name.contains(':') {
+            Form::Guid
+        } else {
+            Form::Gid
+        }
+    }
+}
+
+impl Acl {
+    /// Returns what `srpt_rs` makes of it under a target of `form`, unless it would refuse it.
+    pub fn meaning(&self, form: Form) -> Option<srp::acl::Acl<'_>> {
+        srp::acl::Acl::new(self.name.as_bytes(), self.tag.as_bytes(), form)
     }
 }
 
@@ -127,8 +146,10 @@ fn read_acl(dir: &Path, name: String) -> Result<Acl> {
     // ib_srpt shows no sessions, but LIO lets this be read only during one.
     let attached = "statistics/scsi_att_intr_port/port_ident";
     let logged_in = (luns.iter()).any(|lun| fs::read(dir.join(&lun.name).join(attached)).is_ok());
+    let tag = attributes(dir, [TAG])?.pop().unwrap_or_default().1;
     Ok(Acl {
         name,
+        tag,
         logged_in,
         luns,
     })
@@ -245,6 +266,10 @@ fn build_disabled(sysfs: &Sysfs, target: &Target) -> Result<Vec<PathBuf>> {
         (group.luns.iter()).try_for_each(|lun| build_lun(&dir.join("lun"), lun))?;
         for acl in &group.acls {
             let dir = ensure_dir(&dir.join("acls"), &acl.name)?;
+            // ib_srpt has no tags.
+            if !acl.tag.is_empty() && dir.join(TAG).exists() {
+                sysfs::write(&dir.join(TAG), &acl.tag)?;
+            }
             acl.luns.iter().try_for_each(|lun| build_lun(&dir, lun))?;
         }
         enable_files.extend(group.enabled.then(|| dir.join("enable")));

@@ -215,15 +215,9 @@ fn set_port(transaction: &mut Transaction<'_>, sysfs: &Sysfs, values: &Values) -
 
 /// Fails if `module` would refuse one of `targets`, for an ACL's name or for want of its port.
 pub fn check_targets(sysfs: &Sysfs, module: &str, targets: &[lio::Target]) -> Result {
+    access::check_names(module, targets)?;
     if module == SRPT_RS {
-        let groups = targets.iter().flat_map(|target| &target.groups);
-        let mut acls = groups.flat_map(|group| &group.acls);
-        return match acls.find(|acl| srp::names::Acl::parse(acl.name.as_bytes()).is_none()) {
-            Some(lio::Acl { name, .. }) => Err(Kind::Refused.because(format!(
-                "srpt_rs would refuse the ACL {name}, which no login can match; remove it"
-            ))),
-            None => Ok(()),
-        };
+        return Ok(());
     }
     match ports::targets_without(sysfs, targets)?.first() {
         Some(lio::Target { name, .. }) => Err(Kind::Refused.because(format!(

@@ -98,6 +98,7 @@ fn group(backstores: &Backstores, target: &Path, saved: &Value) -> PortalGroup {
     let dir = target.join(&tag).join("lun");
     let acls = items(&saved["node_acls"]).map(|saved| Acl {
         name: wwn(&saved["node_wwn"]),
+        tag: saved["tag"].as_str().unwrap_or_default().into(),
         logged_in: false,
         luns: (items(&saved["mapped_luns"]).map(|l| mapped_lun(&dir, &backed, l))).collect(),
     });

@@ -15,11 +15,12 @@ use crate::{
     },
     srpt::{
         fallback::Fallback,
-        lio::{self, PortalGroup},
+        lio::{self, PortalGroup, Target},
         module,
     },
     sysfs::{self, Sysfs},
 };
+use srp::{acl::Identity, names::Form};
 
 pub fn module(host: &Host<'_>) -> Result<Vec<Finding>> {
     let chosen = host.saved.target.as_ref().ok().and_then(Values::module);
@@ -75,6 +76,7 @@ pub fn logins(host: &Host<'_>) -> Result<Vec<Finding>> {
         }
         for one in &target.groups {
             findings.extend(group(sysfs, &target.name, one));
+            findings.extend(names(loaded, target, one));
         }
     }
     Ok(findings)
@@ -125,6 +127,45 @@ fn group(sysfs: &Sysfs, target: &str, group: &PortalGroup) -> Vec<Finding> {
                     acl.name
                 ),
                 "Map a LUN to it with targetcli.",
+            ));
+        }
+    }
+    findings
+}
+
+/// Finds the ACLs of `group` that do not admit whom they name, now or after a reboot.
+fn names(loaded: &str, target: &Target, group: &PortalGroup) -> Vec<Finding> {
+    let (form, mut findings) = (target.form(), Vec::new());
+    let acls = group.acls.iter();
+    let acls: Vec<_> = (acls.filter_map(|acl| Some((&acl.name, acl.meaning(form)?)))).collect();
+    for (index, (name, acl)) in acls.iter().enumerate() {
+        let this = format!("ACL {name} of {}/{}", target.name, group.name);
+        let twin = acls[..index].iter().find(|(_, other)| other.overlaps(acl));
+        let key = format!("initiator_node={name},");
+        let mut records = group.luns.iter().flat_map(|lun| &lun.persistent);
+        if !acl.can_match() {
+            let other = if form == Form::Gid { "GUID" } else { "GID" };
+            findings.push(Warning.that(
+                format!("{this} can never match under that target."),
+                format!("Create it under the target that is named by the port's {other}."),
+            ));
+        } else if loaded == IB_SRPT && !acl.spelling.suits_ib_srpt() {
+            findings.push(Warning.that(
+                format!("{this} does not admit the host that it names while ib_srpt serves."),
+                "Run `cmxctl target switch srpt_rs`, or name the port ID in 32 lower-case digits.",
+            ));
+        } else if let Some((twin, _)) = twin {
+            findings.push(Warning.that(
+                format!("{this} names the same initiator as ACL {twin}, and only one is used."),
+                "Remove the other; an ACL's `info` file shows who is logged in under it.",
+            ));
+        } else if loaded == SRPT_RS
+            && acl.identity == Identity::PortId([0; 16])
+            && records.any(|record| record.contains(&key))
+        {
+            findings.push(Warning.that(
+                format!("{this} has an APTPL key, so it will admit nobody after a reboot."),
+                "Tag it with its host's address in targetcli, and run `saveconfig`.",
             ));
         }
     }
