@@ -4,25 +4,34 @@
 
 use crate::{
     channel::Channel,
-    footprint::Footprint,
-    host::{Buffers, Host, Notice, Target, Wire},
+    collections::NoMemory,
+    gate::Unit,
+    host::{Backend, Buffers, Host, Notice, Target, Wire},
+    reply::uncharge,
     task::{Data, Task, Verdict},
+    task_set::Demand,
 };
 use core::mem;
+use logic::scsi::Operation;
 use srp::{
     data::{Direction, Table},
     request::Attribute,
 };
+
+/// The most data of a light command: enough for the keys or the LUNs of a large cluster.
+const MAX_LIGHT: u32 = 16 << 10;
+
+/// How often a task set that has no buffer asks again for its share. Nothing else would wake it.
+const SHARE_POLL_MS: u32 = 10;
 
 /// What a command needs before it can start.
 #[derive(Clone, Copy)]
 struct Need {
     /// The bytes that go in a buffer from the pool, or 0.
     len: u32,
-    /// The size of that buffer.
-    size: u32,
     /// Whether a read is to fill it.
     fetches: bool,
+    demand: Demand,
 }
 
 impl<H: Host> Channel<H> {
@@ -33,17 +42,51 @@ impl<H: Host> Channel<H> {
             (None, Some(_)) => (task.len, task.direction == Some(Direction::Out)),
             (None, None) => (0, false),
         };
-        let size = if len > 0 { self.wire.size_for(len) } else { 0 };
-        Need { len, size, fetches }
+        let demand = Demand {
+            attribute: task.attribute,
+            size: if len > 0 { self.wire.size_for(len) } else { 0 },
+            is_light: task.operation.is_control() && len <= MAX_LIGHT,
+        };
+        Need {
+            len,
+            fetches,
+            demand,
+        }
     }
 
-    /// If not, it is the logical unit that has to get on.
-    #[inline]
+    /// False while an ORDERED command, the task set's memory or the target's holds the command up.
+    #[inline(always)]
     fn set_admits(&self, task: &Task<H>, need: Need) -> bool {
-        matches!(&task.member, Some(member) if self.sets.admits(member, task.attribute, need.size))
+        let is_large = self.sets.held() + need.demand.size > self.terms.allowance;
+        matches!(&task.member, Some(member) if self.sets.admits(member, need.demand))
+            && (!is_large || self.share_admits(task, need))
     }
 
-    /// If not, it is the initiator that has to get on.
+    /// Whether the buffer is within the shares of the command's initiator and backstore.
+    #[inline(never)]
+    fn share_admits(&self, task: &Task<H>, need: Need) -> bool {
+        let is_exempt = need.len == 0 || need.demand.is_light;
+        let Some(budget) = self.wire.budget(need.len).filter(|_| !is_exempt) else {
+            return true;
+        };
+        let gate = task.path().and_then(|path| self.backend.gate(path));
+        let held = gate.map_or(0, |(gate, _)| gate.held());
+        let first = (task.member.as_ref()).is_none_or(|member| self.sets.holds_nothing(member));
+        let (size, allowance) = (need.demand.size, self.terms.allowance);
+        // An initiator whose share is stuck in other backstores goes on, a command at a time, with
+        // a healthy one. Not so if the share is in responses that it does not take.
+        let trickles = first
+            && size <= allowance
+            && budget.channel <= u64::from(self.sets.held() + allowance)
+            && budget.is_modest(size, held);
+        let admits = trickles || budget.admits(size, held, first);
+        if first && !admits {
+            self.target.wake_in(SHARE_POLL_MS);
+        }
+        admits
+    }
+
+    /// False until the initiator has served a read or taken a response.
     #[inline]
     fn wire_admits(&mut self, need: Need) -> bool {
         !self.fetching_table
@@ -54,19 +97,31 @@ impl<H: Host> Channel<H> {
     /// Starts a command that has just arrived, or puts it in line.
     #[inline]
     pub(crate) fn admit(&mut self, mut command: H::Command) {
-        command.member = self.sets.join(command.lun()).ok();
+        let Ok(unit) = self.join(&mut command) else {
+            return self.fail(command, Verdict::Full);
+        };
         let need = self.need(&command);
         let starts =
             self.waiting.is_empty() && self.set_admits(&command, need) && self.wire_admits(need);
-        if command.member.is_none() || self.claim(&mut command, starts && !need.fetches).is_err() {
-            self.fail(command, Verdict::Busy);
+        let ready = starts && !need.fetches;
+        if let Some(Err(verdict)) = unit.map(|unit| self.claim(&mut command, &unit, ready)) {
+            self.fail(command, verdict);
         } else if starts {
             self.start(command, need);
-        } else if command.is_urgent() || self.must_hurry(&command) {
+        } else if command.attribute == Attribute::HeadOfQueue || self.must_hurry(&command) {
             self.waiting.push_front(command);
         } else {
             self.waiting.push(command);
         }
+    }
+
+    /// Gives a command its place in its task set and, if its logical unit exists, its pass.
+    #[inline(always)]
+    fn join(&mut self, task: &mut Task<H>) -> Result<Option<Unit>, NoMemory> {
+        task.member = Some(self.sets.join(task.lun())?);
+        let unit = self.backend.unit(task.lun())?;
+        task.pass = unit.and_then(|unit| Some(self.backend.gate(unit.path)?.0.pass(&unit)));
+        Ok(unit)
     }
 
     /// Whether a command holds up all writes until its list is fetched, and may pass the others.
@@ -74,10 +129,7 @@ impl<H: Host> Channel<H> {
     fn must_hurry(&mut self, task: &Task<H>) -> bool {
         let mut hurries = matches!(task.data, Data::None)
             && task.attribute == Attribute::Simple
-            && matches!(
-                Footprint::of(task.cdb()),
-                Footprint::Unmap | Footprint::Copy
-            );
+            && matches!(task.operation, Operation::Unmap | Operation::Copy);
         if hurries {
             (self.waiting).for_each(|other| hurries &= other.attribute == Attribute::Simple);
         }
@@ -90,16 +142,18 @@ impl<H: Host> Channel<H> {
         let (mut all, mut full) = (mem::take(&mut self.waiting), false);
         while let Some(command) = all.pop() {
             let need = self.need(&command);
-            if !self.set_admits(&command, need) {
-                if let Some(member) = &command.member {
-                    self.sets.pass(member, need.size);
+            if self.set_admits(&command, need) {
+                if (!full || need.demand.is_light) && self.wire_admits(need) {
+                    self.start(command, need);
+                    continue;
                 }
-            } else if !full && self.wire_admits(need) {
-                self.start(command, need);
-                continue;
-            } else if !mem::replace(&mut full, true) && !self.wire.has_room(need.len) {
-                // The buffers that it lacks may only be waiting for a completion.
-                self.wire.mark();
+                if !mem::replace(&mut full, true) && !self.wire.has_room(need.len) {
+                    // The buffers that it lacks may only be waiting for a completion.
+                    self.wire.mark();
+                }
+            }
+            if let Some(member) = &command.member {
+                self.sets.pass(member, need.demand);
             }
             self.waiting.push(command);
         }
@@ -110,16 +164,28 @@ impl<H: Host> Channel<H> {
     fn start(&mut self, mut command: H::Command, need: Need) {
         let task = &mut *command;
         if let Some(member) = &mut task.member {
-            self.sets.start(member, task.attribute, need.size);
+            self.sets.start(member, need.demand);
         }
         if need.len > 0 {
+            if self.sets.held() > self.terms.allowance {
+                self.charge(task, need.demand.size);
+            }
             match self.wire.take(need.len, task.lun()) {
                 Ok(buffer) if need.fetches => return self.fetch(command, buffer, need.len),
                 Ok(buffer) => task.data = Data::Pooled(buffer),
-                Err(_) => return self.fail(command, Verdict::Busy),
+                Err(_) => return self.fail(command, Verdict::Full),
             }
         }
         self.execute(command);
+    }
+
+    /// Counts a buffer against the share of the command's backstore.
+    #[inline(never)]
+    fn charge(&self, task: &mut Task<H>, size: u32) {
+        if let Some((gate, _)) = task.path().and_then(|path| self.backend.gate(path)) {
+            gate.hold(size.into());
+            task.charged = size;
+        }
     }
 
     /// Reads the command's table, or else its data. A slot must be free.
@@ -150,12 +216,9 @@ impl<H: Host> Channel<H> {
         };
         let Some(table) = command.table.take() else {
             command.data = Data::Pooled(buffer);
-            let verdict = command.verdict;
+            let verdict = (command.verdict).or_else(|| self.read_list(&mut command).err());
             return match verdict {
                 Some(verdict) => self.fail(command, verdict),
-                None if self.narrow_claim(&mut command).is_err() => {
-                    self.fail(command, Verdict::Busy)
-                }
                 None => self.execute(command),
             };
         };
@@ -172,6 +235,7 @@ impl<H: Host> Channel<H> {
                 if let Some(member) = &mut command.member {
                     self.sets.stop(member);
                 }
+                uncharge::<H>(&self.backend, &mut command);
                 self.waiting.push_front(command);
             }
         }
@@ -184,7 +248,7 @@ impl<H: Host> Channel<H> {
                 self.target.log(Notice::Invalid(invalid));
                 Err(Verdict::Invalid)
             }
-            Ok(Ok(Err(_))) | Err(_) => Err(Verdict::Busy),
+            Ok(Ok(Err(_))) | Err(_) => Err(Verdict::Full),
         }
     }
 }

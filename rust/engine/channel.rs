@@ -18,8 +18,11 @@ pub struct Terms {
     pub credits: u32,
     /// Where a message's own data starts, if it may have any.
     pub immediate_offset: Option<u16>,
-    /// The limit of the wire's pool, in bytes: at least the largest buffer, and at most 1 GiB.
+    /// The bytes that its task sets share: at least the largest buffer, and at most 512 MiB.
     pub memory: u32,
+    /// The bytes that count against no backstore's share. The wire's pool has as many again beyond
+    /// `memory`, for the commands that never wait behind data.
+    pub allowance: u32,
 }
 
 /// Why a channel is over.
@@ -56,7 +59,7 @@ pub struct Channel<H: Host> {
     pub(crate) contending: Commands<H>,
     /// The number of requests that the backend has.
     pub(crate) submitted: u32,
-    /// Task-management replies that would overtake something.
+    /// Replies that wait for a fence, or would overtake something.
     pub(crate) held: Commands<H>,
     /// Requests that are done but for their data and response.
     pub(crate) replies: Commands<H>,
@@ -65,8 +68,10 @@ pub struct Channel<H: Host> {
     /// For each command that was ever allocated, the SCSI command that it is working on.
     pub(crate) tickets: H::Vec<Option<Ticket>>,
     pub(crate) arrivals: u64,
+    /// The task-management functions so far. With each, the initiator may have given up a write.
+    pub(crate) functions: u64,
     pub(crate) sets: TaskSets<H::Vec<TaskSet>>,
-    pub(crate) fences: Line<H::Fences, H::Fence>,
+    pub(crate) barriers: Line<H::Barriers, H::Barrier>,
     pub(crate) credits: Credits,
     pub(crate) counts: Counts,
 }
@@ -89,8 +94,9 @@ impl<H: Host> Channel<H> {
             spare: Default::default(),
             tickets: Default::default(),
             arrivals: 0,
-            sets: TaskSets::new(terms.memory),
-            fences: Line::default(),
+            functions: 0,
+            sets: TaskSets::new(terms.memory, terms.allowance),
+            barriers: Line::default(),
             credits: Credits::new(terms.credits),
             counts: Counts::default(),
         }

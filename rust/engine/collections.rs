@@ -14,6 +14,16 @@ pub trait Vector<T>: Default + DerefMut<Target = [T]> {
     fn try_push(&mut self, value: T) -> Result<(), NoMemory>;
     /// Removes all values.
     fn clear(&mut self);
+
+    /// Puts a value in the first place that `is_free`, or else at the end. Returns its index.
+    fn place(&mut self, value: T, is_free: impl Fn(&T) -> bool) -> Result<usize, NoMemory> {
+        let free = self.iter_mut().enumerate().find(|(_, old)| is_free(old));
+        if let Some((index, old)) = free {
+            *old = value;
+            return Ok(index);
+        }
+        self.try_push(value).map(|()| self.len() - 1)
+    }
 }
 
 /// A queue that always has room.

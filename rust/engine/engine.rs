@@ -3,12 +3,13 @@
 //! An SRP channel as a state machine, with no kernel, clock, lock or global of its own.
 //!
 //! ```text
-//! receive -> waiting -> fetching -> contending -> backend -> replies -> response and credit
+//! receive -> waiting -> fetching -> contending -> lane -> backstore -> replies -> response
 //! ```
 //!
 //! A command waits for its turn in its logical unit, for a buffer and for a send slot. Its data is
 //! fetched, and a write then waits for earlier ones to the same blocks. It skips each stage that it
-//! has no need of.
+//! has no need of. In its lane it waits for a thread, which takes it through its backstore's
+//! [`Gate`].
 //!
 //! A [`Host`] supplies the [`Wire`], the [`Backend`] and the rest of the [`Target`]. It calls
 //! [`Channel::round`] whenever one of them has news, and at last [`Channel::close`]. No call waits
@@ -19,25 +20,33 @@
 #![forbid(unsafe_code)]
 
 mod admit;
+mod barrier;
 mod channel;
 mod collections;
 mod ending;
+mod entrance;
 mod footprint;
+mod gate;
 mod host;
 mod intake;
 mod manage;
 mod order;
 mod reply;
+mod resources;
 mod round;
 mod task;
 mod task_set;
-mod write_table;
 
+pub use barrier::Barrier;
 pub use channel::{Channel, End, Terms};
 pub use collections::{NoMemory, Queue, Vector};
+pub use entrance::Access;
 pub use footprint::Designator;
-pub use host::{Backend, Buffers, Counts, Event, Fence, Host, Notice, Outcome, Target, Wire};
-pub use order::PATIENCE_MS;
+pub use gate::{
+    Acl, Budget, Gate, LaneId, Pass, Seat, Standing, Turn, Turns, Unit, PATIENCE_MS, STUCK_MS,
+    URGENT_PATIENCE_MS,
+};
+pub use host::{Backend, Buffers, Counts, Event, Host, Notice, Outcome, Target, Wire};
+pub use resources::{Counter, Lock, Rank, Resources, Wake};
 pub use round::Remains;
-pub use task::{Data, Resources, Task, Work};
-pub use write_table::{Entry, Wake, WriteTable};
+pub use task::{Class, Data, Task, Work};

@@ -2,10 +2,13 @@
 
 //! Which blocks a SCSI command can change.
 
+use logic::scsi::{number, Operation};
+use srp::data::Direction;
+
 /// A backstore's NAA IEEE Registered Extended designator, as in its VPD page 0x83.
 pub type Designator = [u8; 16];
 
-/// The blocks from `start` up to, but without, `end`. There is at least one.
+/// The blocks from `start` up to, but without, `end`. Only [`Self::NONE`] has none.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Extent {
     pub(crate) start: u64,
@@ -13,6 +16,7 @@ pub(crate) struct Extent {
 }
 
 impl Extent {
+    pub(crate) const NONE: Self = Self { start: 0, end: 0 };
     pub(crate) const ALL: Self = Self {
         start: 0,
         end: u64::MAX,
@@ -29,7 +33,11 @@ impl Extent {
         self.start < other.end && other.start < self.end
     }
 
-    fn hull(self, other: Self) -> Self {
+    pub(crate) fn contains(self, other: Self) -> bool {
+        self.start <= other.start && other.end <= self.end
+    }
+
+    pub(crate) fn hull(self, other: Self) -> Self {
         Self {
             start: self.start.min(other.start),
             end: self.end.max(other.end),
@@ -37,64 +45,38 @@ impl Extent {
     }
 }
 
-/// What the CDB of a command without incoming data says about the blocks.
+/// What a command's CDB says about the blocks that it changes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Footprint {
     Nothing,
     Blocks(Extent),
-    /// The data names them: see [`unmapped`].
-    Unmap,
-    /// The data names them, and their backstore: see [`copied`].
-    Copy,
-}
-
-/// The big-endian number of `N` bytes at `offset`.
-#[inline]
-fn number<const N: usize>(bytes: &[u8], offset: usize) -> Option<u64> {
-    let mut wide = [0; 8];
-    wide[8 - N..].copy_from_slice(bytes.get(offset..)?.first_chunk::<N>()?);
-    Some(u64::from_be_bytes(wide))
+    /// Its parameter list names them: see [`unmapped`] and [`copied`].
+    Listed,
 }
 
 impl Footprint {
-    #[inline]
-    pub(crate) fn of(cdb: &[u8]) -> Self {
-        Self::parse(cdb).unwrap_or(Self::Nothing)
-    }
-
+    /// A backstore that `passes_through` goes by the opcode, and LIO by the direction of the data.
     #[inline(always)]
-    fn parse(cdb: &[u8]) -> Option<Self> {
-        // To WRITE SAME, no blocks means all up to the last.
-        let same = |blocks| if blocks == 0 { u64::MAX } else { blocks };
-        // LIO goes by the direction of the data, so even a READ can write.
-        let (start, blocks) = match *cdb.first()? {
-            // WRITE(6), to which no blocks means 256.
-            0x08 | 0x0a => (
-                number::<3>(cdb, 1)? & 0x1f_ffff,
-                (number::<1>(cdb, 4)? + 255) % 256 + 1,
-            ),
-            // WRITE, WRITE AND VERIFY and XDWRITEREAD(10).
-            0x28 | 0x2a | 0x2e | 0x53 => (number::<4>(cdb, 2)?, number::<2>(cdb, 7)?),
-            // WRITE and WRITE AND VERIFY(12).
-            0xa8 | 0xaa | 0xae => (number::<4>(cdb, 2)?, number::<4>(cdb, 6)?),
-            // WRITE, ORWRITE and WRITE AND VERIFY(16).
-            0x88 | 0x8a | 0x8b | 0x8e => (number::<8>(cdb, 2)?, number::<4>(cdb, 10)?),
-            // WRITE STREAM and WRITE ATOMIC(16).
-            0x9a | 0x9c => (number::<8>(cdb, 2)?, number::<2>(cdb, 12)?),
-            // COMPARE AND WRITE.
-            0x89 => (number::<8>(cdb, 2)?, number::<1>(cdb, 13)?),
-            // WRITE SAME(10) and (16).
-            0x41 => (number::<4>(cdb, 2)?, same(number::<2>(cdb, 7)?)),
-            0x93 => (number::<8>(cdb, 2)?, same(number::<4>(cdb, 10)?)),
-            // The 32-byte forms of all these.
-            0x7f => (number::<8>(cdb, 12)?, same(number::<4>(cdb, 28)?)),
-            // FORMAT UNIT, SANITIZE, WRITE LONG and WRITE SCATTERED, which LIO only passes through.
-            0x04 | 0x48 | 0x3f | 0x9f => return Some(Self::Blocks(Extent::ALL)),
-            0x42 => return Some(Self::Unmap),
-            0x83 => return Some(Self::Copy),
-            _ => return None,
+    pub(crate) fn of(
+        operation: Operation,
+        cdb: &[u8],
+        direction: Option<Direction>,
+        passes_through: bool,
+    ) -> Self {
+        let writes = match (operation, direction) {
+            (Operation::Read(_), _) => direction == Some(Direction::Out),
+            (Operation::Reformat, _) if passes_through => return Self::Blocks(Extent::ALL),
+            (Operation::Unmap | Operation::Copy, Some(Direction::Out)) => return Self::Listed,
+            // LIO takes the cleared buffer for an empty list, but a daemon finds older data in it.
+            (Operation::Unmap | Operation::Copy, Some(Direction::In)) if passes_through => {
+                return Self::Blocks(Extent::ALL)
+            }
+            (_, Some(Direction::In)) => passes_through,
+            _ => true,
         };
-        Extent::new(start, blocks).map(Self::Blocks)
+        let blocks = writes.then(|| operation.blocks(cdb)).flatten();
+        let extent = blocks.and_then(|(start, blocks)| Extent::new(start, blocks));
+        extent.map_or(Self::Nothing, Self::Blocks)
     }
 }
 
@@ -134,6 +116,43 @@ mod tests {
         (0..digits.len()).step_by(2).map(byte).collect()
     }
 
+    fn footprint(cdb: &[u8], direction: Option<Direction>, passes_through: bool) -> Footprint {
+        let padded = [cdb, &[0; 16]].concat();
+        let operation = Operation::of(padded.first_chunk().unwrap());
+        Footprint::of(operation, cdb, direction, passes_through)
+    }
+
+    fn outgoing(cdb: &[u8]) -> Footprint {
+        footprint(cdb, Some(Direction::Out), false)
+    }
+
+    #[test]
+    fn a_disk_behind_lio_is_changed_whichever_way_the_data_goes() {
+        let one_block = Footprint::Blocks(Extent::new(5, 1).unwrap());
+        let all = Footprint::Blocks(Extent::ALL);
+        for (cdb, direction, expected) in [
+            ("2a00.00000005.00.0001.00", Some(Direction::In), one_block),
+            (
+                "2800.00000005.00.0001.00",
+                Some(Direction::In),
+                Footprint::Nothing,
+            ),
+            ("0400.00000000", None, all), // FORMAT UNIT.
+            ("0400.00000000", Some(Direction::In), all),
+            ("4803.0000000000.0000.00", None, all), // SANITIZE.
+            ("9404", None, all),                    // RESET WRITE POINTER.
+            ("9e18", None, all),                    // REMOVE ELEMENT AND TRUNCATE.
+            ("9e10", Some(Direction::In), Footprint::Nothing), // READ CAPACITY(16).
+        ] {
+            assert_eq!(footprint(&hex(cdb), direction, true), expected, "{cdb}");
+            assert_eq!(
+                footprint(&hex(cdb), direction, false),
+                Footprint::Nothing,
+                "{cdb}"
+            );
+        }
+    }
+
     #[test]
     fn each_kind_of_write_names_its_blocks() {
         let long = "7f00000000000018.000d.0000.0000000000000105.0000000000000000.00000007";
@@ -151,10 +170,10 @@ mod tests {
             (long, 7),
         ] {
             let extent = Extent::new(0x105, blocks).unwrap();
-            assert_eq!(Footprint::of(&hex(cdb)), Footprint::Blocks(extent), "{cdb}");
+            assert_eq!(outgoing(&hex(cdb)), Footprint::Blocks(extent), "{cdb}");
         }
         for cdb in ["2a00.00000105.00.0000.00", "1510.00000c00", "7f"] {
-            assert_eq!(Footprint::of(&hex(cdb)), Footprint::Nothing, "{cdb}");
+            assert_eq!(outgoing(&hex(cdb)), Footprint::Nothing, "{cdb}");
         }
     }
 
@@ -190,7 +209,7 @@ mod tests {
         fn any_bytes_are_taken_calmly(
             bytes in prop::collection::vec(prop_oneof![3 => Just(0u8), 1 => any::<u8>()], 0..120),
         ) {
-            let in_cdb = match Footprint::of(&bytes) {
+            let in_cdb = match outgoing(&bytes) {
                 Footprint::Blocks(extent) => Some(extent),
                 _ => None,
             };

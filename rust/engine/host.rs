@@ -3,10 +3,12 @@
 //! All that a channel knows of the world around it.
 
 use crate::{
+    barrier::Barrier,
     collections::{NoMemory, Queue},
     footprint::Designator,
-    task::{Resources, Task},
-    write_table::{Entry, Wake, WriteTable},
+    gate::{Budget, Gate, Seat, Unit},
+    resources::Resources,
+    task::Task,
 };
 use core::{num::Wrapping, ops::DerefMut};
 use logic::scsi::Done;
@@ -18,14 +20,12 @@ pub trait Host: Resources {
     type Command: DerefMut<Target = Task<Self>>;
     /// A queue of those.
     type Commands: Queue<Self::Command>;
-    /// An owned [`Fence`]. Dropping it tells the reset.
-    type Fence: DerefMut<Target = Fence<Self::Mark>>;
+    /// An owned [`Barrier`]. Dropping it tells the reset.
+    type Barrier: DerefMut<Target = Barrier<Self::Mark>>;
     /// A queue of those.
-    type Fences: Queue<Self::Fence>;
+    type Barriers: Queue<Self::Barrier>;
     /// A point among a wire's sends.
     type Mark: Copy;
-    /// What other channels wake this one with.
-    type Waker: Wake;
     /// Why a wire has ended.
     type Error;
     /// The connection.
@@ -83,6 +83,8 @@ pub trait Buffers<H: Host> {
     fn size_for(&self, len: u32) -> u32;
     /// Whether the pool's limit allows another buffer for `len` bytes.
     fn has_room(&self, len: u32) -> bool;
+    /// The target's memory, if a buffer for `len` bytes would have to come out of that.
+    fn budget(&self, len: u32) -> Option<Budget>;
     /// A buffer for `len` bytes of this logical unit.
     fn take(&mut self, len: u32, lun: u64) -> Result<H::Buffer, NoMemory>;
     /// Takes a buffer back.
@@ -103,6 +105,8 @@ pub enum Outcome<'a> {
     Managed(Code),
     /// It was aborted, and gets no response.
     Aborted,
+    /// It did not run, because [`Gate::was_reset`].
+    Reset,
     /// It did not run, and may later.
     Busy,
     /// It makes no sense.
@@ -113,54 +117,28 @@ pub enum Outcome<'a> {
 pub trait Backend<H: Host> {
     /// Whether the session has lost its access.
     fn is_revoked(&self) -> bool;
-    /// The backstore that a write to a logical unit goes to, unless it will be refused.
-    fn backstore(&mut self, lun: u64) -> Result<Option<H::Backstore>, NoMemory>;
-    /// The backstore that a copy, sent to this logical unit, means by `name`.
-    fn destination(
-        &mut self,
-        lun: u64,
-        name: &Designator,
-    ) -> Result<Option<H::Backstore>, NoMemory>;
-    /// Calls `visit` with a backstore's table of writes, which no other channel uses meanwhile.
-    fn with_writes<T>(
-        &self,
-        backstore: H::Backstore,
-        visit: impl FnOnce(&mut WriteTable<H::Vec<Entry<H::Waker>>, H::Waker>) -> T,
-    ) -> Option<T>;
+    /// What the session's ACL maps `lun` to.
+    fn unit(&mut self, lun: u64) -> Result<Option<Unit>, NoMemory>;
+    /// The path to the backstore that a copy, sent to this logical unit, means by `name`.
+    fn destination(&mut self, lun: u64, name: &Designator) -> Result<Option<usize>, NoMemory>;
+    /// The gate at the end of a [`Unit::path`], and the channel's seat there.
+    fn gate(&self, path: usize) -> Option<(&Gate<H>, Seat)>;
+    /// The TAS bit: whether a command that another I_T nexus aborts gets a status.
+    fn reports_aborts(&self, lun: u64) -> bool;
+    /// Whether a backstore has finished all that it was given, including what it has failed.
+    fn has_drained(&self, path: usize) -> bool;
     /// Takes a request, which always comes back. A SCSI command waits for the next flush.
     fn submit(&mut self, command: H::Command);
-    /// Lets the submitted commands start.
+    /// Puts the submitted commands in their lanes.
     fn flush(&mut self);
-    /// Aborts the commands that have not started, and that `pick` chooses by tag and logical unit.
-    fn recall(&mut self, pick: impl Fn(u64, u64) -> bool);
+    /// Takes back the commands that `pick` chooses among those that no thread has taken.
+    fn recall(&mut self, pick: impl Fn(&Self, &Task<H>) -> bool) -> H::Commands;
     /// The requests that have come back. Each has asked for a round.
     fn finished(&mut self) -> H::Commands;
     /// What became of one of those.
     fn outcome(command: &H::Command) -> Outcome<'_>;
-}
-
-/// Asks a channel to get its commands for one logical unit to the initiator, then to drop this.
-pub struct Fence<M> {
-    pub(crate) lun: u64,
-    pub(crate) stage: Stage<M>,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) enum Stage<M> {
-    New,
-    /// Requests that came before it are unparsed, perhaps up to this arrival.
-    Parsing(u64),
-    /// It is about the commands up to this arrival.
-    Answering(u64),
-    Sending(M),
-}
-
-impl<M> Fence<M> {
-    /// A fence for this logical unit.
-    pub fn new(lun: u64) -> Self {
-        let stage = Stage::New;
-        Self { lun, stage }
-    }
+    /// Whether the backstore has given up on one of those, and may yet carry it out.
+    fn is_in_doubt(command: &H::Command) -> bool;
 }
 
 /// What a channel has done, and is doing.
@@ -191,7 +169,7 @@ pub struct Counts {
 pub enum Notice {
     /// A command is refused.
     Invalid(Invalid),
-    /// A write to this logical unit gets BUSY, because an earlier one is still in the backstore.
+    /// A write to this logical unit gets BUSY, because an earlier one is stuck in the backstore.
     Contested(u64),
 }
 
@@ -199,14 +177,16 @@ pub enum Notice {
 pub trait Target<H: Host> {
     /// Whether the channel has been told to close.
     fn must_close(&self) -> bool;
-    /// Puts a fence on each of the initiator's other channels to this port.
-    fn fence_siblings(&self, lun: u64) -> Result<H::Reset, NoMemory>;
-    /// Whether all those fences have been dropped. Each drop asks for a round.
+    /// Puts a barrier on each of the initiator's other channels to this port.
+    fn bar_siblings(&self, lun: u64) -> Result<H::Reset, NoMemory>;
+    /// Whether all those barriers have been dropped. Each drop asks for a round.
     fn is_settled(reset: &H::Reset) -> bool;
-    /// The fences that have been put on this channel since the last call.
-    fn fences(&self) -> H::Fences;
-    /// Whether the fence's reset still exists.
-    fn is_awaited(fence: &H::Fence) -> bool;
+    /// The barriers that have been put on this channel since the last call.
+    fn barriers(&self) -> H::Barriers;
+    /// Whether the barrier's reset still exists.
+    fn is_awaited(barrier: &H::Barrier) -> bool;
+    /// Whether [`crate::Wake::fence`] has been called since the last call.
+    fn take_fenced(&self) -> bool;
     /// This channel's waker.
     fn waker(&self) -> &H::Waker;
     /// Milliseconds on a monotonic clock.

@@ -6,7 +6,7 @@ use crate::{
     channel::{Channel, End},
     collections::{NoMemory, Queue, Vector},
     host::{Host, Notice, Target, Wire},
-    task::{Data, Task, Ticket, Verdict},
+    task::{Data, Named, Task, Ticket, Verdict},
 };
 use srp::{
     data::Location,
@@ -83,11 +83,13 @@ impl<H: Host> Channel<H> {
             arrival: self.arrivals,
             tag: request.tag,
             lun: request.lun,
+            is_abandoned: false,
         };
         (task.verdict, task.direction, task.table) = (None, None, None);
+        (task.pass, task.writes, task.named) = (None, false, Named::Nothing);
         let kind = match request.action {
             Action::Command(parsed) => {
-                describe(task, &parsed).unwrap_or(Kind::Refused(Verdict::Busy))
+                describe(task, &parsed).unwrap_or(Kind::Refused(Verdict::Full))
             }
             Action::Invalid(invalid) => {
                 self.target.log(Notice::Invalid(invalid));

@@ -1,18 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Task management, and keeping its replies behind the commands that they are about.
+//! Task management and fences: ending commands, and keeping replies behind what they are about.
 //!
 //! An initiator reuses a command's tag and memory as soon as it has the reply. The backend knows only
 //! the commands that it is running, so the channel ends those that have not got there, and holds
-//! the reply until the others have been answered. A reset also waits, through a fence on each, for
-//! the initiator's other channels.
+//! the reply until the others have been answered. A reset also waits for its fence and its barriers.
 
 use crate::{
-    channel::Channel,
-    collections::Queue,
-    host::{Backend, Host, Stage, Target, Wire},
+    channel::{Channel, Commands},
+    collections::{NoMemory, Queue},
+    host::{Backend, Host, Target},
+    reply::release_claim,
     task::{Management, Task, Ticket, Verdict},
 };
+use core::mem;
 use srp::request::Function;
 
 /// Whether `function`, sent to `lun`, ends a command with this tag and logical unit.
@@ -34,36 +35,91 @@ fn concerns(function: Function, request: &Ticket, command: &Ticket) -> bool {
         }
 }
 
+/// Whether a fence covers a command, at its own backstore or at the destination of its copy.
+fn is_fenced<H: Host>(task: &Task<H>, has_fence: impl Fn(usize, u64) -> bool) -> bool {
+    let own = task.pass.map(|pass| (pass.path, pass.generation));
+    let mut gates = own.into_iter().chain(task.claim.held);
+    gates.any(|(path, generation)| has_fence(path, generation))
+}
+
 impl<H: Host> Channel<H> {
+    /// Takes the commands that `pick` chooses out of their lanes.
+    pub(crate) fn recall(&mut self, pick: impl Fn(&H::Backend, &Task<H>) -> bool) -> Commands<H> {
+        let (mut recalled, mut line) = (self.backend.recall(pick), Commands::<H>::default());
+        while let Some(command) = recalled.pop_front() {
+            self.submitted -= 1;
+            line.push(command);
+        }
+        line
+    }
+
+    /// Ends the commands that `pick` chooses, in every queue before the backstore.
+    fn end_queued(&mut self, verdict: Verdict, pick: impl Fn(&H::Backend, &Task<H>) -> bool) {
+        let backend = &self.backend;
+        // A read cannot be called back, so its command stays in line until it has finished.
+        self.fetching.for_each(|command| {
+            if pick(backend, command) {
+                command.verdict = Some(verdict);
+                release_claim::<H>(backend, command, false);
+            }
+        });
+        let waiting = self.waiting.extract(|command| pick(backend, command));
+        let contending = self.contending.extract(|command| pick(backend, command));
+        for mut victims in [self.recall(pick), contending, waiting] {
+            while let Some(victim) = victims.pop() {
+                self.fail(victim, verdict);
+            }
+        }
+    }
+
+    /// Ends the commands that a fence has covered, so that it need not wait for their turn.
+    #[cold]
+    pub(crate) fn heed_fences(&mut self) {
+        self.end_queued(Verdict::Fenced, |backend, task| {
+            is_fenced(task, |path, generation| {
+                let gate = backend.gate(path);
+                gate.is_some_and(|(gate, seat)| gate.is_fenced(seat, generation))
+            })
+        });
+    }
+
     /// Ends the commands that the backend has not started, and leaves the others to it.
     #[cold]
     pub(crate) fn manage(&mut self, mut request: H::Command, function: Function) {
         let lun = request.lun();
-        let is_victim = |task: &Task<H>| ends(function, lun, (task.tag(), task.lun()));
-        // A read cannot be called back, so its command stays in line until it has finished.
-        self.fetching.for_each(|command| {
-            if is_victim(command) {
-                command.verdict = Some(Verdict::Aborted);
-            }
-        });
-        for mut victims in [
-            self.waiting.extract(|command| is_victim(command)),
-            self.contending.extract(|command| is_victim(command)),
-        ] {
-            while let Some(victim) = victims.pop() {
-                self.fail(victim, Verdict::Aborted);
+        let mut found = false;
+        self.functions += 1;
+        for ticket in self.tickets.iter_mut().flatten() {
+            if ends(function, lun, (ticket.tag, ticket.lun)) {
+                (ticket.is_abandoned, found) = (true, true);
             }
         }
-        self.backend
-            .recall(|tag, unit| ends(function, lun, (tag, unit)));
-        let mut unanswered = self.tickets.iter().flatten();
+        self.end_queued(Verdict::Aborted, |_, task| {
+            ends(function, lun, (task.tag(), task.lun()))
+        });
         request.management = Some(Management {
             function,
-            found: matches!(function, Function::AbortTask(_))
-                && unanswered.any(|ticket| ends(function, lun, (ticket.tag, ticket.lun))),
+            found: found && matches!(function, Function::AbortTask(_)),
             reset: None,
         });
+        if function == Function::LunReset && self.fence_all(&mut request).is_err() {
+            request.verdict = Some(Verdict::Busy);
+            return self.held.push(request);
+        }
         self.submit(request);
+    }
+
+    /// A LUN RESET covers every initiator of the backstore, through whatever port and LUN.
+    fn fence_all(&mut self, request: &mut Task<H>) -> Result<(), NoMemory> {
+        let unit = self
+            .backend
+            .unit(request.lun())?
+            .filter(|unit| unit.is_mapped);
+        if let Some((unit, (gate, _))) = unit.and_then(|u| Some((u, self.backend.gate(u.path)?))) {
+            request.pass = Some(gate.pass(&unit));
+            request.fence = Some(gate.raise(|_| true));
+        }
+        Ok(())
     }
 
     /// Keeps the reply of a function that the backend has finished.
@@ -72,7 +128,7 @@ impl<H: Host> Channel<H> {
         let task = &mut *request;
         if let Some(management) = &mut task.management {
             if management.function == Function::LunReset {
-                match self.target.fence_siblings(task.ticket.lun) {
+                match self.target.bar_siblings(task.ticket.lun) {
                     Ok(reset) => management.reset = Some(reset),
                     Err(_) => task.verdict = Some(Verdict::Busy),
                 }
@@ -81,49 +137,37 @@ impl<H: Host> Channel<H> {
         self.held.push(request);
     }
 
-    /// Takes in new fences. This must come before the poll, which brings what they are about.
-    #[inline]
-    pub(crate) fn take_fences(&mut self) {
-        let mut new = self.target.fences();
-        while let Some(mut fence) = new.pop_front() {
-            fence.stage = Stage::Parsing(self.arrivals + u64::from(self.terms.credits));
-            self.fences.push(fence);
+    /// Whether a held request may be answered.
+    fn is_free(&self, task: &mut Task<H>) -> bool {
+        if let Some((fence, path)) = task.fence.zip(task.path()) {
+            let gate = self.backend.gate(path);
+            let is_settled = gate.is_none_or(|(gate, seat)| gate.is_settled(fence, seat));
+            if !(is_settled && self.has_no_doubts(path)) {
+                return false;
+            }
         }
+        task.fence = None;
+        task.management.as_ref().is_none_or(|management| {
+            let mut unanswered = self.tickets.iter().flatten();
+            management.reset.as_ref().is_none_or(H::Target::is_settled)
+                && !unanswered.any(|command| concerns(management.function, &task.ticket, command))
+        })
     }
 
-    /// Moves fences and held replies on. `drained` is whether this round's poll left nothing.
+    /// Sends the held replies that wait for nothing any more.
     #[cold]
-    pub(crate) fn settle(&mut self, drained: bool) {
-        let (tickets, wire, arrivals) = (&self.tickets, &mut self.wire, self.arrivals);
-        let is_clear = |function, request: &Ticket| {
-            let mut unanswered = tickets.iter().flatten();
-            !unanswered.any(|command| concerns(function, request, command))
-        };
-        self.fences.extract(|fence| {
-            if matches!(fence.stage, Stage::Parsing(last) if drained || arrivals >= last) {
-                fence.stage = Stage::Answering(arrivals);
-            }
-            if let Stage::Answering(last) = fence.stage {
-                let request = Ticket {
-                    arrival: last + 1,
-                    tag: 0,
-                    lun: fence.lun,
-                };
-                if is_clear(Function::LunReset, &request) {
-                    fence.stage = wire.mark().map_or(fence.stage, Stage::Sending);
+    pub(crate) fn release_held(&mut self) {
+        // One can wait for another's response, as an abort of a PREEMPT AND ABORT does.
+        let mut before = 0;
+        while mem::replace(&mut before, self.held.len()) != self.held.len() {
+            let mut all = mem::take(&mut self.held);
+            while let Some(mut request) = all.pop() {
+                match self.is_free(&mut request) {
+                    true => self.replies.push(request),
+                    false => self.held.push(request),
                 }
             }
-            matches!(fence.stage, Stage::Sending(mark) if wire.has_passed(mark))
-                || !H::Target::is_awaited(fence)
-        });
-        let mut free = self.held.extract(|request| {
-            request.management.as_ref().is_none_or(|management| {
-                management.reset.as_ref().is_none_or(H::Target::is_settled)
-                    && is_clear(management.function, &request.ticket)
-            })
-        });
-        while let Some(request) = free.pop() {
-            self.replies.push(request);
+            self.send_replies();
         }
     }
 }

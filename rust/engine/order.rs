@@ -1,141 +1,179 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Keeping each write behind earlier ones to the same blocks, on whatever channel those came.
+//! Keeping each write behind earlier ones that may have been given up, on whatever channel.
 //!
 //! An initiator that gives up on a write repeats it, perhaps on another path, and goes on. The first
-//! copy must not land on what it writes next. So a write enters its backstore's table as it
-//! arrives, and waits there for its turn.
+//! copy must not land on what it writes next. So a write enters its gate's table as it arrives, and
+//! waits there for its turn.
 
 use crate::{
     channel::Channel,
     collections::NoMemory,
     footprint::{self, Extent, Footprint},
+    gate::{Origin, Unit, Wait, Waiter, PATIENCE_MS, URGENT_PATIENCE_MS},
     host::{Backend, Buffers, Host, Notice, Target},
     reply::release_claim,
-    task::{Claim, Data, Task, Verdict},
-    write_table::Turn,
+    task::{Class, Data, Named, Task, Verdict},
 };
 use core::mem;
-use srp::data::Direction;
-
-/// How long a write waits for earlier ones, which can be stuck in a disk or behind a silent peer.
-///
-/// It then gets BUSY if one of them is in the backstore. Otherwise it starts, and they get BUSY.
-pub const PATIENCE_MS: u32 = 2000;
+use logic::scsi::{number, Operation};
 
 /// More than the length fields of a parameter list can describe to LIO.
 const MAX_LIST: u32 = 1 << 17;
 
+/// How often to ask whether a backstore has drained. It does not tell by itself.
+const DRAIN_POLL_MS: u32 = 20;
+
+impl From<NoMemory> for Verdict {
+    fn from(_: NoMemory) -> Self {
+        Self::Full
+    }
+}
+
 impl<H: Host> Channel<H> {
-    /// Enters a write that has just arrived in its backstore's table. It is `ready` if it has its
-    /// data, and [`Self::execute`] comes next.
-    #[inline]
-    pub(crate) fn claim(&mut self, task: &mut Task<H>, ready: bool) -> Result<(), NoMemory> {
-        if task.direction == Some(Direction::In) {
-            return Ok(());
-        }
-        match Footprint::of(task.cdb()) {
+    /// Enters a write that has just arrived in its gate's table. It is `ready` if it has its data,
+    /// and [`Self::execute`] comes next.
+    #[inline(always)]
+    pub(crate) fn claim(
+        &mut self,
+        task: &mut Task<H>,
+        unit: &Unit,
+        ready: bool,
+    ) -> Result<(), Verdict> {
+        let footprint = Footprint::of(
+            task.operation,
+            task.cdb(),
+            task.direction,
+            unit.passes_through,
+        );
+        task.writes = footprint != Footprint::Nothing;
+        match footprint {
+            Footprint::Nothing if task.operation == Operation::PreemptAndAbort => {
+                self.read_list(task)
+            }
             Footprint::Nothing => Ok(()),
-            Footprint::Blocks(extent) => self.enter(task, None, extent, ready),
-            Footprint::Unmap | Footprint::Copy => self.claim_listed(task),
+            _ if unit.read_only => Err(Verdict::Protected),
+            Footprint::Blocks(extent) => {
+                // A disk behind LIO may have promised restricted reordering, which LIO never does.
+                let keeps_order =
+                    unit.passes_through || task.operation == Operation::CompareAndWrite;
+                Ok(self.enter(task, unit.path, extent, keeps_order, ready)?)
+            }
+            // Until its parameter list is there, the command may be for any block.
+            Footprint::Listed if matches!(task.data, Data::None) => {
+                Ok(self.enter_in_order(task, unit.path, Extent::ALL)?)
+            }
+            Footprint::Listed => self.read_list(task),
         }
     }
 
-    /// Until its parameter list is there, the command may be for any block.
-    #[cold]
-    fn claim_listed(&mut self, task: &mut Task<H>) -> Result<(), NoMemory> {
-        if task.direction.is_some() {
-            self.enter(task, None, Extent::ALL, false)?;
-        }
-        self.narrow_claim(task)
-    }
-
-    /// Reduces the claim of a command to what its parameter list names, if it has that list.
+    /// Takes note of a command's parameter list, if it has one that matters.
     #[inline(never)]
-    pub(crate) fn narrow_claim(&mut self, task: &mut Task<H>) -> Result<(), NoMemory> {
-        let footprint @ (Footprint::Unmap | Footprint::Copy) = Footprint::of(task.cdb()) else {
+    pub(crate) fn read_list(&mut self, task: &mut Task<H>) -> Result<(), Verdict> {
+        let Some(own) = task.path() else {
             return Ok(());
         };
-        let Claim::Entered { backstore, key, .. } = &task.claim else {
-            return Ok(());
+        let target = match task.operation {
+            Operation::PreemptAndAbort => {
+                let key = self.inspect(task, |list| number::<8>(list, 8))?;
+                task.named = key.map_or(Named::Nothing, Named::Key);
+                return Ok(());
+            }
+            Operation::Unmap => self
+                .inspect(task, footprint::unmapped)?
+                .map(|extent| (own, extent)),
+            Operation::Copy => {
+                let mut target = None;
+                if let Some((name, extent)) = self.inspect(task, footprint::copied)? {
+                    task.named = Named::Destination(name);
+                    target = self
+                        .backend
+                        .destination(task.lun(), &name)?
+                        .zip(Some(extent));
+                }
+                // A backstore that passes commands through may know more kinds of copy than LIO does.
+                target.or(Some((own, Extent::ALL)))
+            }
+            _ => return Ok(()),
         };
-        let parse = |list: &[u8]| match footprint {
-            Footprint::Copy => footprint::copied(list).map(|(name, extent)| (Some(name), extent)),
-            _ => footprint::unmapped(list).map(|extent| (None, extent)),
-        };
+        let entered = task.claim.held.map(|(path, _)| path);
+        match target {
+            Some((path, extent)) if entered == Some(path) => {
+                if let Some((gate, _)) = self.backend.gate(path) {
+                    gate.narrow(&task.claim, extent);
+                }
+            }
+            _ => {
+                release_claim::<H>(&self.backend, task, false);
+                if let Some((path, extent)) = target {
+                    if path != own {
+                        self.enter_in_order(task, own, Extent::NONE)?;
+                        mem::swap(&mut task.claim, &mut task.source_claim);
+                    }
+                    self.enter_in_order(task, path, extent)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Parses the data that a command has brought.
+    fn inspect<T>(
+        &self,
+        task: &Task<H>,
+        parse: impl FnOnce(&[u8]) -> Option<T>,
+    ) -> Result<Option<T>, NoMemory> {
         let len = task.len.min(MAX_LIST);
-        let listed = match &task.data {
-            Data::None => return Ok(()),
-            Data::Pooled(buffer) => H::Wire::inspect(buffer, len, parse)?,
+        match &task.data {
+            Data::None => Ok(None),
+            Data::Pooled(buffer) => H::Wire::inspect(buffer, len, parse),
             Data::Immediate(message) => {
                 let start = self.terms.immediate_offset.map_or(0, usize::from);
                 let list = H::bytes(message).get(start..start + len as usize);
-                list.and_then(parse)
+                Ok(list.and_then(parse))
             }
-        };
-        let destination = match listed {
-            Some((Some(name), _)) => self.backend.destination(task.lun(), &name)?,
-            Some((None, _)) => Some(*backstore),
-            None => None,
-        };
-        match (destination, listed) {
-            (Some(own), Some((_, extent))) if own == *backstore => {
-                (self.backend).with_writes(own, |table| table.narrow(key, extent));
-            }
-            (Some(_), Some((_, extent))) => {
-                release_claim(&self.backend, task);
-                self.enter(task, destination, extent, false)?;
-            }
-            _ if footprint == Footprint::Unmap => release_claim(&self.backend, task),
-            // A backstore that passes commands through may know more kinds of copy than LIO does.
-            _ => {}
         }
-        Ok(())
     }
 
-    /// Claims `extent` of the `destination` of a copy, or else of the task's own backstore.
+    #[inline(never)]
+    fn enter_in_order(
+        &self,
+        task: &mut Task<H>,
+        path: usize,
+        extent: Extent,
+    ) -> Result<(), NoMemory> {
+        self.enter(task, path, extent, true, false)
+    }
+
+    /// A write that `keeps_order` also waits for those that its own channel has outstanding.
     #[inline(always)]
     fn enter(
-        &mut self,
+        &self,
         task: &mut Task<H>,
-        destination: Option<H::Backstore>,
+        path: usize,
         extent: Extent,
+        keeps_order: bool,
         ready: bool,
     ) -> Result<(), NoMemory> {
-        let backstore = match destination {
-            None => self.backend.backstore(task.lun())?,
-            found => found,
+        let ((gate, seat), pass) = self.backend.gate(path).zip(task.pass).ok_or(NoMemory)?;
+        let origin = Origin {
+            seat,
+            generation: if path == pass.path {
+                pass.generation
+            } else {
+                gate.generation()
+            },
+            epoch: match keeps_order {
+                // No other write has this number: the ones below are far smaller.
+                true => u64::MAX - task.ticket.arrival,
+                // Either count ends an epoch. They are kept apart, since `resets` can fall.
+                false => (self.functions << 32) ^ pass.resets,
+            },
         };
-        task.claim = match backstore {
-            // LIO lets a command without data through to a read-only unit.
-            None if task.direction.is_none() => Claim::None,
-            None => Claim::Unmapped,
-            Some(backstore) => {
-                let key = (self.backend).with_writes(backstore, |table| table.enter(extent, ready));
-                Claim::Entered {
-                    backstore,
-                    key: key.ok_or(NoMemory)??,
-                    copies: destination.is_some(),
-                }
-            }
-        };
-        Ok(())
+        gate.claim(&mut task.claim, path, extent, origin, ready)
     }
 
-    #[inline]
-    fn turn(&self, task: &Task<H>, impatient: bool) -> Turn {
-        match &task.claim {
-            Claim::Entered { backstore, key, .. } if !key.started => {
-                let (overtake, waker) = (impatient || task.is_urgent(), self.target.waker());
-                let turn =
-                    (self.backend).with_writes(*backstore, |t| t.start(key, overtake, waker));
-                turn.unwrap_or(Turn::Never)
-            }
-            _ => Turn::Now,
-        }
-    }
-
-    #[inline]
+    #[inline(always)]
     pub(crate) fn submit(&mut self, command: H::Command) {
         self.submitted += 1;
         self.backend.submit(command);
@@ -144,41 +182,65 @@ impl<H: Host> Channel<H> {
     /// Gives a command that has its data to the backend, now or when its turn has come.
     #[inline(always)]
     pub(crate) fn execute(&mut self, mut command: H::Command) {
-        match self.turn(&command, false) {
-            Turn::Now => self.submit(command),
-            Turn::Never => self.fail(command, Verdict::Busy),
-            Turn::Later => {
-                command.deadline = self.target.now_ms() + u64::from(PATIENCE_MS);
-                self.contending.push(command);
-            }
+        let turn = match command.claim.held {
+            Some((path, _)) if !command.claim.has_started => self.take_turn(&mut command, path),
+            _ => Ok(()),
+        };
+        match turn {
+            Ok(()) => self.submit(command),
+            Err(wait) => self.wait(command, wait),
         }
+    }
+
+    #[inline(never)]
+    fn take_turn(&self, task: &mut Task<H>, path: usize) -> Result<(), Wait> {
+        let (gate, _) = self.backend.gate(path).ok_or(Wait::Overtaken)?;
+        let waiter = Waiter {
+            waker: self.target.waker(),
+            patience_ms: match task.class() {
+                Class::Urgent => URGENT_PATIENCE_MS,
+                _ => PATIENCE_MS,
+            },
+            now_ms: || self.target.now_ms(),
+        };
+        let mut start = || gate.start(&mut task.claim, &waiter);
+        match start() {
+            Err(Wait::InDoubt) if self.has_no_doubts(path) => start(),
+            turn => turn,
+        }
+    }
+
+    /// Whether no write that the backstore has failed can land any more. If one can, asks for a round.
+    #[cold]
+    pub(crate) fn has_no_doubts(&self, path: usize) -> bool {
+        let gate = self.backend.gate(path);
+        let resolved = gate.is_none_or(|(gate, _)| gate.resolve(|| self.backend.has_drained(path)));
+        if !resolved {
+            self.target.wake_in(DRAIN_POLL_MS);
+        }
+        resolved
+    }
+
+    #[cold]
+    fn wait(&mut self, command: H::Command, wait: Wait) {
+        match wait {
+            Wait::For(ms) => self.target.wake_in(ms),
+            Wait::InDoubt => self.target.wake_in(DRAIN_POLL_MS),
+            Wait::Stuck => {
+                self.target.log(Notice::Contested(command.lun()));
+                return self.fail(command, Verdict::Busy);
+            }
+            Wait::Overtaken => return self.fail(command, Verdict::Busy),
+        }
+        self.contending.push(command);
     }
 
     /// Looks at each write that waits for its turn.
     #[cold]
     pub(crate) fn contend(&mut self) {
-        let (mut all, now) = (mem::take(&mut self.contending), self.target.now_ms());
+        let mut all = mem::take(&mut self.contending);
         while let Some(command) = all.pop() {
-            let left = command.deadline.saturating_sub(now) as u32;
-            match self.turn(&command, left == 0) {
-                Turn::Now => self.submit(command),
-                Turn::Never => self.fail(command, Verdict::Busy),
-                Turn::Later if left == 0 => {
-                    self.target.log(Notice::Contested(command.lun()));
-                    self.fail(command, Verdict::Busy);
-                }
-                Turn::Later => self.contending.push(command),
-            }
-        }
-    }
-
-    /// Makes sure of a round when the oldest waiting write runs out of patience.
-    #[cold]
-    pub(crate) fn set_alarm(&mut self) {
-        if let Some(oldest) = self.contending.pop() {
-            let left = oldest.deadline.saturating_sub(self.target.now_ms());
-            self.target.wake_in(left as u32);
-            self.contending.push_front(oldest);
+            self.execute(command);
         }
     }
 }

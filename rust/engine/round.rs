@@ -6,7 +6,7 @@ use crate::{
     channel::{Channel, End},
     collections::Queue,
     host::{Backend, Counts, Event, Host, Target, Wire},
-    reply::release_claim,
+    reply::{take_back, withdraw},
 };
 
 impl<H: Host> Channel<H> {
@@ -16,7 +16,10 @@ impl<H: Host> Channel<H> {
     #[inline]
     pub fn round(&mut self) -> Result<bool, End<H::Error>> {
         self.check_open()?;
-        self.take_fences();
+        self.take_barriers();
+        if self.target.take_fenced() {
+            self.heed_fences();
+        }
         let more = self.wire.poll();
         while let Some(event) = self.wire.next_event() {
             match event {
@@ -31,15 +34,14 @@ impl<H: Host> Channel<H> {
         if !self.replies.is_empty() {
             self.send_replies();
         }
-        if !self.fences.is_empty() || !self.held.is_empty() {
-            self.settle(!more);
-            self.send_replies();
+        if !self.held.is_empty() {
+            self.release_held();
+        }
+        if !self.barriers.is_empty() {
+            self.pass_barriers(!more);
         }
         if !self.waiting.is_empty() {
             self.admit_waiting();
-        }
-        if !self.contending.is_empty() {
-            self.set_alarm();
         }
 
         // The counts go first, so they are current once the initiator has all its responses.
@@ -78,11 +80,16 @@ impl<H: Host> Channel<H> {
 
     /// Ends the connection, and every command that the backend has not started.
     pub fn close(mut self) -> Remains<H> {
-        self.backend.recall(|_, _| true);
-        for line in [&mut self.waiting, &mut self.fetching, &mut self.contending] {
-            line.for_each(|command| release_claim::<H>(&self.backend, command));
+        let mut recalled = self.recall(|_, _| true);
+        for line in [
+            &mut self.waiting,
+            &mut self.fetching,
+            &mut self.contending,
+            &mut recalled,
+        ] {
+            line.for_each(|command| withdraw::<H>(&self.backend, command));
         }
-        // Before the fences: nothing may reach the initiator once a reset has stopped waiting.
+        // Before the barriers: nothing may reach the initiator once a reset has stopped waiting.
         drop(self.wire);
         Remains {
             backend: self.backend,
@@ -109,10 +116,10 @@ impl<H: Host> Remains<H> {
         let mut finished = self.backend.finished();
         while let Some(mut command) = finished.pop_front() {
             self.counts.in_flight -= 1;
-            release_claim::<H>(&self.backend, &mut command);
+            take_back::<H>(&self.backend, &mut command);
         }
         self.target.publish(&self.counts);
-        drop(self.target.fences());
+        drop(self.target.barriers());
         self.counts.in_flight == 0
     }
 }

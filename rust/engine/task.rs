@@ -4,36 +4,16 @@
 
 use crate::{
     collections::{NoMemory, Vector},
+    footprint::Designator,
+    gate::{Acl, Claim, Pass},
+    resources::Resources,
     task_set::Member,
-    write_table::Key,
 };
+use logic::scsi::{Operation, FIXED_CDB_LEN};
 use srp::{
-    data::{Descriptor, Direction, Table},
+    data::{Descriptor, Direction},
     request::{Attribute, Function},
 };
-
-/// The things of a host that a [`Task`] holds.
-pub trait Resources: Sized {
-    /// A message from the initiator, in its receive buffer.
-    type Message;
-    /// A buffer for data.
-    type Buffer;
-    /// The initiator's side of a transfer.
-    type Remotes;
-    /// A channel's name for a backstore.
-    type Backstore: Copy + PartialEq;
-    /// A reset's hold on the fences that it has put on other channels.
-    type Reset;
-    /// A growable array.
-    type Vec<T>: Vector<T>;
-
-    /// The bytes of a message.
-    fn bytes(message: &Self::Message) -> &[u8];
-    /// The memory that one descriptor names.
-    fn remote(descriptor: Descriptor) -> Self::Remotes;
-    /// The memory that a table names.
-    fn remotes(table: Table<'_>) -> Result<Self::Remotes, NoMemory>;
-}
 
 /// What a task-management function needs to know of a command that is somewhere on its way.
 #[derive(Clone, Copy, Default)]
@@ -42,6 +22,8 @@ pub(crate) struct Ticket {
     pub(crate) arrival: u64,
     pub(crate) tag: u64,
     pub(crate) lun: u64,
+    /// Whether the initiator has aborted it, through this channel.
+    pub(crate) is_abandoned: bool,
 }
 
 /// An end that the channel gave a request by itself.
@@ -49,8 +31,14 @@ pub(crate) struct Ticket {
 pub(crate) enum Verdict {
     /// Its information unit makes no sense.
     Invalid,
-    /// There is no memory for it now, or it must not run yet.
+    /// It would change a logical unit that is read-only.
+    Protected,
+    /// It must not run yet.
     Busy,
+    /// There is no memory for it. That is BUSY if its task set is otherwise empty.
+    Full,
+    /// A fence covers it. That is [`Self::Aborted`] unless TAS is set.
+    Fenced,
     /// It gets no response.
     Aborted,
 }
@@ -73,18 +61,25 @@ pub(crate) struct Management<R: Resources> {
     pub(crate) reset: Option<R::Reset>,
 }
 
-/// A command's standing among the writes.
-pub(crate) enum Claim<B> {
-    /// It is no write.
-    None,
-    /// It writes to a logical unit that did not exist, or was read-only.
-    Unmapped,
-    Entered {
-        backstore: B,
-        key: Key,
-        /// Whether that may be another backstore than its logical unit's.
-        copies: bool,
-    },
+/// Which of a backstore's threads a command waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Class {
+    /// Most I/O.
+    Data,
+    /// HEAD OF QUEUE, and COMPARE AND WRITE, with which clusters keep their locks and heartbeats.
+    Urgent,
+    /// Commands that need no block of the disk.
+    Control,
+}
+
+/// What a parameter list has named, that matters as its command enters the backstore.
+#[derive(Clone, Copy)]
+pub(crate) enum Named {
+    Nothing,
+    /// The destination of an EXTENDED COPY.
+    Destination(Designator),
+    /// The SERVICE ACTION RESERVATION KEY of a PREEMPT AND ABORT.
+    Key(u64),
 }
 
 /// What the backend is to do for a [`Task`].
@@ -114,7 +109,8 @@ pub struct Task<R: Resources> {
     pub(crate) verdict: Option<Verdict>,
     pub(crate) management: Option<Management<R>>,
     pub(crate) attribute: Attribute,
-    cdb: [u8; 16],
+    pub(crate) operation: Operation,
+    cdb: [u8; FIXED_CDB_LEN],
     /// The whole CDB, if it is longer.
     long_cdb: R::Vec<u8>,
     pub(crate) direction: Option<Direction>,
@@ -125,9 +121,20 @@ pub struct Task<R: Resources> {
     pub(crate) table: Option<Descriptor>,
     pub(crate) data: Data<R>,
     pub(crate) member: Option<Member>,
-    pub(crate) claim: Claim<R::Backstore>,
-    /// While it waits for earlier writes: when it stops, in milliseconds.
-    pub(crate) deadline: u64,
+    /// `None` if its logical unit did not exist when it arrived.
+    pub(crate) pass: Option<Pass>,
+    /// Whether it can change blocks.
+    pub(crate) writes: bool,
+    pub(crate) claim: Claim<R>,
+    /// For a copy whose claim is on another backstore: an empty one on its own, where fences look.
+    pub(crate) source_claim: Claim<R>,
+    /// The bytes that it has added to [`crate::Gate::held`].
+    pub(crate) charged: u32,
+    pub(crate) named: Named,
+    /// The registrants that a PREEMPT AND ABORT removes, while it is in the backstore.
+    pub(crate) victims: R::Vec<Acl>,
+    /// The fence that it has raised at its backstore's gate, until that has settled.
+    pub(crate) fence: Option<u64>,
 }
 
 impl<R: Resources> Task<R> {
@@ -138,7 +145,8 @@ impl<R: Resources> Task<R> {
             verdict: None,
             management: None,
             attribute: Attribute::Simple,
-            cdb: [0; 16],
+            operation: Operation::Other,
+            cdb: [0; FIXED_CDB_LEN],
             long_cdb: Default::default(),
             direction: None,
             len: 0,
@@ -146,8 +154,14 @@ impl<R: Resources> Task<R> {
             table: None,
             data: Data::None,
             member: None,
-            claim: Claim::None,
-            deadline: 0,
+            pass: None,
+            writes: false,
+            claim: Claim::default(),
+            source_claim: Claim::default(),
+            charged: 0,
+            named: Named::Nothing,
+            victims: Default::default(),
+            fence: None,
         }
     }
 
@@ -161,24 +175,32 @@ impl<R: Resources> Task<R> {
         self.ticket.lun
     }
 
-    pub(crate) fn is_urgent(&self) -> bool {
-        self.attribute == Attribute::HeadOfQueue
+    /// Whether it is a task-management function.
+    #[inline]
+    pub fn is_management(&self) -> bool {
+        self.management.is_some()
     }
 
-    /// Whether it must not queue behind the backstore's I/O: it is for the head of the queue, or
-    /// is one of the queries with which an initiator finds its disks and tests its paths.
+    /// What a SCSI command does.
     #[inline]
-    pub fn skips_backlog(&self) -> bool {
-        // TEST UNIT READY, REQUEST SENSE, INQUIRY, MODE SENSE(6), READ CAPACITY(10), MODE SENSE(10),
-        // PERSISTENT RESERVE IN, SERVICE ACTION IN(16), REPORT LUNS and MAINTENANCE IN.
-        self.is_urgent()
-            || matches!(
-                self.cdb(),
-                [
-                    0x00 | 0x03 | 0x12 | 0x1a | 0x25 | 0x5a | 0x5e | 0x9e | 0xa0 | 0xa3,
-                    ..
-                ]
-            )
+    pub fn operation(&self) -> Operation {
+        self.operation
+    }
+
+    /// The [`crate::Unit::path`] that its logical unit had when it arrived.
+    #[inline]
+    pub fn path(&self) -> Option<usize> {
+        self.pass.map(|pass| pass.path)
+    }
+
+    /// The lane that a SCSI command waits in.
+    #[inline]
+    pub fn class(&self) -> Class {
+        match (self.operation, self.attribute) {
+            (operation, _) if operation.is_control() => Class::Control,
+            (Operation::CompareAndWrite, _) | (_, Attribute::HeadOfQueue) => Class::Urgent,
+            _ => Class::Data,
+        }
     }
 
     /// What to do.
@@ -199,21 +221,9 @@ impl<R: Resources> Task<R> {
         }
     }
 
-    /// For a write, the backstore that its logical unit had when it arrived.
-    ///
-    /// If that has changed, the write has no place in the order and must get BUSY.
-    #[inline]
-    pub fn bound_to(&self) -> Option<Option<R::Backstore>> {
-        match self.claim {
-            Claim::None | Claim::Entered { copies: true, .. } => None,
-            Claim::Unmapped => Some(None),
-            Claim::Entered { backstore, .. } => Some(Some(backstore)),
-        }
-    }
-
     /// The CDB of a SCSI command.
     #[inline]
-    pub fn cdb(&self) -> &[u8] {
+    pub(crate) fn cdb(&self) -> &[u8] {
         match &*self.long_cdb {
             [] => &self.cdb,
             long => long,
@@ -225,9 +235,10 @@ impl<R: Resources> Task<R> {
         if !self.long_cdb.is_empty() {
             self.long_cdb.clear();
         }
-        match cdb.try_into() {
-            Ok(short) => self.cdb = short,
-            Err(_) => cdb.iter().try_for_each(|&b| self.long_cdb.try_push(b))?,
+        self.cdb = cdb.first_chunk().copied().unwrap_or_default();
+        self.operation = Operation::of(&self.cdb);
+        if cdb.len() > FIXED_CDB_LEN {
+            cdb.iter().try_for_each(|&b| self.long_cdb.try_push(b))?;
         }
         Ok(())
     }

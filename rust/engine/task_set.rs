@@ -18,6 +18,18 @@ pub(crate) struct TaskSet {
     after_ordered: bool,
     /// Whether this pass over the waiting commands has left one behind.
     passed: bool,
+    /// Whether one of those was ORDERED, so that not even a light command may pass.
+    passed_ordered: bool,
+}
+
+/// What a command asks of its task set.
+#[derive(Clone, Copy)]
+pub(crate) struct Demand {
+    pub(crate) attribute: Attribute,
+    /// The size of its buffer.
+    pub(crate) size: u32,
+    /// Whether it needs no disk and little memory, and so passes the commands that wait for either.
+    pub(crate) is_light: bool,
 }
 
 /// A command's part in its task set.
@@ -31,16 +43,19 @@ pub(crate) struct TaskSets<V> {
     sets: V,
     held: u32,
     limit: u32,
+    /// The bytes beyond the limit for light commands. Small first buffers may use half of them.
+    reserve: u32,
     /// Whether this pass has left behind a set that holds nothing, for lack of memory.
     starving: bool,
 }
 
 impl<V: Vector<TaskSet>> TaskSets<V> {
-    pub(crate) fn new(limit: u32) -> Self {
+    pub(crate) fn new(limit: u32, reserve: u32) -> Self {
         Self {
             sets: V::default(),
             held: 0,
             limit,
+            reserve,
             starving: false,
         }
     }
@@ -61,54 +76,72 @@ impl<V: Vector<TaskSet>> TaskSets<V> {
             lun,
             ..TaskSet::default()
         };
-        let mut sets = self.sets.iter_mut().enumerate();
-        if let Some((index, idle)) = sets.find(|(_, set)| set.commands == 0) {
-            *idle = fresh;
-            return Ok(index);
-        }
-        self.sets.try_push(fresh)?;
-        Ok(self.sets.len() - 1)
+        self.sets.place(fresh, |set| set.commands == 0)
     }
 
-    /// Whether the set lets a command start with a buffer of `size` bytes.
+    /// The bytes that all sets hold.
+    #[inline]
+    pub(crate) fn held(&self) -> u32 {
+        self.held
+    }
+
+    /// Whether the member's set has no buffer.
+    pub(crate) fn holds_nothing(&self, member: &Member) -> bool {
+        self.sets.get(member.set).is_none_or(|set| set.held == 0)
+    }
+
+    /// Whether a logical unit has a command.
+    pub(crate) fn is_occupied(&self, lun: u64) -> bool {
+        (self.sets.iter()).any(|set| set.lun == lun && set.commands > 0)
+    }
+
+    /// Whether the set lets a command start.
     ///
     /// Beyond its first buffer, a set gets at most half of what the others leave.
     #[inline]
-    pub(crate) fn admits(&self, member: &Member, attribute: Attribute, size: u32) -> bool {
+    pub(crate) fn admits(&self, member: &Member, demand: Demand) -> bool {
         let Some(set) = self.sets.get(member.set) else {
             return false;
         };
-        let in_order = match attribute {
+        let is_behind = set.passed_ordered || (set.passed && !demand.is_light);
+        let in_order = match demand.attribute {
             Attribute::HeadOfQueue => true,
             Attribute::Ordered => !set.passed && set.started == 0,
-            _ => !set.passed && (!set.after_ordered || set.started == 0),
+            _ => !is_behind && (!set.after_ordered || set.started == 0),
         };
+        let size = demand.size;
         if !in_order || size == 0 {
             return in_order;
         }
-        let left = self.limit - (self.held - set.held);
+        let left = self.limit.saturating_sub(self.held - set.held);
         match set.held {
-            0 => size <= left,
+            _ if demand.is_light => self.held + size <= self.limit + self.reserve,
+            // Two stuck sets can have all of the limit, in their first buffers.
+            0 => size <= left || self.held + size <= self.limit + self.reserve / 2 && size <= self.reserve / 2,
             held => held + size <= left / 2 && !self.starving,
         }
     }
 
     /// Leaves a command behind, and with it the rest of its set, until [`Self::end_pass`].
-    pub(crate) fn pass(&mut self, member: &Member, size: u32) {
+    pub(crate) fn pass(&mut self, member: &Member, demand: Demand) {
         if let Some(set) = self.sets.get_mut(member.set) {
-            self.starving |= !set.passed && set.held == 0 && size > self.limit - self.held;
+            self.starving |= !set.passed && set.held == 0 && self.held + demand.size > self.limit;
             set.passed = true;
+            set.passed_ordered |= demand.attribute == Attribute::Ordered;
         }
     }
 
     pub(crate) fn end_pass(&mut self) {
         self.starving = false;
-        self.sets.iter_mut().for_each(|set| set.passed = false);
+        for set in self.sets.iter_mut() {
+            (set.passed, set.passed_ordered) = (false, false);
+        }
     }
 
     /// Starts a command that the set [admits](Self::admits).
     #[inline]
-    pub(crate) fn start(&mut self, member: &mut Member, attribute: Attribute, size: u32) {
+    pub(crate) fn start(&mut self, member: &mut Member, demand: Demand) {
+        let (attribute, size) = (demand.attribute, demand.size);
         if let Some(set) = self.sets.get_mut(member.set) {
             if attribute != Attribute::HeadOfQueue {
                 set.after_ordered = attribute == Attribute::Ordered;

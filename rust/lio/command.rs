@@ -3,19 +3,19 @@
 //! SCSI commands and task management, on their way through LIO.
 
 use crate::{
-    guards::{self, FIXED_CDB_LEN, VARIABLE_LENGTH},
+    guards,
     raw::{Raw, SENSE_LEN},
-    submission::{DataDirection, Function, Operation, Payload, Submission},
+    submission::{Attribute, DataDirection, Function, Operation, Payload},
 };
 use core::{
     ops::{Deref, DerefMut},
     ptr::NonNull,
 };
 use kernel::{error::to_result, prelude::*, types::Opaque};
-use logic::scsi::{Done, Residual};
+use logic::scsi::{self, Done, Residual, FIXED_CDB_LEN, VARIABLE_LENGTH};
 use support::{
-    clock::Instant,
     fifo::{self, Inbox, Item, Node},
+    pages::Lent,
     work::Waker,
 };
 
@@ -38,6 +38,8 @@ pub enum Outcome<'a> {
     Managed(Managed),
     /// It was aborted, and gets no response.
     Aborted,
+    /// The driver took it back before it entered a backstore.
+    Withdrawn,
     /// LIO never saw it: `ENOMEM`, or another error if it was not valid.
     Refused(Error),
 }
@@ -46,19 +48,11 @@ pub enum Outcome<'a> {
 #[derive(Clone, Copy)]
 enum Verdict {
     Aborted,
+    Withdrawn,
     Status,
     DataAndStatus,
     Managed(Managed),
     Refused(Error),
-}
-
-/// The driver's note on a command that is about to enter a backstore.
-#[derive(Clone, Copy)]
-pub struct Stay {
-    /// Its own number for that backstore.
-    pub backstore: usize,
-    /// When it went in.
-    pub since: Instant,
 }
 
 /// Where a session's commands come back.
@@ -67,18 +61,31 @@ pub(crate) struct Mailbox<T> {
     pub(crate) waker: Waker,
 }
 
+impl<T> Mailbox<T> {
+    #[inline]
+    fn deliver(&self, command: Item<Command<T>>) {
+        self.finished.push(command);
+        self.waker.wake();
+    }
+
+    /// Delivers a command that LIO has not seen.
+    pub(crate) fn withdraw(&self, mut command: Item<Command<T>>) {
+        command.verdict = Verdict::Withdrawn;
+        self.deliver(command);
+    }
+}
+
 /// A reusable command, which derefs to the driver's payload.
 ///
 /// # Invariants
 ///
-/// While LIO has the command, `mailbox` is valid and only the callbacks below touch it. Otherwise
-/// `raw` is initialised and unused.
+/// While LIO has the command, only the callbacks below touch it, and `mailbox` is valid or, during
+/// [`Self::prepare`], null. Otherwise `raw` is initialised and unused.
 #[repr(C)]
 pub struct Command<T> {
     // First, so that LIO's pointer is a pointer to the command, and to its node.
     raw: Opaque<Raw>,
     verdict: Verdict,
-    pub(crate) stay: Option<Stay>,
     mailbox: *const Mailbox<T>,
     payload: T,
 }
@@ -100,22 +107,37 @@ impl<T> DerefMut for Command<T> {
     }
 }
 
+impl<T> Command<T> {
+    /// # Safety
+    ///
+    /// `this` must be a prepared command that the caller owns.
+    pub(crate) unsafe fn mark_withdrawn(this: *mut Self) {
+        // SAFETY: By the caller's promise. LIO never uses `verdict`.
+        unsafe { (*this).verdict = Verdict::Withdrawn };
+    }
+}
+
 impl<T: Payload> Command<T> {
     /// Allocates a command.
     pub fn new(payload: T) -> Result<Item<Self>> {
         fifo::item(Self {
             raw: Opaque::zeroed(),
             verdict: Verdict::Aborted,
-            stay: None,
             mailbox: core::ptr::null(),
             payload,
         })
     }
 
-    /// The note that it was given when it was last prepared.
+    /// Whether it was aborted in its backstore, or failed there with no word from the disk. A command
+    /// that tcmu has timed out ends so, while the daemon still has it.
     #[inline]
-    pub fn stay(&self) -> Option<Stay> {
-        self.stay
+    pub fn was_cut_short(&self) -> bool {
+        // SAFETY: By the invariants, since safe code cannot reach a command that LIO has.
+        let se_cmd = unsafe { &(*self.raw.get()).se_cmd };
+        let has_failed = se_cmd.sense_reason == sys::TCM_LOGICAL_UNIT_COMMUNICATION_FAILURE
+            && se_cmd.se_cmd_flags & sys::SCF_TRANSPORT_TASK_SENSE == 0;
+        (has_failed || se_cmd.transport_state & sys::CMD_T_ABORTED != 0)
+            && !matches!(self.verdict, Verdict::Withdrawn)
     }
 
     /// What became of the command when it was last submitted.
@@ -127,6 +149,7 @@ impl<T: Payload> Command<T> {
             Verdict::DataAndStatus => se_cmd.data_length,
             Verdict::Status => 0,
             Verdict::Aborted => return Outcome::Aborted,
+            Verdict::Withdrawn => return Outcome::Withdrawn,
             Verdict::Managed(result) => return Outcome::Managed(result),
             Verdict::Refused(error) => return Outcome::Refused(error),
         };
@@ -155,8 +178,8 @@ impl<T: Payload> Command<T> {
     /// # Safety
     ///
     /// `session` must be a running session of a fabric that uses the callbacks below for `T`.
-    /// `mailbox` must outlive its commands, and must not be emptied during this call.
-    #[inline]
+    /// `mailbox` must outlive its commands.
+    #[inline(always)]
     pub(crate) unsafe fn prepare(
         item: Item<Self>,
         session: *mut sys::se_session,
@@ -166,33 +189,48 @@ impl<T: Payload> Command<T> {
         // SAFETY: The command is ours until LIO takes it.
         let raw = unsafe {
             (*this).verdict = Verdict::Aborted;
-            (*this).stay = None;
-            (*this).mailbox = mailbox;
+            (*this).mailbox = core::ptr::null();
             Opaque::cast_into(&raw const (*this).raw)
         };
-        // SAFETY: As above. Any bytes are valid there.
+        // SAFETY: LIO does not have `raw` yet, and any bytes are valid there.
         unsafe {
             if (*raw).se_cmd.scsi_sense_length != 0 {
                 (*raw).sense = [0; SENSE_LEN];
             }
             (&raw mut (*raw).se_cmd).write_bytes(0, 1);
         }
-        // SAFETY: The command is cleared. LIO uses the submission's buffer only until the release,
-        // and nothing else reaches the payload before that.
+        // SAFETY: `raw` is cleared. LIO uses the submission's buffer only until the release, and
+        // nothing else reaches the payload before that: with `mailbox` null, a release delivers
+        // nothing, and task management borrows nothing.
         let started = unsafe {
-            (*this)
-                .payload
-                .submission()
-                .and_then(|task| start(raw, session, task))
+            (*this).payload.submission().and_then(|task| {
+                (*raw).se_cmd.tag = task.tag;
+                match task.operation {
+                    Operation::Scsi {
+                        attribute,
+                        cdb,
+                        data,
+                    } => start(raw, session, task.lun, attribute, cdb, data),
+                    Operation::Manage(function) => Ok(Progress::Manage(task.lun, function)),
+                }
+            })
         };
-        if let Err(error) = started {
-            // SAFETY: LIO has not taken the command, so it is ours to give up.
-            unsafe {
-                (*this).verdict = Verdict::Refused(error);
-                Self::release_cmd(raw.cast());
+        // SAFETY: LIO has released the command, has never had it, or waits for us to submit it.
+        unsafe { (*this).mailbox = mailbox };
+        let refusal = match started {
+            Ok(Progress::Prepared) => return NonNull::new(this.cast()),
+            Ok(Progress::Released) => None,
+            // SAFETY: `raw` is still cleared. Unless this fails, LIO now has the command.
+            Ok(Progress::Manage(lun, function)) => {
+                Some(unsafe { manage(raw.cast(), session, lun, function) }.err()?)
             }
-        }
-        NonNull::new(this.cast()).filter(|_| started == Ok(Progress::Prepared))
+            Err(error) => Some(error),
+        };
+        // SAFETY: LIO does not have the command, which came from `KBox::into_raw` above.
+        let mut item = unsafe { KBox::from_raw(this.cast::<Node<Self>>()) };
+        item.verdict = refusal.map_or(item.verdict, Verdict::Refused);
+        mailbox.deliver(item);
+        None
     }
 
     /// # Safety
@@ -242,15 +280,12 @@ impl<T: Payload> Command<T> {
     ///
     /// As for [`Self::queue_data_in`]. The caller gives the command up.
     pub(crate) unsafe extern "C" fn release_cmd(se_cmd: *mut sys::se_cmd) {
-        // SAFETY: `prepare` made the pointer from a boxed node. The session waits for this call to
-        // return before it frees the mailbox.
-        let (item, mailbox) = unsafe {
-            let item = KBox::from_raw(se_cmd.cast::<Node<Self>>());
-            let mailbox = &*item.mailbox;
-            (item, mailbox)
-        };
-        mailbox.finished.push(item);
-        mailbox.waker.wake();
+        // SAFETY: By the invariants. The session waits for this call to return before it frees the
+        // mailbox.
+        if let Some(mailbox) = unsafe { (*se_cmd.cast::<Self>()).mailbox.as_ref() } {
+            // SAFETY: `prepare` made the pointer from a boxed node.
+            mailbox.deliver(unsafe { KBox::from_raw(se_cmd.cast::<Node<Self>>()) });
+        }
     }
 }
 
@@ -269,52 +304,44 @@ pub(crate) unsafe extern "C" fn write_pending(se_cmd: *mut sys::se_cmd) -> c_int
 pub(crate) extern "C" fn aborted_task(_se_cmd: *mut sys::se_cmd) {}
 
 /// How far a task has got.
-#[derive(Clone, Copy, PartialEq, Eq)]
 enum Progress {
     /// LIO has found its logical unit, and does nothing more until it is submitted.
     Prepared,
-    /// LIO will release it, or has already.
-    Running,
+    /// LIO has answered it, and called `release_cmd`.
+    Released,
+    /// It is a function for this logical unit, which LIO has yet to see.
+    Manage(u64, Function),
 }
 
-/// Takes `task` as far as is possible without entering a backstore.
+/// Takes a SCSI command as far as is possible without entering a backstore.
 ///
 /// # Safety
 ///
-/// `raw` must be cleared and `session` running. Both, and the task's buffer, must stay valid until
-/// the release.
-#[inline]
+/// `raw` must be cleared and `session` running. Both, and the buffer, must stay valid until the
+/// release.
+#[inline(always)]
 unsafe fn start(
     raw: *mut Raw,
     session: *mut sys::se_session,
-    task: Submission<'_>,
+    lun: u64,
+    attribute: Attribute,
+    cdb: &[u8],
+    mut data: Option<(DataDirection, Lent<'_>)>,
 ) -> Result<Progress> {
     // SAFETY: By the caller's promise.
-    let (se_cmd, sense) = unsafe {
-        (*raw).se_cmd.tag = task.tag;
-        (&raw mut (*raw).se_cmd, (&raw mut (*raw).sense).cast())
-    };
-    let (attribute, cdb, mut data) = match task.operation {
-        Operation::Scsi {
-            attribute,
-            cdb,
-            data,
-        } => (attribute, cdb, data),
-        Operation::Manage(function) => {
-            // SAFETY: By the caller's promise.
-            unsafe { manage(se_cmd, session, task.lun, function) }?;
-            return Ok(Progress::Running);
-        }
-    };
+    let (se_cmd, sense) = unsafe { (&raw mut (*raw).se_cmd, (&raw mut (*raw).sense).cast()) };
     // LIO copies as many bytes as the CDB claims to have.
     let head: &[u8; FIXED_CDB_LEN] = cdb.first_chunk().ok_or(EINVAL)?;
     if head[0] == VARIABLE_LENGTH && cdb.len() < usize::from(head[7]) + 8 {
         return Err(EINVAL);
     }
+    let operation = scsi::Operation::of(head);
     let (direction, len, (list, count)) = match &mut data {
-        None if guards::always_writes(head) => (sys::DMA_TO_DEVICE, 0, (core::ptr::null_mut(), 0)),
+        None if guards::always_writes(operation) => {
+            (sys::DMA_TO_DEVICE, 0, (core::ptr::null_mut(), 0))
+        }
         None => (sys::DMA_NONE, 0, (core::ptr::null_mut(), 0)),
-        Some((DataDirection::In, _)) if guards::always_writes(head) => return Err(EINVAL),
+        Some((DataDirection::In, _)) if guards::always_writes(operation) => return Err(EINVAL),
         Some((DataDirection::In, lent)) => (
             sys::DMA_FROM_DEVICE,
             lent.size(),
@@ -324,7 +351,7 @@ unsafe fn start(
             (sys::DMA_TO_DEVICE, lent.size(), lent.scatterlist(u32::MAX))
         }
     };
-    let (attribute, direction, lun) = (attribute as c_int, direction as c_int, task.lun);
+    let (attribute, direction) = (attribute as c_int, direction as c_int);
     // SAFETY: The command is cleared, and the session is running.
     to_result(unsafe {
         sys::target_init_cmd(se_cmd, session, sense, lun, len, attribute, direction, 0)
@@ -335,23 +362,24 @@ unsafe fn start(
         sys::GFP_KERNEL,
     );
     // SAFETY: The CDB is as long as LIO takes it to be. Without `TARGET_SCF_ACK_KREF` the only
-    // reference is LIO's, so the command is not touched once a failure may have dropped that.
+    // reference is LIO's, and a failure drops it before the call returns.
     if unsafe { sys::target_submit_prep(se_cmd, cdb, list, count, none, 0, none, 0, gfp) } != 0 {
-        return Ok(Progress::Running);
+        return Ok(Progress::Released);
     }
     // SAFETY: The command is prepared, with this CDB and buffer, and not yet submitted.
     unsafe {
         if guards::overruns(&*se_cmd, len) {
             sys::transport_generic_request_failure(se_cmd, sys::TCM_INVALID_FIELD_IN_COMMAND_IU);
-            return Ok(Progress::Running);
+            return Ok(Progress::Released);
         }
         guards::skip_empty_protection(&mut *se_cmd);
-        guards::await_flush(&mut *se_cmd, head[0]);
+        guards::verify_in_a_thread(&mut *se_cmd);
+        guards::await_flush(&mut *se_cmd, operation);
         guards::withhold_completion(&mut *raw);
     }
     if let Some((direction, lent)) = &mut data {
         // SAFETY: As above.
-        unsafe { guards::fit_buffer(&mut *se_cmd, head[0], *direction, lent) };
+        unsafe { guards::fit_buffer(&mut *se_cmd, operation, *direction, lent) };
     }
     Ok(Progress::Prepared)
 }

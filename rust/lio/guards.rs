@@ -6,27 +6,15 @@ use crate::{
     raw::{Raw, Withheld},
     submission::DataDirection,
 };
+use logic::scsi::Operation;
 use support::pages::Lent;
 
-/// The longest CDB whose length follows from its opcode.
-pub(crate) const FIXED_CDB_LEN: usize = 16;
-pub(crate) const VARIABLE_LENGTH: u8 = 0x7f;
-
-/// READ(6), READ(10), READ(12) and READ(16).
-const READS: [u8; 4] = [0x08, 0x28, 0xa8, 0x88];
-
-/// SYNCHRONIZE CACHE(10) and (16), and their IMMED bit.
-const SYNCHRONIZE_CACHE: [u8; 2] = [0x35, 0x91];
+/// The IMMED bit of SYNCHRONIZE CACHE.
 const IMMEDIATE: u8 = 0x02;
 
 /// The first bytes of the names of the backends that fill all of a READ or fail it, if their disk
 /// does.
 const FILLING_BACKENDS: [[u8; 7]; 2] = [*b"iblock\0", *b"fileio\0"];
-
-/// WRITE SAME(10) and (16), and the service action of WRITE SAME(32).
-const WRITE_SAME: [u8; 2] = [0x41, 0x93];
-const WRITE_SAME_32: [u8; 2] = [0x00, 0x0d];
-const COMPARE_AND_WRITE: u8 = 0x89;
 
 /// The SCSI status.
 const GOOD: u8 = 0;
@@ -35,12 +23,11 @@ const GOOD: u8 = 0;
 ///
 /// LIO enforces write protection by the direction alone, so these must reach it as outgoing.
 #[inline]
-pub(crate) fn always_writes(cdb: &[u8; FIXED_CDB_LEN]) -> bool {
-    match cdb[0] {
-        COMPARE_AND_WRITE => true,
-        VARIABLE_LENGTH => cdb[8..10] == WRITE_SAME_32,
-        opcode => WRITE_SAME.contains(&opcode),
-    }
+pub(crate) fn always_writes(operation: Operation) -> bool {
+    matches!(
+        operation,
+        Operation::WriteSame(_) | Operation::CompareAndWrite
+    )
 }
 
 /// Whether the command would move more than the `len` bytes of its buffer.
@@ -77,16 +64,39 @@ pub(crate) fn skip_empty_protection(se_cmd: &mut sys::se_cmd) {
     }
 }
 
+/// Has a worker verify the protection information of a READ, which can be 32 MiB of checksums.
+///
+/// `target_complete()` would do that in the disk's interrupt, unless the command has a callback.
+#[inline]
+pub(crate) fn verify_in_a_thread(se_cmd: &mut sys::se_cmd) {
+    if se_cmd.prot_op == sys::TARGET_PROT_DIN_STRIP {
+        se_cmd.transport_complete_callback.get_or_insert(go_on);
+    }
+}
+
+/// # Safety
+///
+/// Only for LIO to call, as a `transport_complete_callback`.
+unsafe extern "C" fn go_on(
+    _: *mut sys::se_cmd,
+    _: bool,
+    responds: *mut i32,
+) -> sys::sense_reason_t {
+    // SAFETY: Each caller in LIO passes the address of a local.
+    unsafe { *responds = 1 };
+    sys::TCM_NO_SENSE
+}
+
 /// Keeps fileio from completing a flush and then going on to read the command.
 ///
 /// # Safety
 ///
-/// `se_cmd` must be prepared with this opcode and not yet submitted.
+/// `se_cmd` must be prepared for this operation and not yet submitted.
 #[inline]
-pub(crate) unsafe fn await_flush(se_cmd: &mut sys::se_cmd, opcode: u8) {
+pub(crate) unsafe fn await_flush(se_cmd: &mut sys::se_cmd, operation: Operation) {
     // SAFETY: By the caller's promise. The CDB is the command's own copy.
     unsafe {
-        if SYNCHRONIZE_CACHE.contains(&opcode) && has_backend(se_cmd, &[*b"fileio\0"]) {
+        if operation == Operation::Flush && has_backend(se_cmd, &[*b"fileio\0"]) {
             *se_cmd.t_task_cdb.add(1) &= !IMMEDIATE;
         }
     }
@@ -158,7 +168,7 @@ unsafe fn has_backend(se_cmd: &sys::se_cmd, names: &[[u8; 7]]) -> bool {
 #[inline(always)]
 pub(crate) unsafe fn fit_buffer(
     se_cmd: &mut sys::se_cmd,
-    opcode: u8,
+    operation: Operation,
     direction: DataDirection,
     lent: &mut Lent<'_>,
 ) {
@@ -180,7 +190,7 @@ pub(crate) unsafe fn fit_buffer(
         DataDirection::In => {
             // SAFETY: By the caller's promise.
             let fills = unsafe { has_backend(se_cmd, &FILLING_BACKENDS) };
-            if !(fills && moves_blocks && READS.contains(&opcode)) {
+            if !(fills && moves_blocks && matches!(operation, Operation::Read(_))) {
                 lent.zero(0, len);
             }
             0

@@ -5,7 +5,7 @@
 //! A driver implements [`Fabric`] and turns a [`Claim`] into a [`Registration`]. LIO then hands it each
 //! [`PortalGroup`] that an operator creates. For a login, the driver opens a [`Session`] in one,
 //! prepares [`Command`]s, and collects them again when its waker is woken. Only the submission of a
-//! [`Prepared`] command enters a backstore, and any thread can do that.
+//! [`Prepared`] command enters a backstore. Any thread can prepare and submit.
 //!
 //! A command is submitted with all of its data and comes back once, when LIO is done with it. LIO
 //! therefore never waits for the fabric, and no peer can hold up a reset or the removal of a LUN.
@@ -23,15 +23,16 @@ mod prepared;
 mod raw;
 mod session;
 mod submission;
+mod tcmu;
 
 pub use claim::Claim;
-pub use command::{Command, Managed, Outcome, Stay};
+pub use command::{Command, Managed, Outcome};
 pub use fabric::{Acl, Fabric, Registration, WwnName};
 pub use files::File;
 pub use group::{AclTag, PortalGroup};
 pub use link::{Link, LinkId};
-pub use mapping::BackstoreId;
+pub use mapping::{AclId, BackstoreId, Unit};
 pub use plug::Plug;
-pub use prepared::{Backlog, Prepared};
+pub use prepared::Prepared;
 pub use session::Session;
 pub use submission::{Attribute, DataDirection, Function, Operation, Payload, Submission};

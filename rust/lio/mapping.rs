@@ -2,7 +2,7 @@
 
 //! The logical units that a session's ACL maps, and the backstores behind them.
 
-use kernel::sync::rcu;
+use kernel::{prelude::*, sync::rcu};
 
 /// The same for all logical units of one backstore. A removed backstore's may be used again.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -12,6 +12,130 @@ impl BackstoreId {
     #[inline]
     pub(crate) fn of(device: *const sys::se_device) -> Self {
         Self(device.addr())
+    }
+
+    /// Whether tcmu's daemon has answered every command, timed out or not. True of other backstores.
+    pub fn has_drained(self) -> bool {
+        crate::tcmu::has_drained(self.0)
+    }
+}
+
+/// Tells an ACL from all others that exist.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct AclId(pub usize);
+
+/// A logical unit, as an ACL maps it at one moment.
+#[derive(Clone, Copy)]
+pub struct Unit {
+    /// Its backstore.
+    pub backstore: BackstoreId,
+    /// False for the stand-in that answers INQUIRY and REPORT LUNS for an ACL without a LUN 0.
+    pub is_mapped: bool,
+    /// Whether the ACL write-protects it.
+    pub read_only: bool,
+    /// Whether the backstore hands CDBs to a disk or a daemon.
+    pub passes_through: bool,
+    /// Its TAS bit.
+    pub reports_aborts: bool,
+    /// The backstore's LUN RESETs that have begun and PREEMPT AND ABORTs that have ended, by any
+    /// fabric.
+    pub resets: u64,
+}
+
+/// Calls `visit` with the device that LIO would send a command for `lun` to, and, if the ACL maps
+/// that, whether it is read-only. The device is valid during the call, which must not sleep.
+///
+/// # Safety
+///
+/// `session` must be running.
+#[inline(always)]
+unsafe fn with_device<R>(
+    session: *mut sys::se_session,
+    lun: u64,
+    visit: impl FnOnce(*mut sys::se_device, Option<bool>) -> R,
+) -> Option<R> {
+    let _entries = rcu::read_lock();
+    // SAFETY: A session holds its ACL and its portal group, and that its `tpg_virt_lun0`. LIO frees
+    // entries and devices only after a grace period. The flag is read once.
+    let (device, read_only) = unsafe {
+        match sys::find_dev_entry((*session).se_node_acl, lun) {
+            entry if !entry.is_null() => (
+                sys::dev_entry_device(entry),
+                Some((&raw const (*entry).lun_access_ro).read_volatile()),
+            ),
+            _ if lun == 0 => ((*(*(*session).se_tpg).tpg_virt_lun0).lun_se_dev, None),
+            _ => return None,
+        }
+    };
+    (!device.is_null()).then(|| visit(device, read_only))
+}
+
+/// # Safety
+///
+/// `session` must be running.
+#[inline(always)]
+pub(crate) unsafe fn unit(session: *mut sys::se_session, lun: u64) -> Option<Unit> {
+    // SAFETY: `with_device` gives a valid device. The operator can change the attribute, so it is
+    // read once. The flag for pass-through never changes, though its neighbours can.
+    let describe = |device: *mut sys::se_device, read_only: Option<bool>| unsafe {
+        let flags = (&raw const (*device).transport_flags).read_volatile();
+        Unit {
+            backstore: BackstoreId::of(device),
+            is_mapped: read_only.is_some(),
+            read_only: read_only.unwrap_or(true),
+            passes_through: flags & sys::TRANSPORT_FLAG_PASSTHROUGH != 0,
+            reports_aborts: (&raw const (*device).dev_attrib.emulate_tas).read_volatile(),
+            resets: sys::dev_resets(device),
+        }
+    };
+    // SAFETY: By the caller's promise.
+    unsafe { with_device(session, lun, describe) }
+}
+
+/// The ACLs that have registered `key` with the backstore of `lun`, or any key if that is 0.
+///
+/// # Safety
+///
+/// `session` must be running.
+pub(crate) unsafe fn registrants(
+    session: *mut sys::se_session,
+    lun: u64,
+    key: u64,
+) -> Result<KVVec<AclId>> {
+    struct Search {
+        key: u64,
+        found: KVVec<AclId>,
+        count: usize,
+    }
+
+    unsafe extern "C" fn note(search: *mut c_void, acl: *mut sys::se_node_acl, key: u64) {
+        // SAFETY: The shim passes on the pointer to `search` below, which nothing else uses meanwhile.
+        let search = unsafe { &mut *search.cast::<Search>() };
+        if search.key == 0 || search.key == key {
+            search.count += 1;
+            _ = search.found.push_within_capacity(AclId(acl.addr()));
+        }
+    }
+
+    // LIO's list is under a spinlock, so a first walk counts and a second fills in.
+    let mut room = 0;
+    loop {
+        let found = KVVec::with_capacity(room, GFP_KERNEL)?;
+        let mut search = Search {
+            key,
+            found,
+            count: 0,
+        };
+        // SAFETY: The session is running, `with_device` gives a valid device, and `note` does not sleep.
+        unsafe {
+            with_device(session, lun, |device, _| {
+                sys::for_each_registration(device, (&raw mut search).cast(), Some(note))
+            })
+        };
+        if search.count == search.found.len() {
+            return Ok(search.found);
+        }
+        room = search.count;
     }
 }
 
@@ -40,8 +164,8 @@ unsafe fn find_map<R>(
     None
 }
 
-/// A mapped logical unit.
-struct Unit {
+/// An entry of an ACL.
+struct Mapping {
     lun: u64,
     read_only: bool,
     device: *const sys::se_device,
@@ -53,11 +177,14 @@ struct Unit {
 ///
 /// `session` must be running.
 #[inline]
-unsafe fn find(session: *mut sys::se_session, pick: impl Fn(&Unit) -> bool) -> Option<BackstoreId> {
+unsafe fn find(
+    session: *mut sys::se_session,
+    pick: impl Fn(&Mapping) -> bool,
+) -> Option<BackstoreId> {
     let look = |entry: *const sys::se_dev_entry| {
         // SAFETY: `find_map` gives a valid entry. Its number never changes, and its flag is read once.
         let unit = unsafe {
-            Unit {
+            Mapping {
                 lun: (*entry).mapped_lun,
                 read_only: (&raw const (*entry).lun_access_ro).read_volatile(),
                 device: sys::dev_entry_device(entry),
@@ -90,13 +217,10 @@ pub(crate) unsafe fn maps(session: *mut sys::se_session, backstore: BackstoreId)
 /// # Safety
 ///
 /// `session` must be running.
-#[inline]
-pub(crate) unsafe fn writable_backstore(
-    session: *mut sys::se_session,
-    lun: u64,
-) -> Option<BackstoreId> {
+pub(crate) unsafe fn may_write(session: *mut sys::se_session, backstore: BackstoreId) -> bool {
+    let pick = |unit: &Mapping| BackstoreId::of(unit.device) == backstore && !unit.read_only;
     // SAFETY: By the caller's promise.
-    unsafe { find(session, |unit| unit.lun == lun && !unit.read_only) }
+    unsafe { find(session, pick) }.is_some()
 }
 
 /// Searches as LIO does for a copy: `lun` first, then the units that allow copies.

@@ -2,13 +2,9 @@
 
 //! Commands that LIO has accepted, and that have yet to enter their backstore.
 
-use crate::{
-    command::{Command, Stay},
-    mapping::BackstoreId,
-};
+use crate::{command::Command, mapping::BackstoreId};
 use core::{mem::ManuallyDrop, ptr::NonNull};
-use kernel::prelude::*;
-use support::fifo::{Fifo, Item, Node};
+use support::fifo::Node;
 
 /// A command that is ready for its backstore. Dropping it aborts it.
 ///
@@ -45,11 +41,17 @@ impl<T> Prepared<T> {
         BackstoreId::of(unsafe { (*self.as_raw()).se_dev })
     }
 
-    /// Notes what [`Command::stay`] is to return.
+    /// [`crate::Unit::resets`] of that backstore.
     #[inline]
-    pub fn note(&mut self, stay: Stay) {
-        // SAFETY: By the invariants. A node starts with its command, and LIO never uses this field.
-        unsafe { (*self.0.as_ptr().cast::<Command<T>>()).stay = Some(stay) };
+    pub fn resets(&self) -> u64 {
+        // SAFETY: A prepared command holds its logical unit, and with it `se_dev`.
+        unsafe { sys::dev_resets((*self.as_raw()).se_dev) }
+    }
+
+    /// Gives it back as [`crate::Outcome::Withdrawn`].
+    pub fn withdraw(self) {
+        // SAFETY: By the invariants, no callback can reach the command. A node starts with it.
+        unsafe { Command::<T>::mark_withdrawn(self.0.as_ptr().cast()) };
     }
 
     /// Runs it. The backstore may work in this thread, and sleep for any length of time.
@@ -72,65 +74,5 @@ impl<T> Drop for Prepared<T> {
         // SAFETY: The command has not been submitted, so this only lets go of its logical unit and
         // drops our reference.
         unsafe { sys::transport_generic_free_cmd(self.as_raw(), 0) };
-    }
-}
-
-/// A queue of [`Prepared`] commands that never allocates.
-///
-/// # Invariants
-///
-/// Each item meets the invariants of [`Prepared`].
-pub struct Backlog<T>(Fifo<Command<T>>);
-
-impl<T> Backlog<T> {
-    fn item(command: Prepared<T>) -> Item<Command<T>> {
-        // SAFETY: The command is boxed and ours. `pop` undoes this before anything else uses it.
-        unsafe { KBox::from_raw(ManuallyDrop::new(command).0.as_ptr()) }
-    }
-
-    /// Whether it holds nothing.
-    #[inline]
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    /// Adds a command behind all others.
-    #[inline]
-    pub fn push(&mut self, command: Prepared<T>) {
-        self.0.push(Self::item(command));
-    }
-
-    /// Moves all commands of `other` behind ours.
-    #[inline]
-    pub fn append(&mut self, other: &mut Self) {
-        self.0.append(&mut other.0);
-    }
-
-    /// Removes the first command.
-    #[inline]
-    pub fn pop(&mut self) -> Option<Prepared<T>> {
-        NonNull::new(KBox::into_raw(self.0.pop()?)).map(Prepared)
-    }
-
-    pub(crate) fn abort(&mut self, pick: impl Fn(&sys::se_cmd) -> bool) {
-        let mut all = core::mem::take(self);
-        while let Some(command) = all.pop() {
-            // SAFETY: Nothing else touches a prepared command.
-            if !pick(unsafe { &*command.as_raw() }) {
-                self.push(command);
-            }
-        }
-    }
-}
-
-impl<T> Default for Backlog<T> {
-    fn default() -> Self {
-        Self(Fifo::new())
-    }
-}
-
-impl<T> Drop for Backlog<T> {
-    fn drop(&mut self) {
-        while self.pop().is_some() {}
     }
 }

@@ -5,8 +5,8 @@
 use crate::{
     command::{Command, Mailbox},
     group::PortalGroup,
-    mapping::{self, BackstoreId},
-    prepared::{Backlog, Prepared},
+    mapping::{self, AclId, BackstoreId, Unit},
+    prepared::Prepared,
     submission::Payload,
 };
 use kernel::{
@@ -56,6 +56,8 @@ pub struct Session<T: Payload> {
 
 // SAFETY: LIO's session functions may be called from any thread.
 unsafe impl<T: Payload> Send for Session<T> {}
+// SAFETY: They may also run in several at once, and the mailbox is lock-free.
+unsafe impl<T: Payload> Sync for Session<T> {}
 
 impl<T: Payload> Session<T> {
     /// Logs in under the ACL called `acl`, or fails with `EACCES`.
@@ -115,11 +117,29 @@ impl<T: Payload> Session<T> {
         unsafe { mapping::has_registration(self.raw) }
     }
 
-    /// The backstore that `lun` is mapped to at this moment, unless it is read-only.
-    #[inline]
-    pub fn writable_backstore(&self, lun: u64) -> Option<BackstoreId> {
+    /// The ACL that it has logged in under.
+    pub fn acl(&self) -> AclId {
+        // SAFETY: The session is running, and its `se_node_acl` does not change until it ends.
+        AclId(unsafe { (*self.raw).se_node_acl }.addr())
+    }
+
+    /// What `lun` is mapped to at this moment.
+    #[inline(always)]
+    pub fn unit(&self, lun: u64) -> Option<Unit> {
         // SAFETY: The session is running.
-        unsafe { mapping::writable_backstore(self.raw, lun) }
+        unsafe { mapping::unit(self.raw, lun) }
+    }
+
+    /// The ACLs that have registered `key` with the backstore of `lun`, or any key if that is 0.
+    pub fn registrants(&self, lun: u64, key: u64) -> Result<KVVec<AclId>> {
+        // SAFETY: The session is running.
+        unsafe { mapping::registrants(self.raw, lun, key) }
+    }
+
+    /// Whether a logical unit that is not write-protected is mapped to `backstore`.
+    pub fn may_write(&self, backstore: BackstoreId) -> bool {
+        // SAFETY: The session is running.
+        unsafe { mapping::may_write(self.raw, backstore) }
     }
 
     /// Whether any logical unit is mapped to `backstore`.
@@ -137,22 +157,22 @@ impl<T: Payload> Session<T> {
     /// Hands a command to LIO without entering a backstore, so this waits for none.
     ///
     /// Returns a SCSI command that LIO has accepted. Task management starts by itself.
-    #[inline]
-    pub fn prepare(&mut self, command: Item<Command<T>>) -> Option<Prepared<T>> {
+    #[inline(always)]
+    pub fn prepare(&self, command: Item<Command<T>>) -> Option<Prepared<T>> {
         // SAFETY: The session runs until `drop`, which waits for the commands before the mailbox
-        // goes. Emptying the mailbox needs the borrow that we hold. What is returned is prepared.
+        // goes. What is returned is prepared.
         unsafe { Command::prepare(command, self.raw, &self.mailbox).map(|raw| Prepared::new(raw)) }
     }
 
-    /// Aborts this session's commands in `backlog` that `pick` chooses by tag and logical unit.
-    pub fn recall(&self, backlog: &mut Backlog<T>, pick: impl Fn(u64, u64) -> bool) {
-        backlog.abort(|se_cmd| se_cmd.se_sess == self.raw && pick(se_cmd.tag, se_cmd.orig_fe_lun));
+    /// Has a command come back as [`crate::Outcome::Withdrawn`], without LIO.
+    pub fn withdraw(&self, command: Item<Command<T>>) {
+        self.mailbox.withdraw(command);
     }
 
     /// The commands that have finished, in that order. Those that a task-management function
     /// aborted come before that function.
     #[inline]
-    pub fn finished(&mut self) -> Fifo<Command<T>> {
+    pub fn finished(&self) -> Fifo<Command<T>> {
         self.mailbox.finished.take()
     }
 }

@@ -1,6 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The result of a SCSI command, as a backend hands it to a transport.
+//! What a SCSI command is, and its result as a backend hands it to a transport.
+
+mod opcode;
+
+pub use opcode::{number, Layout, Operation, FIXED_CDB_LEN, VARIABLE_LENGTH};
 
 /// How the data that a command moved differs from its buffer's size.
 #[derive(Clone, Copy)]

@@ -4,6 +4,7 @@
 //! those bounce.
 
 use crate::{
+    budget::Charge,
     dma::{DmaDirection, Mapped, Memory},
     Device,
 };
@@ -11,11 +12,10 @@ use kernel::{
     page::{PAGE_SHIFT, PAGE_SIZE},
     prelude::*,
     sizes::SZ_256K,
-    sync::atomic::{Atomic, Relaxed},
 };
 use support::{
     fifo::{self, Item},
-    pages::{self, Lent, PageList},
+    pages::{Lent, PageList},
 };
 
 /// The size of the largest buffer.
@@ -26,27 +26,6 @@ pub(crate) const CLASSES: usize = MAX_SIZE.ilog2() as usize - PAGE_SHIFT + 1;
 
 /// Larger chunks are rarely to be had, and would not fit through a bounce buffer.
 const MAX_CHUNK_ORDER: u32 = (SZ_256K / PAGE_SIZE).ilog2();
-
-/// The bytes in all pools together.
-static POOLED: Atomic<u64> = Atomic::new(0);
-
-/// A buffer's part of [`POOLED`].
-#[derive(Default)]
-pub(crate) struct Charge(u64);
-
-impl Charge {
-    /// Charges `size`, and tells whether the pools still hold at most a quarter of all memory.
-    pub(crate) fn new(size: u64) -> (Self, bool) {
-        let pooled = POOLED.fetch_add(size, Relaxed) + size;
-        (Self(size), pooled <= pages::total_bytes() / 4)
-    }
-}
-
-impl Drop for Charge {
-    fn drop(&mut self) {
-        POOLED.fetch_sub(self.0, Relaxed);
-    }
-}
 
 #[inline]
 pub(crate) fn class_of(len: u32) -> usize {

@@ -3,7 +3,8 @@
 //! A pool that reuses data buffers, and keeps only as many as the load needs.
 
 use crate::{
-    buffer::{class_of, Charge, Pages, CLASSES, MAX_SIZE},
+    budget::{self, Account, Charge},
+    buffer::{class_of, Pages, CLASSES, MAX_SIZE},
     Buffer, Device,
 };
 use kernel::{page::PAGE_SIZE, prelude::*, sizes::SZ_1M};
@@ -66,6 +67,7 @@ pub struct BufferPool {
     lent_bytes: u64,
     limit: u64,
     device: Device,
+    account: Option<Account>,
 }
 
 impl BufferPool {
@@ -77,7 +79,29 @@ impl BufferPool {
             lent_bytes: 0,
             limit: limit.min(MAX_SIZE).into(),
             device: device.clone(),
+            account: None,
         }
+    }
+
+    /// Counts the buffers that the pool makes from now on in `account`.
+    pub fn with_account(self, account: &Account) -> Self {
+        let account = Some(account.clone());
+        Self { account, ..self }
+    }
+
+    /// The bytes that all pools have yet to take of their quarter of memory, unless this one has a
+    /// buffer of `len` bytes to reuse.
+    pub fn free_budget(&self, len: u32) -> Option<u64> {
+        let has_idle = self
+            .idle
+            .get(class_of(len))
+            .is_some_and(|idle| idle.count > 0);
+        (!has_idle).then(budget::free)
+    }
+
+    /// The bytes in the buffers that it has handed out.
+    pub fn lent_bytes(&self) -> u64 {
+        self.lent_bytes
     }
 
     /// The size of the buffer that `len` bytes get.
@@ -109,7 +133,7 @@ impl BufferPool {
             .is_some_and(|next| next.purpose != purpose);
         if is_foreign && !idle.bring_forward(purpose) && idle.count < SPARE_FOR_OTHERS {
             let fits = self.lent_bytes + self.idle_bytes + size <= self.limit;
-            if fits && Charge::new(size).1 {
+            if fits && budget::free() >= budget::total() / 4 * 3 + size {
                 return self.grow(len, size, purpose);
             }
         }
@@ -134,7 +158,7 @@ impl BufferPool {
                 self.idle_bytes -= u64::from(pages.size);
             }
         }
-        let (charge, within_budget) = Charge::new(size);
+        let (charge, within_budget) = Charge::new(size, self.account.clone());
         if !within_budget {
             (self.idle, self.idle_bytes) = Default::default();
             if self.lent_bytes + size > GUARANTEED {

@@ -18,6 +18,7 @@
 //! ```
 
 mod bounce;
+mod budget;
 mod buffer;
 mod cm;
 mod datagram;
@@ -38,6 +39,7 @@ mod srq;
 pub mod stats;
 mod wr_id;
 
+pub use budget::Account;
 pub use buffer::Buffer;
 pub use cm::{Acceptor, Address, Connection, Listener, Origin, PrivateData, Request, Route, State};
 pub use datagram::Datagrams;

@@ -62,17 +62,24 @@ pub enum Report<'a> {
 
 impl Report<'_> {
     /// GOOD, with all of the data moved.
-    pub const GOOD: Self = Self::Command {
-        status: 0,
-        residual: Residual::None,
-        sense: &[],
-    };
+    pub const GOOD: Self = Self::status(0x00);
 
     /// BUSY, for a command that may work later.
-    pub const BUSY: Self = Self::Command {
-        status: 0x08,
+    pub const BUSY: Self = Self::status(0x08);
+
+    /// TASK SET FULL: like BUSY, but the initiator is also to send fewer commands at once.
+    pub const TASK_SET_FULL: Self = Self::status(0x28);
+
+    /// TASK ABORTED, for a command that another I_T nexus has aborted.
+    pub const TASK_ABORTED: Self = Self::status(0x40);
+
+    /// CHECK CONDITION with DATA PROTECT, WRITE PROTECTED.
+    pub const WRITE_PROTECTED: Self = Self::Command {
+        status: 0x02,
         residual: Residual::None,
-        sense: &[],
+        sense: &[
+            0x70, 0, 0x07, 0, 0, 0, 0, 10, 0, 0, 0, 0, 0x27, 0x00, 0, 0, 0, 0,
+        ],
     };
 
     /// CHECK CONDITION with ILLEGAL REQUEST, INVALID FIELD IN COMMAND INFORMATION UNIT.
@@ -83,6 +90,14 @@ impl Report<'_> {
             0x70, 0, 0x05, 0, 0, 0, 0, 10, 0, 0, 0, 0, 0x0e, 0x03, 0, 0, 0, 0,
         ],
     };
+
+    const fn status(status: u8) -> Self {
+        Self::Command {
+            status,
+            residual: Residual::None,
+            sense: &[],
+        }
+    }
 
     /// Writes the response for `tag` into `out`, granting `credits`, and returns its length.
     ///

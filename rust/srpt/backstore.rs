@@ -2,39 +2,22 @@
 
 //! What all channels that use one backstore share, whatever port or logical unit leads them to it.
 
-use crate::{command::Vector, latency::Latencies, submitters::Submitters};
+use crate::{command::Kernel, drain::Drain, latency::Latencies, submitters::Submitters};
 use core::ops::Deref;
-use kernel::{
-    new_mutex,
-    prelude::*,
-    sync::{Arc, Mutex},
-};
+use engine::Gate;
+use kernel::{prelude::*, sync::Arc};
 use lio::BackstoreId;
-use support::{global::Global, work::Waker};
+use support::global::Global;
 
-/// How many commands can sleep in one backstore.
-const SIMPLE_SUBMITTERS: usize = 64;
-const HEAD_SUBMITTERS: usize = 8;
+/// How many commands of each [`engine::Class`] can sleep in one backstore, besides the few that each
+/// initiator is assured of.
+const SUBMITTERS: [u32; 3] = [64, 8, 8];
 
-/// A channel's waker as the engine's.
-#[derive(Clone)]
-pub(crate) struct Wake(pub(crate) Waker);
-
-impl engine::Wake for Wake {
-    fn wake(&self) {
-        self.0.wake();
-    }
-}
-
-pub(crate) type WriteTable = engine::WriteTable<Vector<engine::Entry<Wake>>, Wake>;
-
-#[pin_data]
 pub(crate) struct Backstore {
-    #[pin]
-    pub(crate) writes: Mutex<WriteTable>,
-    pub(crate) simple: Submitters,
-    /// For commands that must get in even if all of `simple` are stuck.
-    pub(crate) head: Submitters,
+    pub(crate) gate: Arc<Gate<Kernel>>,
+    pub(crate) drain: Arc<Drain>,
+    /// By class, so that each gets in even if all threads of the others are stuck.
+    pub(crate) submitters: [Submitters; 3],
     pub(crate) latencies: Latencies,
 }
 
@@ -61,15 +44,14 @@ impl Handle {
             let backstore = known.backstore.clone();
             return Ok(Self { id, backstore });
         }
-        let simple = Submitters::new(SIMPLE_SUBMITTERS)?;
-        let head = Submitters::new(HEAD_SUBMITTERS)?;
-        let init = pin_init!(Backstore {
-            writes <- new_mutex!(WriteTable::default()),
-            simple,
-            head,
+        let [data, urgent, control] = SUBMITTERS.map(Submitters::new);
+        let backstore = Backstore {
+            gate: Arc::new(Gate::new().or(Err(ENOMEM))?, GFP_KERNEL)?,
+            drain: Arc::pin_init(Drain::new(), GFP_KERNEL)?,
+            submitters: [data?, urgent?, control?],
             latencies: Latencies::new(),
-        });
-        let backstore = Arc::pin_init(init, GFP_KERNEL)?;
+        };
+        let backstore = Arc::new(backstore, GFP_KERNEL)?;
         let known = Known {
             id,
             handles: 1,

@@ -5,13 +5,13 @@
 //! The job never enters a backstore. It outlives the connection for as long as LIO has its commands.
 
 mod backend;
+mod path;
 mod target;
 mod wire;
 
 use crate::{
-    backstore::Wake,
+    barrier::{Barrier, Link},
     command::{Command, Commands, Kernel, Payload},
-    fence::{Fence, Link},
     registry::Entry,
     status::Status,
 };
@@ -33,8 +33,11 @@ use support::{
 use target::Target;
 use wire::Wire;
 
-/// The most data that a channel holds, in use or for reuse: two of the largest commands.
+/// [`Terms::memory`]: two of the largest commands.
 pub(crate) const MAX_HELD: u32 = 2 * srp::data::MAX_TRANSFER;
+
+/// [`Terms::allowance`]: what a `BufferPool` gets however much the others hold.
+pub(crate) const ALLOWANCE: u32 = 1 << 20;
 
 /// Batches of completions before other jobs get a turn.
 const ROUNDS: u32 = 4;
@@ -42,10 +45,9 @@ const ROUNDS: u32 = 4;
 impl engine::Host for Kernel {
     type Command = Command;
     type Commands = Commands;
-    type Fence = Fence;
-    type Fences = Fifo<Link>;
+    type Barrier = Barrier;
+    type Barriers = Fifo<Link>;
     type Mark = Mark;
-    type Waker = Wake;
     type Error = Error;
     type Wire = Wire;
     type Backend = Backend;
@@ -56,7 +58,7 @@ impl engine::Host for Kernel {
     }
 }
 
-/// Fields are dropped in order: the session ends, and then the entry goes.
+/// Fields are dropped in order: the entry goes only once no command is left.
 pub(crate) struct Channel {
     open: Option<engine::Channel<Kernel>>,
     remains: Option<Remains<Kernel>>,
@@ -68,13 +70,14 @@ pub(crate) struct Channel {
 impl Channel {
     pub(crate) fn new(
         connection: Connection,
-        session: Session<Payload>,
+        session: Arc<Session<Payload>>,
         status: Arc<Status>,
         entry: Entry,
         permit: Arc<Permit>,
         terms: Terms,
     ) -> Self {
-        let (wire, backend) = (Wire::new(connection, terms.memory), Backend::new(session));
+        let wire = Wire::new(connection, terms.memory + terms.allowance, &status.account);
+        let backend = Backend::new(session, status.clone());
         let target = Target::new(status.clone());
         Self {
             open: Some(engine::Channel::new(wire, backend, target, terms)),

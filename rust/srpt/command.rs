@@ -2,7 +2,11 @@
 
 //! The engine's task in the kernel: what it holds, and how LIO reads it.
 
-use crate::fence::Reset;
+use crate::{
+    barrier::Reset,
+    status::Wake,
+    sync::{Counter, Lock},
+};
 use core::ops::{Deref, DerefMut};
 use engine::{Data, NoMemory, Task, Work};
 use kernel::prelude::*;
@@ -11,7 +15,10 @@ use srp::{
     data::{Descriptor, Direction, Table},
     request::{Attribute, Function},
 };
-use support::fifo::{Fifo, Item};
+use support::{
+    clock::Instant,
+    fifo::{Fifo, Item},
+};
 
 /// The engine's host.
 pub(crate) struct Kernel;
@@ -25,10 +32,11 @@ impl engine::Resources for Kernel {
     type Message = RecvBuf;
     type Buffer = Buffer;
     type Remotes = Remotes;
-    /// A place in the channel's list of them.
-    type Backstore = usize;
     type Reset = Reset;
+    type Waker = Wake;
     type Vec<T> = Vector<T>;
+    type Lock<T: Unpin> = Lock<T>;
+    type Counter = Counter;
 
     #[inline]
     fn bytes(message: &RecvBuf) -> &[u8] {
@@ -84,13 +92,17 @@ impl<T> engine::Vector<T> for Vector<T> {
 }
 
 /// A task inside a command of LIO's.
-pub(crate) struct Payload(Task<Kernel>);
+pub(crate) struct Payload {
+    pub(crate) task: Task<Kernel>,
+    /// When it went into its lane.
+    pub(crate) since: Option<Instant>,
+}
 
 impl lio::Payload for Payload {
-    #[inline]
+    #[inline(always)]
     fn submission(&mut self) -> Result<lio::Submission<'_>> {
-        let (tag, lun) = (self.0.tag(), self.0.lun());
-        let operation = match self.0.work() {
+        let (tag, lun) = (self.task.tag(), self.task.lun());
+        let operation = match self.task.work() {
             Work::Manage(function) => lio::Operation::Manage(match function {
                 Function::AbortTask(tag) => lio::Function::AbortTask(tag),
                 Function::AbortTaskSet => lio::Function::AbortTaskSet,
@@ -141,7 +153,7 @@ pub(crate) type Commands = Fifo<lio::Command<Payload>>;
 
 impl Command {
     pub(crate) fn new(task: Task<Kernel>) -> Result<Self> {
-        lio::Command::new(Payload(task)).map(Self)
+        lio::Command::new(Payload { task, since: None }).map(Self)
     }
 }
 
@@ -150,16 +162,14 @@ impl Deref for Command {
 
     #[inline]
     fn deref(&self) -> &Task<Kernel> {
-        let payload: &Payload = &self.0;
-        &payload.0
+        &self.0.task
     }
 }
 
 impl DerefMut for Command {
     #[inline]
     fn deref_mut(&mut self) -> &mut Task<Kernel> {
-        let payload: &mut Payload = &mut self.0;
-        &mut payload.0
+        &mut self.0.task
     }
 }
 

@@ -4,6 +4,7 @@
 
 use core::fmt;
 use kernel::sync::atomic::{Atomic, Relaxed};
+use logic::scsi::Operation;
 use support::clock::{nanos, Delta};
 
 /// The first bucket ends at 2 to this power of microseconds, and each other at four times the last.
@@ -12,7 +13,7 @@ const FIRST_POWER: u32 = 4;
 const BUCKETS: usize = 12;
 
 /// Which histogram a command goes in.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Kind {
     Read,
     Write,
@@ -20,12 +21,11 @@ pub(crate) enum Kind {
 }
 
 impl Kind {
-    /// READ and WRITE have four sizes of CDB each.
     #[inline]
-    pub(crate) fn of(cdb: &[u8]) -> Self {
-        match cdb {
-            [0x08 | 0x28 | 0xa8 | 0x88, ..] => Self::Read,
-            [0x0a | 0x2a | 0xaa | 0x8a, ..] => Self::Write,
+    pub(crate) fn of(operation: Operation) -> Self {
+        match operation {
+            Operation::Read(_) => Self::Read,
+            Operation::Write(_) => Self::Write,
             _ => Self::Other,
         }
     }
@@ -51,12 +51,13 @@ pub(crate) struct Histogram {
 }
 
 impl Histogram {
+    /// Counts `commands` that each took `span`.
     #[inline]
-    pub(crate) fn add(&self, span: Delta) {
+    pub(crate) fn add(&self, span: Delta, commands: u64) {
         let us = (nanos(span) + 500) / 1000;
         let bits = u64::BITS - (us.saturating_sub(1) >> FIRST_POWER).leading_zeros();
-        self.buckets[(bits.div_ceil(2) as usize).min(BUCKETS - 1)].add(1, Relaxed);
-        self.sum_us.add(us, Relaxed);
+        self.buckets[(bits.div_ceil(2) as usize).min(BUCKETS - 1)].add(commands, Relaxed);
+        self.sum_us.add(us.wrapping_mul(commands), Relaxed);
     }
 
     pub(crate) fn sum_us(&self) -> u64 {

@@ -5,7 +5,7 @@
 use crate::{
     adapter,
     admission::Admission,
-    channel::{Channel, MAX_HELD},
+    channel::{Channel, ALLOWANCE, MAX_HELD},
     command::Payload,
     config,
     ports::max_credits,
@@ -42,7 +42,7 @@ pub(crate) struct Logins;
 
 /// What a channel has before its queue pair.
 struct Parts {
-    session: Session<Payload>,
+    session: Arc<Session<Payload>>,
     slot: ChannelSlot,
     pd: Pd,
     shared: Option<SharedReceives>,
@@ -90,10 +90,12 @@ impl Admission {
     fn gather(&self, request: &Request) -> Result<Parts, Refusal> {
         let nexus = &self.nexus;
         registry::outwait_clash(nexus)?;
-        let (slot, others) = registry::reserve(nexus, self.login.multichannel)?;
+        let (slot, others) =
+            registry::reserve(nexus, Peer(request.origin()), self.login.multichannel)?;
         let (pd, shared) = adapter::resources(request.port(), self.settings.use_srq != 0)?;
+        let session = Session::new(&self.handle, nexus.acl.as_c_str(), slot.launcher.waker())?;
         Ok(Parts {
-            session: Session::new(&self.handle, nexus.acl.as_c_str(), slot.launcher.waker())?,
+            session: Arc::new(session, GFP_KERNEL).map_err(Error::from)?,
             slot,
             pd,
             shared,
@@ -140,6 +142,7 @@ impl Admission {
             // Buffers of a shared queue are not laid out for any one initiator's offset.
             immediate_offset: self.login.immediate_offset.filter(|_| shared.is_none()),
             memory: MAX_HELD,
+            allowance: ALLOWANCE,
         };
         let mut prepare = || -> Result<_, Refusal> {
             if shared.is_none() {
@@ -200,7 +203,9 @@ impl Admission {
             established: AtomicFlag::new(false),
             closing: AtomicFlag::new(false),
             challengers: Atomic::new(0),
-            fences: Inbox::new(),
+            barriers: Inbox::new(),
+            fenced: AtomicFlag::new(false),
+            account: slot.account.clone(),
             waker: slot.launcher.waker().clone(),
         }
     }

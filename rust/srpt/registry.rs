@@ -6,13 +6,14 @@ use crate::{
     nexus::Nexus,
     parameters::max_channels,
     refusal::Refusal,
-    status::{self, Count, Counts, Status, CHALLENGE_MS},
+    status::{self, Count, Counts, Peer, Status, CHALLENGE_MS},
 };
 use kernel::{
     prelude::*,
     sync::{atomic::Relaxed, Arc},
     time::{delay::fsleep, Delta},
 };
+use rdma::Account;
 use srp::login::OtherChannels;
 use support::{
     clock::{has_come, Instant},
@@ -71,11 +72,13 @@ pub(crate) struct ChannelSlot {
     /// Counts it until its memory is free.
     pub(crate) permit: Arc<Permit>,
     pub(crate) launcher: Launcher,
+    pub(crate) account: Account,
 }
 
 /// Makes room for a channel of `nexus`. Unless it is `multichannel`, it replaces the others.
 pub(crate) fn reserve(
     nexus: &Nexus,
+    peer: Peer,
     multichannel: bool,
 ) -> Result<(ChannelSlot, OtherChannels), Refusal> {
     let mut registry = REGISTRY.lock();
@@ -86,10 +89,16 @@ pub(crate) fn reserve(
     let limit = 2 * max_channels();
     let permit = runtime.quota.take(limit);
     let permit = permit.ok_or(Refusal::TooManyClosing(limit))?;
+    // Neither logging in again nor choosing another port ID gains a host a second share.
+    let mut channels = registry.channels.iter();
+    let sibling = channels.find(|other| {
+        (other.nexus.group, other.nexus.acl) == (nexus.group, nexus.acl) && other.peer.is(peer)
+    });
     let place = ChannelSlot {
         id: registry.last_id,
         permit: Arc::new(permit, GFP_KERNEL).map_err(Error::from)?,
         launcher: runtime.queue.prepare()?,
+        account: sibling.map_or_else(Account::new, |other| Ok(other.account.clone()))?,
     };
     Ok((place, others))
 }
@@ -187,8 +196,8 @@ impl Drop for Entry {
         (registry.channels).retain(|other| !Arc::ptr_eq(other, &self.status));
         registry.sessions -= usize::from(!registry.has_sibling(&self.status));
         registry.closed.absorb(&self.status.counts);
-        // Fences are added only to listed channels, so these are the last.
-        drop(self.status.fences.take());
+        // Barriers are added only to listed channels, so these are the last.
+        drop(self.status.barriers.take());
     }
 }
 

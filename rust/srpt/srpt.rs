@@ -7,8 +7,9 @@
 //!
 //! Lock order: `listen::PORT`, then `config::CONFIG`, then LIO's locks or `registry::REGISTRY`.
 //! `adapter::ADAPTERS` is taken with none of these held. The command path takes `REGISTRY` for
-//! a reset, the locks of its [`backstore`] one at a time, and `backstore::BACKSTORES` before
-//! those and `submitters::QUEUE` when it first uses one. `exports::EXPORTS` comes before that.
+//! a reset, the locks of its [`backstore`], and `backstore::BACKSTORES` before those and
+//! `submitters::QUEUE` when it first uses one. `exports::EXPORTS` comes before that. Within a
+//! backstore the order is: the submitters' state, a lane, the gate's seats, a stripe, the drain.
 
 #![forbid(unsafe_code)]
 
@@ -17,13 +18,15 @@ mod acls;
 mod adapter;
 mod admission;
 mod backstore;
+mod barrier;
 mod channel;
 mod command;
 mod config;
 mod discovery;
+mod drain;
 mod exports;
 mod fabric;
-mod fence;
+mod lane;
 mod latency;
 mod listen;
 mod login;
@@ -35,6 +38,7 @@ mod registry;
 mod stats;
 mod status;
 mod submitters;
+mod sync;
 
 use kernel::{prelude::*, sync::Arc};
 use support::{log, sysfs::Directory};

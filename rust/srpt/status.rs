@@ -2,10 +2,13 @@
 
 //! What the rest of the target, and the operator, can see of a channel.
 
-use crate::{fence, nexus::Nexus, parameters::DEAD_PEER_TIMEOUT};
+use crate::{barrier, nexus::Nexus, parameters::DEAD_PEER_TIMEOUT};
 use core::fmt::{self, Write};
-use kernel::sync::atomic::{Atomic, AtomicFlag, Relaxed};
-use rdma::Origin;
+use kernel::sync::{
+    atomic::{Atomic, AtomicFlag, Relaxed, Release},
+    Arc,
+};
+use rdma::{Account, Origin};
 use srp::names::{Guid, Hex};
 use support::{fifo::Inbox, sysfs::File, text::Text, work::Waker};
 
@@ -86,6 +89,17 @@ impl Counts {
 #[derive(Clone, Copy)]
 pub(crate) struct Peer(pub(crate) Origin);
 
+impl Peer {
+    /// Whether both are one address or one port, whatever they have connected to.
+    pub(crate) fn is(self, other: Self) -> bool {
+        match (self.0, other.0) {
+            (Origin::Ip { peer, .. }, Origin::Ip { peer: other, .. }) => peer.ip() == other.ip(),
+            (Origin::Gid(gid), Origin::Gid(other)) => gid == other,
+            _ => false,
+        }
+    }
+}
+
 impl fmt::Display for Peer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.0 {
@@ -113,8 +127,27 @@ pub(crate) struct Status {
     /// Logins from other hosts that wait to see whether this channel is dead.
     pub(crate) challengers: Atomic<u32>,
     /// Resets on the initiator's other channels that wait for this one.
-    pub(crate) fences: Inbox<fence::Link>,
+    pub(crate) barriers: Inbox<barrier::Link>,
+    /// Whether a gate has raised a fence that the channel has yet to look at.
+    pub(crate) fenced: AtomicFlag,
+    /// The initiator's memory, on all its channels. It also names its share of threads.
+    pub(crate) account: Account,
     pub(crate) waker: Waker,
+}
+
+/// A channel as a gate wakes it.
+#[derive(Clone)]
+pub(crate) struct Wake(pub(crate) Arc<Status>);
+
+impl engine::Wake for Wake {
+    fn wake(&self) {
+        self.0.waker.wake();
+    }
+
+    fn fence(&self) {
+        self.0.fenced.store(true, Release);
+        self.wake();
+    }
 }
 
 impl Status {

@@ -2,11 +2,16 @@
 
 //! The jobs that enter a backstore, which can sleep for any length of time.
 //!
-//! One submitter takes a whole batch, so that its block requests can be merged. If it is about to
-//! sleep while more commands wait, the dispatcher wakes another, and so on up to a limit.
+//! A submitter takes a turn at a lane, and the whole batch there, so that its block requests can be
+//! merged. If it is about to sleep while more commands wait, the dispatcher wakes another, and so on
+//! for as long as [`Turns`] has a turn for one.
 
-use crate::command::Payload;
+use crate::{
+    command::{Command, Kernel},
+    lane::Lane,
+};
 use core::mem;
+use engine::{LaneId, Standing, Turn, Turns};
 use kernel::{
     new_mutex,
     prelude::*,
@@ -21,13 +26,8 @@ use support::{
     work::{jiffies, Context, Job, Launcher, Next, Queue, Waker},
 };
 
-pub(crate) type Backlog = lio::Backlog<Payload>;
-
-/// So many of a backlog's submitters may use the threads that are kept back from the rest.
-const FAVOURED: usize = 4;
-
-/// The busy submitters beyond the first of each backlog. They are limited, so that stuck backstores
-/// leave threads for the others.
+/// The sum, over all [`Submitters`], of their turns beyond one. It is limited, so that stuck
+/// backstores leave threads for the others.
 static EXTRA: Atomic<u32> = Atomic::new(0);
 
 /// Apart from the channels' queue, so that a disk cannot take their rescuer.
@@ -49,39 +49,48 @@ fn prepare() -> Result<Launcher> {
     QUEUE.lock().as_ref().ok_or(ESHUTDOWN)?.prepare()
 }
 
-/// A backlog that is not empty has a submitter that is busy, and so will look at it again.
+/// While a lane is offered, some submitter has a turn or is coming, and so will look at it.
 struct State {
-    backlog: Backlog,
-    limit: usize,
-    /// Has room for all.
+    turns: Turns<Kernel, Arc<Lane>>,
+    /// A submitter that finds no room here exits.
     idle: KVec<Waker>,
-    /// The other submitters.
-    busy: usize,
+    /// The submitters that have been woken, and have yet to ask for a turn.
+    coming: u32,
     dismissed: bool,
 }
 
 impl State {
-    /// Counts one more submitter as busy, unless there are enough.
     #[inline]
-    fn engage(&mut self) -> bool {
-        if self.busy == self.limit {
-            return false;
-        }
-        let quarters = if self.busy < FAVOURED { 3 } else { 2 };
-        if self.busy > 0 && EXTRA.fetch_add(1, Relaxed) >= Queue::max_active() / 4 * quarters {
-            EXTRA.fetch_sub(1, Relaxed);
-            return false;
-        }
-        self.busy += 1;
-        true
+    fn take_turn(&mut self) -> Option<Turn<Arc<Lane>>> {
+        self.turns.take(|standing| {
+            let quarters = match standing {
+                Standing::Sole => return true,
+                Standing::Assured => 3,
+                Standing::Spare => 2,
+            };
+            let has_thread = EXTRA.fetch_add(1, Relaxed) < Queue::max_active() / 4 * quarters;
+            if !has_thread {
+                EXTRA.fetch_sub(1, Relaxed);
+            }
+            has_thread
+        })
     }
 
     #[inline]
-    fn disengage(&mut self) {
-        self.busy -= 1;
-        if self.busy > 0 {
+    fn end_turn(&mut self, turn: Turn<Arc<Lane>>, has_commands: bool) -> Option<Arc<Lane>> {
+        let lane = self.turns.end(turn, has_commands);
+        if self.turns.threads() > 0 {
             EXTRA.fetch_sub(1, Relaxed);
         }
+        lane
+    }
+
+    /// Counts one more submitter as coming, if there would be a turn for it.
+    #[inline]
+    fn engage(&mut self) -> bool {
+        let is_wanted = self.turns.wants_thread(self.coming);
+        self.coming += u32::from(is_wanted);
+        is_wanted
     }
 }
 
@@ -92,7 +101,7 @@ struct Shared {
     dispatcher: Waker,
 }
 
-/// Gets one more submitter to run, if the limits and the memory allow.
+/// Gets one more submitter to run, if the turns and the memory allow.
 #[inline]
 fn rouse(shared: &Arc<Shared>, mut state: MutexGuard<'_, State>) {
     if !state.engage() {
@@ -121,25 +130,24 @@ fn launch(shared: &Arc<Shared>) -> Result {
     };
     try_launch().inspect_err(|_| {
         let mut state = shared.state.lock();
-        state.disengage();
-        // The others may have gone idle meanwhile.
-        if state.busy == 0 {
+        state.coming -= 1;
+        // One may have gone idle meanwhile, and left its turn to this one.
+        if !state.idle.is_empty() {
             shared.dispatcher.wake();
         }
     })
 }
 
-/// A backlog and its jobs. They exit after this has been dropped.
+/// The jobs for one backstore and class. They exit after this has been dropped.
 pub(crate) struct Submitters(Arc<Shared>);
 
 impl Submitters {
-    /// Starts with one of up to `limit`, so that progress never depends on an allocation.
-    pub(crate) fn new(limit: usize) -> Result<Self> {
+    /// Starts with one, so that progress never depends on an allocation.
+    pub(crate) fn new(limit: u32) -> Result<Self> {
         let state = State {
-            backlog: Backlog::default(),
-            limit,
-            idle: KVec::with_capacity(limit, GFP_KERNEL)?,
-            busy: 1,
+            turns: Turns::new(limit),
+            idle: KVec::with_capacity(limit as usize, GFP_KERNEL)?,
+            coming: 1,
             dismissed: false,
         };
         let launcher = prepare()?;
@@ -154,17 +162,27 @@ impl Submitters {
         Ok(this)
     }
 
-    /// Takes all of `commands`.
-    #[inline]
-    pub(crate) fn submit(&self, commands: &mut Backlog) {
-        let mut state = self.0.state.lock();
-        state.backlog.append(commands);
-        rouse(&self.0, state);
+    /// Adds a lane of the initiator with this number.
+    pub(crate) fn join(&self, initiator: usize, lane: Arc<Lane>) -> Result<LaneId> {
+        self.0
+            .state
+            .lock()
+            .turns
+            .join(initiator, lane)
+            .or(Err(ENOMEM))
     }
 
-    /// Calls `visit` with the commands that no submitter has taken.
-    pub(crate) fn with_backlog(&self, visit: impl FnOnce(&mut Backlog)) {
-        visit(&mut self.0.state.lock().backlog);
+    /// Removes a lane that the caller still holds.
+    pub(crate) fn leave(&self, id: LaneId) {
+        self.0.state.lock().turns.leave(id);
+    }
+
+    /// Has a lane's commands submitted.
+    #[inline]
+    pub(crate) fn offer(&self, id: LaneId) {
+        let mut state = self.0.state.lock();
+        state.turns.offer(id);
+        rouse(&self.0, state);
     }
 }
 
@@ -174,9 +192,7 @@ impl Drop for Submitters {
         state.dismissed = true;
         self.0.dispatcher.wake();
         for waker in mem::take(&mut state.idle) {
-            // It only has to find that it is dismissed, so the limit does not apply.
-            EXTRA.fetch_add(u32::from(state.busy > 0), Relaxed);
-            state.busy += 1;
+            state.coming += 1;
             waker.wake();
         }
     }
@@ -187,12 +203,15 @@ struct Dispatcher(Arc<Shared>);
 
 impl Job for Dispatcher {
     fn run(&mut self, _context: &Context<'_>) -> Next {
-        let state = self.0.state.lock();
+        let mut state = self.0.state.lock();
         if state.dismissed {
             return Next::Exit;
         }
-        if !state.backlog.is_empty() {
+        (state.turns).offer_unfinished(|lane| !lane.commands.lock().is_empty());
+        // One run can stand for several sleepers. A lane that `EXTRA` refuses stays offered.
+        for _ in 0..state.turns.offered() {
             rouse(&self.0, state);
+            state = self.0.state.lock();
         }
         Next::Wait
     }
@@ -203,27 +222,47 @@ struct Submitter {
     waker: Waker,
 }
 
-impl Job for Submitter {
-    fn run(&mut self, _context: &Context<'_>) -> Next {
-        let (shared, began) = (&*self.shared, jiffies());
+impl Submitter {
+    /// Submits a lane's commands until the backstore takes its time. Returns whether any are left.
+    #[inline(always)]
+    fn serve(&self, lane: &Lane) -> bool {
+        let (began, mut more) = (jiffies(), false);
         Plug::run(|plug| loop {
-            let mut state = shared.state.lock();
-            let (command, more) = (state.backlog.pop(), !state.backlog.is_empty());
-            drop(state);
-            plug.wake_on_flush(more.then_some(&shared.dispatcher));
+            let mut commands = lane.commands.lock();
+            let command = commands.pop();
+            more = !commands.is_empty();
+            drop(commands);
+            plug.wake_on_flush(more.then_some(&self.shared.dispatcher));
             if let Some(command) = command {
-                command.submit();
+                lane.entrance.enter(Command(command));
             }
             // A backstore that keeps the CPU for long gets help too, as the plug is finished.
             if !more || plug.was_flushed() || jiffies() != began {
                 break;
             }
         });
-        let mut state = shared.state.lock();
-        if !state.backlog.is_empty() {
-            return Next::Again;
+        more
+    }
+}
+
+impl Job for Submitter {
+    fn run(&mut self, _context: &Context<'_>) -> Next {
+        let mut state = self.shared.state.lock();
+        state.coming -= 1;
+        if let Some(turn) = state.take_turn() {
+            drop(state);
+            let more = self.serve(&turn.lane);
+            state = self.shared.state.lock();
+            if let Some(left) = state.end_turn(turn, more) {
+                // It can be the last hold on a session, whose end sleeps.
+                drop(state);
+                drop(left);
+                state = self.shared.state.lock();
+            }
+            if state.engage() {
+                return Next::Again;
+            }
         }
-        state.disengage();
         match !state.dismissed && state.idle.push_within_capacity(self.waker.clone()).is_ok() {
             true => Next::Wait,
             false => Next::Exit,

@@ -96,6 +96,13 @@ impl<T> Fifo<T> {
         unsafe { self.head.as_ref() }.map(|node| &node.value)
     }
 
+    /// The values, in order.
+    pub fn iter(&self) -> impl Iterator<Item = &T> {
+        // SAFETY: `head` and each `next` are null or an item that the queue owns.
+        let node = |link: *mut Node<T>| unsafe { link.as_ref() };
+        core::iter::successors(node(self.head), move |last| node(last.next)).map(|last| &last.value)
+    }
+
     /// Adds an item behind all others.
     pub fn push(&mut self, mut item: Item<T>) {
         item.next = ptr::null_mut();

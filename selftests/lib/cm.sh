@@ -3,8 +3,6 @@
 #
 # Knobs, rules and CM messages on the wire. Source core.sh and net.sh first.
 
-TRACING=/sys/kernel/tracing
-
 # assert_file FILE TEXT
 assert_file() {
 	local text

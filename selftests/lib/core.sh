@@ -209,6 +209,24 @@ klog_clean() {
 	return 1
 }
 
+# Calls in the kernel
+
+TRACING=/sys/kernel/tracing
+
+append() { echo "$2" >>"$1"; }
+
+# probe_calls FUNCTION: notes each call until the case ends.
+probe_calls() {
+	append $TRACING/kprobe_events "p:cmx/called $1"
+	defer append $TRACING/kprobe_events -:cmx/called
+	: >$TRACING/trace
+	append $TRACING/events/cmx/called/enable 1
+	defer append $TRACING/events/cmx/called/enable 0
+}
+
+# probed_calls: a line for each, with its CPU and the trace's flags.
+probed_calls() { awk '/ called: / { print $2, $3 }' $TRACING/trace; }
+
 # Leaks
 
 # rdma_resources [DEVICE]: the counts of PDs, CQs, QPs, CM ids, MRs and so on.

@@ -92,6 +92,21 @@ null_disk() {
 	BACKING=/dev/cmx_$1
 }
 
+find_scsi_debug() {
+	local disks=(/sys/bus/pseudo/drivers/scsi_debug/adapter0/host*/target*/*/block/*)
+
+	BACKING=/dev/${disks[0]##*/} SCSI_ADDRESS=${disks[0]%/block/*}
+	SCSI_ADDRESS=${SCSI_ADDRESS##*/}
+	[[ -b $BACKING && -e ${disks[0]}/bdi ]]
+}
+
+# scsi_debug_disk [PARAMETER...]: a SCSI disk in memory. Also sets SCSI_ADDRESS, as H:C:T:L.
+scsi_debug_disk() {
+	need_modules sd_mod
+	load_module scsi_debug "$@"
+	wait_for 30 find_scsi_debug
+}
+
 dm() { dmsetup --noudevsync "$@"; }
 dm_device() { echo "/dev/$(dm info -c --noheadings -o blkdevname "$1")"; }
 
@@ -111,6 +126,11 @@ gate_open() { dm resume "cmx_gate_$1"; }
 gate_close() {
 	dm suspend --nolockfs "cmx_gate_$1"
 	defer gate_open "$1"
+}
+
+# pages_written: how many of the first 128 pages of UNDER are not zeros.
+pages_written() {
+	echo $(($(dd if="$UNDER" bs=512k count=1 iflag=direct status=none | tr -d '\0' | wc -c) / 4096))
 }
 
 # backstore_on iblock|fileio NAME: on BACKING. On fileio, I/O sleeps in the backstore.
@@ -271,6 +291,14 @@ channels_are() {
 	[[ -d ${dirs[0]} ]] || dirs=()
 	((${#dirs[@]} == $1))
 }
+
+# The threads that one initiator gets for data in a backstore, alone and at the least.
+SUBMITTERS=64 ASSURED=4
+
+sleepers() { grep -ls '+srpt_rs_submit' /proc/[0-9]*/comm | wc -l; }
+
+# sleepers_are COUNT: a condition for wait_for.
+sleepers_are() { (($(sleepers) == $1)); }
 
 # An adapter with a small send queue: see modules/small_adapter.c
 

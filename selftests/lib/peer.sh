@@ -15,6 +15,37 @@ unmap() {
 }
 write_same() { printf 'command cdb=4100%08x00%04x00 out=512' "$1" "$2"; }
 
+# pr_out ACTION TYPE KEY ACTION_KEY: PERSISTENT RESERVE OUT.
+pr_out() { printf 'command cdb=5f%02x%02x00000000001800 out=24 fill=0 data=%016x%016x' "$@"; }
+
+# extended_copy FROM TO LBA BLOCKS: from the start of one backstore to LBA of another.
+extended_copy() {
+	local list=0018.0040.00000000.0000001c.00000000 backstore serial
+
+	for backstore in "$1" "$2"; do
+		serial=$(<"$backstore/wwn/vpd_unit_serial")
+		serial=${serial##* }
+		serial=${serial//-/}
+		list+=e4000000.01030010.6001405${serial:0:25}.0000000000000200
+	done
+	printf 'command cdb=830000000000000000000000006c0000 out=108 fill=0 '
+	printf 'data=%s0200.0018.0000.0001.0000.%04x.%016x.%016x' "$list" "$4" 0 "$3"
+}
+
+# write_pages COUNT OPTION...: ones to the first pages, tagged from 1000 on and set aside.
+write_pages() {
+	local page line lines=()
+
+	for ((page = 0; page < $1; page++)); do
+		printf -v line 'command cdb=2a00%08x00000800 out=4096 tag=%d' $((page * 8)) $((1000 + page))
+		lines+=("$line fill=1 immediate=1 aside=1 ${*:2}")
+	done
+	ask "${lines[@]}"
+}
+
+# answers TEXT: how many lines of ANSWER begin so.
+answers() { grep -c "^$1" <<<"${ANSWER//; /$'\n'}" || true; }
+
 # peer_identify: sets LOGIN, the line that logs in as initiator 0, and SERVICE_GUID.
 peer_identify() {
 	read -r SERVICE_GUID <"/sys/module/$TARGET/parameters/srpt_service_guid"

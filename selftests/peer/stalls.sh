@@ -9,7 +9,6 @@
 
 ABORT_TASK=1 LUN_RESET=8 HEAD_OF_QUEUE=1 ORDERED=2
 STUCK="lun=1 aside=1 quiet=1"
-SUBMITTERS=64
 
 setup() {
 	CMX_TARGET=srpt_rs srp_rig rxe 8
@@ -34,9 +33,6 @@ lun_0_works() {
 		"$(read10 0 "$1") seed=$seed"
 }
 
-sleepers() { grep -ls '+srpt_rs_submit' /proc/[0-9]*/comm | wc -l; }
-sleepers_are() { (($(sleepers) == $1)); }
-
 # others_go_on iblock|fileio read10|write10|unmap|write_same
 others_go_on() {
 	stall "$1"
@@ -59,19 +55,10 @@ others_go_on() {
 
 # fill_submitters: with writes of ones to the first 100 pages, whose tags are from 1000 on.
 fill_submitters() {
-	local page lines=()
-
 	stall fileio
-	for ((page = 0; page < 100; page++)); do
-		lines+=("$(write10 $((page * 8)) 8) fill=1 immediate=1 tag=$((1000 + page)) $STUCK")
-	done
-	ask "${lines[@]}"
+	write_pages 100 lun=1 quiet=1
 	wait_for 60 channel_sum_is in_flight 100
 	wait_for 60 sleepers_are "$SUBMITTERS"
-}
-
-pages_written() {
-	echo $(($(dd if="$UNDER" bs=4k count=100 iflag=direct status=none | tr -d '\0' | wc -c) / 4096))
 }
 
 sleepers_are_parallel_and_bounded() {
@@ -101,6 +88,7 @@ buffers_are_left_for_others() {
 	ask "$(read10 0 2048) count=80 $STUCK"
 	wait_for 60 channel_sum_is waiting 48
 	lun_0_works 2048
+	expect "status=00 *" "command cdb=120000002400 in=36 lun=1"
 }
 
 attributes_keep_their_meaning() {

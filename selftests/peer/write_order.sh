@@ -1,14 +1,14 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 #
-# A write that is stuck in a backstore never lands on a later one, whichever way that
-# comes, and holds up no write to other blocks.
+# A write that is stuck in a backstore, and may have been given up, never lands on a later
+# one, whichever way that comes. It holds up no write to other blocks.
 . "$(dirname "$0")/../lib/core.sh"
 . "$(dirname "$0")/../lib/net.sh"
 . "$(dirname "$0")/../lib/srp.sh"
 . "$(dirname "$0")/../lib/peer.sh"
 
-BUSY=status=08
+ABORT_TASK=1 LUN_RESET=8
 
 # Blocks from here on do not pass the gate, so a write to them could overtake.
 OPEN=2048
@@ -40,24 +40,20 @@ leave() {
 	peer_start ""
 	log_in
 	gate_close shared
-	ask "$1 aside=1 quiet=1"
+	ask "$1 aside=1 quiet=1 tag=1000"
 	wait_for 30 channel_sum_is in_flight 1
-}
-
-# written LUN: a condition for wait_for.
-written() {
-	ask "$(write10 "$OPEN" 1) lun=$1 seed=2"
-	[[ $ANSWER == status=00 ]]
 }
 
 # stays_behind LUN: the command that was left covers the block OPEN, and not the next.
 stays_behind() {
-	expect status=00 "$(write10 $((OPEN + 1)) 1) lun=$1"
-	expect "$BUSY; $BUSY" "$(write10 "$OPEN" 1) lun=$1 seed=2 "{wait=0,immediate=1}
-	klog_has "LUN $1 gets BUSY"
+	ask "$(write10 "$OPEN" 1) lun=$1 seed=2 aside=1 "{immediate=0,immediate=1}
+	expect status=00 "$(write10 $((OPEN + 1)) 1) lun=$1" "idle ms=$((500 * PATIENCE))"
 	gate_open shared
-	wait_for 30 written "$1"
+	ask "wait all=1"
+	# Under load they may have run out of patience, and after a reset one is told of that.
+	[[ $ANSWER == *status=00* ]] || expect status=00 "$(write10 "$OPEN" 1) lun=$1 seed=2"
 	wait_for 30 channel_sum_is in_flight 0
+	peer_ready "$1"
 	expect "status=00 data=right" "$(read10 "$OPEN" 1) lun=$1 seed=2"
 }
 
@@ -68,9 +64,23 @@ by_login() {
 	stays_behind 1
 }
 
+# by_the_same_channel FUNCTION: the initiator gives up, and does not wait for the reply.
 by_the_same_channel() {
 	leave "$(write10 $((OPEN - 1)) 2) lun=1 seed=1"
+	ask "task function=$1 victim=1000 lun=1 aside=1 quiet=1"
 	stays_behind 1
+}
+
+writes_that_are_outstanding_together_have_no_order() {
+	leave "$(write10 $((OPEN - 1)) 2) lun=1 seed=1"
+	expect status=00 "$(write10 "$OPEN" 1) lun=1"
+}
+
+a_stuck_write_makes_a_later_one_busy() {
+	leave "$(write10 $((OPEN - 1)) 2) lun=1 seed=1"
+	log_in multi=1
+	expect status=08 "$(write10 "$OPEN" 1) lun=1"
+	klog_has "LUN 1 gets BUSY"
 }
 
 by_another_initiator_and_lun() {
@@ -98,24 +108,13 @@ left_by() {
 	stays_behind 1
 }
 
-# designator BACKSTORE: its descriptor in an EXTENDED COPY.
-designator() {
-	local serial
-	serial=$(<"$1/wwn/vpd_unit_serial")
-	serial=${serial##* }
-	serial=${serial//-/}
-	echo "e4000000.01030010.6001405${serial:0:25}.0000000000000200"
-}
-
 left_by_a_copy_from_another_lun() {
-	local list=0018.0040.00000000.0000001c.00000000
-
-	list+=$(designator "$TPG/lun/lun_0/link")$(designator "$SHARED")
-	list+=$(printf '0200.0018.0000.0001.0000.0002.%016x.%016x' 0 $((OPEN - 1)))
-	leave "command cdb=830000000000000000000000006c0000 out=108 fill=0 data=$list"
+	leave "$(extended_copy "$TPG/lun/lun_0/link" "$SHARED" $((OPEN - 1)) 2)"
 	log_in multi=1
 	stays_behind 1
 }
 
-run_tests "by_login multi="{0,1} by_the_same_channel by_another_initiator_and_lun \
-	by_another_port "left_by "{unmap,write_same} left_by_a_copy_from_another_lun
+run_tests "by_login multi="{0,1} "by_the_same_channel "{$ABORT_TASK,$LUN_RESET} \
+	by_another_initiator_and_lun by_another_port "left_by "{unmap,write_same} \
+	left_by_a_copy_from_another_lun writes_that_are_outstanding_together_have_no_order \
+	a_stuck_write_makes_a_later_one_busy

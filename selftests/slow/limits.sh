@@ -17,6 +17,8 @@ setup() {
 	put "$BACKSTORE/attrib/pi_prot_type" 1
 	lun_add 2
 	peer_identify
+	LARGEST=$((32 << 20))
+	FITTING=$(awk '/^MemTotal:/ { print int($2 / 4 / 32768) }' /proc/meminfo)
 	ulimit -n 8192
 	put "$SRPT_PARAMETERS/max_channels" 2048
 }
@@ -54,26 +56,50 @@ channels_of_one_initiator() {
 inquiry() { echo "command cdb=120000002400 in=$1"; }
 has_staged() { (($(channel_sum read_bytes) == $1)); }
 
-# A buffer is held for as long as its data waits behind a response that is not taken.
-bytes_held_for_all_channels() {
-	local largest=$((32 << 20)) fitting i
-
-	fitting=$(awk '/^MemTotal:/ { print int($2 / 4 / 32768) }' /proc/meminfo)
-	peer_start ""
-	for ((i = 0; i < fitting; i++)); do
-		peer_login multi=1 receives=4
-		ask stall "command cdb=00 count=8 wait=0 quiet=1" "$(inquiry "$largest") wait=0"
-	done
-	wait_for 120 has_staged $((fitting * 36))
-	peer_login multi=1
-	expect "status=08*" "$(inquiry "$largest")"
-	expect "status=00 in_under=*" "$(inquiry $((1 << 20)))"
-
-	peer_login
-	wait_for 120 channels_are 1
-	# A connection keeps its posted buffers until it is gone.
-	wait_for 120 file_is "$STATISTICS/disconnects_waiting" 0
-	expect "status=00 in_under=*" "$(inquiry "$largest")"
+# hoard OPTION: a buffer is held for as long as its data waits behind a response that is not taken.
+hoard() {
+	peer_login "$1" receives=4
+	ask stall "command cdb=00 count=8 wait=0 quiet=1" "$(inquiry "$LARGEST") wait=0"
 }
 
-run_tests "every_opcode "{"1 00","2 00","2 20"} channels_of_one_initiator bytes_held_for_all_channels
+hoarders_are_settled() { (($(channel_sum read_bytes) / 36 + $(channel_sum waiting) == FITTING)); }
+
+# However many channels it opens, it waits alone.
+bytes_held_for_one_initiator() {
+	local i
+
+	wait_for 120 channels_are 0
+	acl_add "$(initiator_id 1)"
+	peer_start ""
+	for ((i = 0; i < FITTING; i++)); do hoard multi=1; done
+	wait_for 120 hoarders_are_settled
+	assert_range $(($(channel_sum read_bytes) / 36)) $((FITTING / 2)) $((FITTING * 3 / 4)) buffers
+	peer_login "initiator=$(initiator_id 1)"
+	expect "status=00 in_under=*" "$(inquiry "$LARGEST")"
+}
+
+bytes_held_for_all_channels() {
+	local i
+
+	wait_for 120 channels_are 0
+	# A connection keeps its posted buffers until it is gone.
+	wait_for 120 file_is "$STATISTICS/disconnects_waiting" 0
+	gated_disk stuck 8
+	backstore_on iblock stuck
+	lun_add 3
+	peer_start ""
+	for ((i = 1; i <= FITTING; i++)); do
+		acl_add "$(initiator_id $i)"
+		hoard "initiator=$(initiator_id $i)"
+	done
+	wait_for 120 has_staged $((FITTING * 36))
+	peer_login
+	peer_ready 3
+	expect "status=08*" "$(inquiry "$LARGEST")"
+	expect "status=00 in_under=*" "$(inquiry $((1 << 20)))"
+	gate_close stuck
+	expect "status=28*" "$(read10 0 1) lun=3 aside=1 quiet=1" "$(inquiry "$LARGEST") lun=3"
+}
+
+run_tests "every_opcode "{"1 00","2 00","2 20"} channels_of_one_initiator \
+	bytes_held_for_one_initiator bytes_held_for_all_channels

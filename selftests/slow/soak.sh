@@ -2,8 +2,8 @@
 # SPDX-License-Identifier: GPL-2.0
 #
 # Verified I/O goes on through a random series of faults and changes, and no
-# acknowledged write is lost. One of its two LUNs sleeps in each write. Not part of
-# `make test`.
+# acknowledged write is lost. One of its two LUNs sleeps in each write. A second
+# initiator resets them, and on a third the two fence each other. Not part of `make test`.
 #
 #   CMX_SECONDS  how long to go on (default 1800)
 #   CMX_SEED     repeats a series, though not its timing (default: random)
@@ -15,7 +15,7 @@
 : "${CMX_SECONDS:=1800}" "${CMX_SEED:=$RANDOM}"
 
 EVENTS=(loss delay reorder link_flap device_removal lun_reset host_reset disabling
-	shared_receives send_queue_size adapter_size knobs visitor reload stall)
+	shared_receives send_queue_size adapter_size knobs visitor reload stall rival_reset fence fence)
 [[ ! $CMX_EVENTS ]] || read -ra EVENTS <<<"$CMX_EVENTS"
 
 # pick VALUE...: sets PICK. A subshell would not move the seeded generator on.
@@ -31,7 +31,9 @@ serve() {
 	put "$TPG/enable" 0
 	lun_add 0 "$STORE"
 	lun_add 2 "$BLOCKING"
+	lun_add 3 "$ARENA"
 	acl_add "$(initiator_id 0 "$PEER_RDMA_DEV")"
+	acl_add "$(initiator_id 2 "$PEER_RDMA_DEV")"
 	put "$TPG/enable" 1
 }
 
@@ -41,9 +43,22 @@ patient_disk() {
 	put "$SCSI_DEV"/scsi_disk/*/max_retries -1
 }
 
+# Each host's view of the arena is in ARENA_DISKS and ARENA_SGS.
 log_in() {
+	srp_connect "device=$PEER_RDMA_DEV" "netns=$PEER_NS" initiator=2 queue_size=128
+	srp_patient
+	RIVAL=$SRP_HOST
+	patient_disk 0
+	RIVAL_SGS=("$SG")
+	patient_disk 2
+	RIVAL_SGS+=("$SG")
+	patient_disk 3
+	ARENA_DISKS=("$DISK") ARENA_SGS=("$SG")
+
 	srp_connect "device=$PEER_RDMA_DEV" "netns=$PEER_NS" ch_count=2 queue_size=32
 	srp_patient
+	patient_disk 3
+	ARENA_DISKS+=("$DISK") ARENA_SGS+=("$SG")
 	patient_disk 2
 	BLOCKING_DISK=$DISK
 	patient_disk 0
@@ -90,6 +105,52 @@ device_removal() {
 # Either fails if it meets a recovery that is under way.
 lun_reset() { sg_reset --device --no-esc "$SG" || true; }
 host_reset() { sg_reset --host "$SG" || true; }
+
+rival_reset() {
+	pick "${RIVAL_SGS[@]}"
+	sg_reset --device --no-esc "$PICK" || true
+}
+
+# reserve HOST OPTION...: takes unit attentions first, and outlasts a reconnect.
+reserve() { wait_for 60 try_to_reserve "$@"; }
+try_to_reserve() {
+	scsi_ready "${ARENA_SGS[$1]}" && sg_persist --no-inquiry --out "${@:2}" "${ARENA_SGS[$1]}"
+}
+
+arena_contents() { dd if="$ARENA_UNDER" bs=1M count=1 iflag=direct status=none | cksum; }
+arena_changes() { [[ $(arena_contents) != "$1" ]]; }
+
+# Either host preempts the other in mid-write, whichever holds the reservation, while the
+# disk stalls or not. Nothing lands after the reply.
+fence() {
+	local winner=$((RANDOM % 2)) holder=$((RANDOM % 2)) keys=(a b) loser writer fencing
+
+	loser=$((!winner))
+	reserve 0 --register-ignore --param-sark=a
+	reserve 1 --register-ignore --param-sark=b
+	reserve "$holder" --reserve "--param-rk=${keys[holder]}" --prout-type=5
+	fio --name=loser --filename="${ARENA_DISKS[loser]}" --thread --direct=1 --ioengine=libaio \
+		--rw=randwrite --size=1m --iodepth=96 --refill_buffers --time_based --runtime=1h \
+		>/dev/null 2>&1 &
+	writer=$!
+	wait_for 120 arena_changes "$(arena_contents)"
+
+	pick 0 1 3
+	((PICK == 0)) || gate_close arena
+	sleep "$PICK"
+	{
+		reserve "$winner" --preempt-abort "--param-rk=${keys[winner]}" \
+			"--param-sark=${keys[loser]}" --prout-type=5
+		arena_contents >"$TMP/fenced"
+	} &
+	fencing=$!
+	sleep $((PICK * 2))
+	gate_open arena
+	wait "$fencing"
+	stop "$writer"
+	assert_eq "$(arena_contents)" "$(<"$TMP/fenced")" "the arena, and what it held at the reply"
+	reserve "$winner" --clear "--param-rk=${keys[winner]}"
+}
 
 disabling() {
 	put "$TPG/enable" 0
@@ -161,6 +222,10 @@ setup() {
 	gated_disk blocking 8
 	backstore_on fileio blocking
 	BLOCKING=$BACKSTORE
+	reservations_directory
+	gated_disk arena 4
+	backstore_on fileio arena
+	ARENA=$BACKSTORE ARENA_UNDER=$UNDER
 }
 
 soak() {
@@ -188,6 +253,7 @@ soak() {
 	log "$count events, $(disk_stat writes) writes, $(disk_stat reads) verified reads"
 	# A reload has put the target's undo steps after the initiator's.
 	srp_logout
+	srp_logout "$RIVAL"
 }
 
 run_tests soak

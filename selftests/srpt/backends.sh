@@ -8,7 +8,7 @@
 . "$(dirname "$0")/../lib/peer.sh"
 
 ORDERED=2 HEAD_OF_QUEUE=1
-PROTECTED=1 NULLIO=2 SLOW=3 HUGE=4
+PROTECTED=1 NULLIO=2 SLOW=3 HUGE=4 CHECKED=5
 
 setup() {
 	rig_loop rxe
@@ -62,6 +62,20 @@ protected_length_must_not_wrap() {
 	session "$HUGE"
 	expect "status=02 sense=5/0e/03*" "command cdb=$write16.00800000.0000 lun=$HUGE"
 	expect "status=02 sense=5/0e/03*" "command cdb=$write16.00800001.0000 out=512 lun=$HUGE"
+}
+
+# scsi_debug completes in an interrupt, and the trace's third flag says whether one is running.
+protection_is_verified_outside_interrupts() {
+	scsi_debug_disk dif=1 dix=1
+	backstore_add iblock_7000 checked "udev_path=$BACKING"
+	put "$BACKSTORE/attrib/pi_prot_type" 1
+	lun_add $CHECKED
+	probe_calls sbc_dif_verify
+
+	session "$CHECKED"
+	expect "status=00; status=00 data=right" "$(write10 0 64) lun=$CHECKED seed=1" \
+		"$(read10 0 64) lun=$CHECKED seed=1"
+	assert_eq "$(probed_calls | cut -d ' ' -f 2 | cut -c 3)" . "each verification's flag"
 }
 
 # LIO takes only a command with outgoing data for a write.
@@ -135,6 +149,7 @@ attributes_decide_the_order() {
 }
 
 run_tests protected_blocks_need_a_buffer protected_command_of_no_blocks \
-	protected_length_must_not_wrap write_protection_holds_in_any_direction \
+	protected_length_must_not_wrap protection_is_verified_outside_interrupts \
+	write_protection_holds_in_any_direction \
 	compare_and_write_meets_a_unit_attention empty_compare_and_write_takes_no_lock \
 	unfilled_read_returns_zeros ordered_command_runs_after_an_abort attributes_decide_the_order

@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
 #include <linux/blkdev.h>
+#include <linux/cpu.h>
 #include <linux/rculist.h>
+#include <linux/target_core_user.h>
+#include <linux/uio_driver.h>
 #include <target/target_core_base.h>
 
 /* The LUNs that an ACL maps, under rcu_read_lock(). NULL follows the last. */
@@ -17,6 +20,16 @@ struct se_dev_entry *cmx_shim_next_dev_entry(struct se_dev_entry *entry)
 				struct se_dev_entry, link);
 }
 
+struct se_dev_entry *cmx_shim_find_dev_entry(struct se_node_acl *acl, u64 lun)
+{
+	struct se_dev_entry *entry;
+
+	hlist_for_each_entry_rcu(entry, &acl->lun_entry_hlist, link)
+		if (entry->mapped_lun == lun)
+			break;
+	return entry;
+}
+
 bool cmx_shim_dev_entry_is_registered(const struct se_dev_entry *entry)
 {
 	return test_bit(DEF_PR_REG_ACTIVE, &entry->deve_flags);
@@ -26,6 +39,71 @@ bool cmx_shim_dev_entry_is_registered(const struct se_dev_entry *entry)
 struct se_device *cmx_shim_dev_entry_device(const struct se_dev_entry *entry)
 {
 	return rcu_dereference(entry->se_lun->lun_se_dev);
+}
+
+/* The resets that have ended, and those that have begun: LIO lists each until it has counted it. */
+u64 cmx_shim_dev_resets(struct se_device *dev)
+{
+	struct se_tmr_req *tmr;
+	unsigned long flags;
+	u64 running = 0;
+
+	if (unlikely(!list_empty_careful(&dev->dev_tmr_list))) {
+		spin_lock_irqsave(&dev->se_tmr_lock, flags);
+		list_for_each_entry(tmr, &dev->dev_tmr_list, tmr_list)
+			running += tmr->function == TMR_LUN_RESET && !READ_ONCE(tmr->response);
+		spin_unlock_irqrestore(&dev->se_tmr_lock, flags);
+	}
+	return running + atomic_long_read(&dev->num_resets);
+}
+
+/* Calls @visit, which must not sleep, for each persistent registration. */
+void cmx_shim_for_each_registration(struct se_device *dev, void *data,
+				    void (*visit)(void *data, struct se_node_acl *acl, u64 key))
+{
+	struct t10_pr_registration *registration;
+
+	spin_lock(&dev->t10_pr.registration_lock);
+	list_for_each_entry(registration, &dev->t10_pr.registration_list, pr_reg_list)
+		visit(data, registration->pr_reg_nacl, registration->pr_res_key);
+	spin_unlock(&dev->t10_pr.registration_lock);
+}
+
+struct cmx_ring_visitor {
+	void (*visit)(void *data, const struct uio_info *info, u32 head, u32 tail);
+	void *data;
+};
+
+static int cmx_visit_tcmu_ring(struct device *child, void *data)
+{
+	struct uio_device *uio = container_of(child, struct uio_device, dev);
+	struct cmx_ring_visitor *visitor = data;
+	struct tcmu_mailbox *mailbox;
+
+	if (!child->class || strcmp(child->class->name, "uio"))
+		return 0;
+	/* uio_unregister_device() clears the pointer under this lock, before tcmu frees the ring. */
+	mutex_lock(&uio->info_lock);
+	if (uio->info) {
+		mailbox = (struct tcmu_mailbox *)(uintptr_t)uio->info->mem[0].addr;
+		visitor->visit(visitor->data, uio->info, READ_ONCE(mailbox->cmd_head),
+			       READ_ONCE(mailbox->cmd_tail));
+	}
+	mutex_unlock(&uio->info_lock);
+	return 0;
+}
+
+/* Calls @visit for the command ring of each tcmu backstore. May sleep. */
+void cmx_shim_for_each_tcmu_ring(void *data, void (*visit)(void *data, const struct uio_info *info,
+							   u32 head, u32 tail))
+{
+	struct cmx_ring_visitor visitor = { visit, data };
+	/* The set of all devices is not exported, but each device points to it. */
+	struct kobject *root = kset_find_obj(get_cpu_device(0)->kobj.kset, "tcm_user");
+
+	if (root)
+		device_for_each_child(kobj_to_dev(root), &visitor, cmx_visit_tcmu_ring);
+	kobject_put(root);
 }
 
 /* blk_start_plug() and blk_check_plugged(), with the caller's memory for the callback. */

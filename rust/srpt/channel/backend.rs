@@ -1,44 +1,46 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The engine's backend: a LIO session, and the submitters of the backstores that it uses.
+//! The engine's backend: a LIO session, and its paths to the backstores that it uses.
 
+use super::path::Path;
 use crate::{
-    backstore::{Handle, WriteTable},
     command::{Command, Commands, Kernel, Payload},
     latency::Kind,
-    submitters::Backlog,
+    status::Status,
 };
-use engine::{Designator, NoMemory, Outcome};
-use kernel::prelude::*;
-use lio::{BackstoreId, Managed, Session, Stay};
+use engine::{Designator, Gate, NoMemory, Outcome, Seat, Task, Unit};
+use kernel::{prelude::*, sync::Arc};
+use lio::{BackstoreId, Managed, Session};
 use srp::response::Code;
 use support::clock::Instant;
 
-/// A channel's way into one backstore.
-struct Path {
-    /// The commands since the last flush.
-    staged: Backlog,
-    staged_head: Backlog,
-    backstore: Handle,
-}
+/// The least `cmd_time_out` of tcmu.
+const SHORTEST_TIMEOUT_MS: i64 = 1000;
 
 pub(crate) struct Backend {
-    // Dropped first: the session waits for the commands in here.
     paths: KVVec<Path>,
+    /// By the low byte of a LUN: the path that it last took.
+    hints: [u16; 256],
+    /// The paths that have staged commands. It has room for all.
+    staged: KVVec<usize>,
     /// How many paths were left when they were last checked.
     checked: usize,
     /// When the first command since the last flush was staged. One reading serves the batch.
     batch_began: Option<Instant>,
-    session: Session<Payload>,
+    session: Arc<Session<Payload>>,
+    status: Arc<Status>,
 }
 
 impl Backend {
-    pub(super) fn new(session: Session<Payload>) -> Self {
+    pub(super) fn new(session: Arc<Session<Payload>>, status: Arc<Status>) -> Self {
         Self {
             paths: KVVec::new(),
+            hints: [0; 256],
+            staged: KVVec::new(),
             checked: 0,
             batch_began: None,
             session,
+            status,
         }
     }
 
@@ -52,38 +54,59 @@ impl Backend {
         if self.paths.len() > 2 * self.checked {
             let session = &self.session;
             self.paths.retain(|path| session.maps(path.backstore.id));
-            self.checked = self.paths.len();
-        }
-    }
-
-    #[inline]
-    fn path_to(&mut self, id: BackstoreId) -> Result<usize, NoMemory> {
-        match self.paths.iter().position(|path| path.backstore.id == id) {
-            Some(index) => Ok(index),
-            None => self.add_path(id).or(Err(NoMemory)),
-        }
-    }
-
-    #[inline]
-    fn time(&self, command: &Command, now: Instant) {
-        let Some(stay) = command.0.stay() else {
-            return;
-        };
-        if let Some(path) = self.paths.get(stay.backstore) {
-            let histogram = path.backstore.latencies.of(Kind::of(command.cdb()));
-            histogram.add(now - stay.since);
+            self.checked = self.paths.len().max(1);
         }
     }
 
     #[cold]
-    fn add_path(&mut self, id: BackstoreId) -> Result<usize> {
-        let path = Path {
-            staged: Backlog::default(),
-            staged_head: Backlog::default(),
-            backstore: Handle::new(id)?,
+    fn path_to(&mut self, id: BackstoreId) -> Result<usize, NoMemory> {
+        let mut add = || -> Result<usize> {
+            if let Some(index) = self.paths.iter().position(|path| path.backstore.id == id) {
+                return Ok(index);
+            }
+            self.staged.reserve(self.paths.len() + 1, GFP_KERNEL)?;
+            let path = Path::new(id, &self.session, &self.status)?;
+            self.paths.push(path, GFP_KERNEL)?;
+            Ok(self.paths.len() - 1)
         };
-        self.paths.push(path, GFP_KERNEL)?;
-        Ok(self.paths.len() - 1)
+        add().or(Err(NoMemory))
+    }
+
+    /// Adds the commands to the latencies of their backstores, those of one batch at once.
+    #[inline]
+    fn time(&self, finished: &Commands) {
+        let now = Instant::now();
+        let count = |(path, kind, since): (usize, Kind, Instant), commands| {
+            if let Some(path) = self.paths.get(path) {
+                path.backstore.latencies.of(kind).add(now - since, commands);
+            }
+        };
+        let mut stays = finished.iter().filter_map(|command| {
+            let Payload { task, since } = &**command;
+            Some((task.path()?, Kind::of(task.operation()), (*since)?))
+        });
+        let Some(mut batch) = stays.next() else {
+            return;
+        };
+        let mut commands = 1;
+        for stay in stays {
+            if (stay.0, stay.1) != (batch.0, batch.1) || !(stay.2 - batch.2).is_zero() {
+                count(batch, commands);
+                (batch, commands) = (stay, 0);
+            }
+            commands += 1;
+        }
+        count(batch, commands);
+    }
+
+    /// Has LIO carry out task management, or answer a command whose LUN did not exist.
+    #[cold]
+    fn submit_directly(&self, mut command: Command) {
+        command.0.since = None;
+        if let Some(prepared) = self.session.prepare(command.0) {
+            // The LUN has appeared since, and the command has no place at its gate.
+            prepared.refuse();
+        }
     }
 }
 
@@ -94,9 +117,27 @@ impl engine::Backend<Kernel> for Backend {
     }
 
     #[inline(always)]
-    fn backstore(&mut self, lun: u64) -> Result<Option<usize>, NoMemory> {
-        let id = self.session.writable_backstore(lun);
-        id.map(|id| self.path_to(id)).transpose()
+    fn unit(&mut self, lun: u64) -> Result<Option<Unit>, NoMemory> {
+        let Some(unit) = self.session.unit(lun) else {
+            return Ok(None);
+        };
+        let hint = usize::from(lun as u8);
+        let mut path = usize::from(self.hints[hint]);
+        if self
+            .paths
+            .get(path)
+            .is_none_or(|p| p.backstore.id != unit.backstore)
+        {
+            path = self.path_to(unit.backstore)?;
+            self.hints[hint] = path as u16;
+        }
+        Ok(Some(Unit {
+            path,
+            is_mapped: unit.is_mapped,
+            read_only: unit.read_only,
+            passes_through: unit.passes_through,
+            resets: unit.resets,
+        }))
     }
 
     fn destination(&mut self, lun: u64, name: &Designator) -> Result<Option<usize>, NoMemory> {
@@ -105,61 +146,78 @@ impl engine::Backend<Kernel> for Backend {
     }
 
     #[inline(always)]
-    fn with_writes<T>(&self, index: usize, visit: impl FnOnce(&mut WriteTable) -> T) -> Option<T> {
-        Some(visit(&mut self.paths.get(index)?.backstore.writes.lock()))
+    fn gate(&self, path: usize) -> Option<(&Gate<Kernel>, Seat)> {
+        let path = self.paths.get(path)?;
+        Some((&path.backstore.gate, path.seat))
+    }
+
+    fn reports_aborts(&self, lun: u64) -> bool {
+        self.session
+            .unit(lun)
+            .is_none_or(|unit| unit.reports_aborts)
+    }
+
+    fn has_drained(&self, path: usize) -> bool {
+        let backstore = self.paths.get(path).map(|path| &path.backstore);
+        backstore.is_none_or(|backstore| backstore.drain.has_drained(backstore.id))
     }
 
     #[inline(always)]
-    fn submit(&mut self, command: Command) {
-        let (bound_to, skips_backlog) = (command.bound_to(), command.skips_backlog());
-        let Some(mut command) = self.session.prepare(command.0) else {
-            return;
+    fn submit(&mut self, mut command: Command) {
+        let index = command.path().filter(|_| !command.is_management());
+        let Some((index, path)) = index.and_then(|index| Some((index, self.paths.get_mut(index)?)))
+        else {
+            return self.submit_directly(command);
         };
-        let index = self.path_to(command.backstore()).ok();
-        let index = index.filter(|_| bound_to.is_none_or(|bound_to| bound_to == index));
-        if let Some(backstore) = index {
-            let since = *self.batch_began.get_or_insert_with(Instant::now);
-            command.note(Stay { backstore, since });
+        if !path.has_staged {
+            path.has_staged = self.staged.push_within_capacity(index).is_ok();
         }
-        match index.and_then(|index| self.paths.get_mut(index)) {
-            None => command.refuse(),
-            Some(path) if skips_backlog => path.staged_head.push(command),
-            Some(path) => path.staged.push(command),
-        }
+        command.0.since = Some(*self.batch_began.get_or_insert_with(Instant::now));
+        path.staged(command.class()).push(command.0);
     }
 
     #[inline]
     fn flush(&mut self) {
         self.batch_began = None;
-        for path in &mut self.paths {
-            if !path.staged_head.is_empty() {
-                path.backstore.head.submit(&mut path.staged_head);
-            }
-            if !path.staged.is_empty() {
-                path.backstore.simple.submit(&mut path.staged);
+        for &index in &self.staged {
+            if let Some(path) = self.paths.get_mut(index) {
+                path.flush();
             }
         }
+        self.staged.clear();
     }
 
-    fn recall(&mut self, pick: impl Fn(u64, u64) -> bool) {
-        let recall = |backlog: &mut Backlog| self.session.recall(backlog, &pick);
+    fn recall(&mut self, pick: impl Fn(&Self, &Task<Kernel>) -> bool) -> Commands {
+        let (mut picked, mut staged) = (Commands::new(), Commands::new());
         for path in &mut self.paths {
-            recall(&mut path.staged);
-            recall(&mut path.staged_head);
-            path.backstore.simple.with_backlog(recall);
-            path.backstore.head.with_backlog(recall);
+            path.unstage(&mut staged);
         }
+        let mut sift = |commands: &mut Commands| {
+            picked.append(&mut commands.extract(|command| pick(self, &command.task)));
+        };
+        for lane in self.paths.iter().flat_map(Path::lanes) {
+            sift(&mut lane.commands.lock());
+        }
+        sift(&mut staged);
+        while let Some(command) = staged.pop() {
+            self.submit(Command(command));
+        }
+        picked
     }
 
     #[inline]
     fn finished(&mut self) -> Commands {
-        let (mut finished, mut timed) = (self.session.finished(), Commands::new());
-        let mut now = None;
-        while let Some(command) = finished.pop().map(Command) {
-            self.time(&command, *now.get_or_insert_with(Instant::now));
-            timed.push(command.0);
+        let finished = self.session.finished();
+        if !finished.is_empty() {
+            self.time(&finished);
         }
-        timed
+        finished
+    }
+
+    #[inline]
+    fn is_in_doubt(command: &Command) -> bool {
+        let is_old = |since: Instant| since.elapsed().as_millis() >= SHORTEST_TIMEOUT_MS;
+        command.0.was_cut_short() && command.0.since.is_some_and(is_old)
     }
 
     #[inline]
@@ -170,6 +228,7 @@ impl engine::Backend<Kernel> for Backend {
             lio::Outcome::Managed(Managed::Rejected) => Outcome::Managed(Code::NotSupported),
             lio::Outcome::Managed(Managed::Failed) => Outcome::Managed(Code::Failed),
             lio::Outcome::Aborted => Outcome::Aborted,
+            lio::Outcome::Withdrawn => Outcome::Reset,
             lio::Outcome::Refused(error) if error == ENOMEM => Outcome::Busy,
             lio::Outcome::Refused(_) => Outcome::Invalid,
         }

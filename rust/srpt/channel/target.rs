@@ -3,14 +3,19 @@
 //! The engine's view of the rest of the target: the registry, sysfs, the log and the clock.
 
 use crate::{
-    backstore::Wake,
+    barrier::{Barrier, Link, Reset},
     command::Kernel,
-    fence::{Fence, Link, Reset},
     registry,
-    status::Status,
+    status::{Status, Wake},
 };
 use engine::{Counts, NoMemory, Notice};
-use kernel::{prelude::*, sync::Arc};
+use kernel::{
+    prelude::*,
+    sync::{
+        atomic::{Acquire, Relaxed},
+        Arc,
+    },
+};
 use support::{fifo::Fifo, log_limited, work};
 
 pub(crate) struct Target {
@@ -20,7 +25,7 @@ pub(crate) struct Target {
 
 impl Target {
     pub(super) fn new(status: Arc<Status>) -> Self {
-        let waker = Wake(status.waker.clone());
+        let waker = Wake(status.clone());
         Self { status, waker }
     }
 }
@@ -31,17 +36,17 @@ impl engine::Target<Kernel> for Target {
         self.status.is_closing()
     }
 
-    fn fence_siblings(&self, lun: u64) -> Result<Reset, NoMemory> {
-        let fenced = Reset::new(&self.status.waker).and_then(|reset| {
+    fn bar_siblings(&self, lun: u64) -> Result<Reset, NoMemory> {
+        let barred = Reset::new(&self.status.waker).and_then(|reset| {
             registry::with_channels(|channels| {
                 for other in channels.iter().filter(|c| c.is_sibling(&self.status)) {
-                    reset.fence(lun, &other.fences)?;
+                    reset.bar(lun, &other.barriers)?;
                     other.waker.wake();
                 }
                 Ok(reset)
             })
         });
-        fenced.or(Err(NoMemory))
+        barred.or(Err(NoMemory))
     }
 
     fn is_settled(reset: &Reset) -> bool {
@@ -49,12 +54,17 @@ impl engine::Target<Kernel> for Target {
     }
 
     #[inline]
-    fn fences(&self) -> Fifo<Link> {
-        self.status.fences.take()
+    fn barriers(&self) -> Fifo<Link> {
+        self.status.barriers.take()
     }
 
-    fn is_awaited(fence: &Fence) -> bool {
-        fence.is_awaited()
+    fn is_awaited(barrier: &Barrier) -> bool {
+        barrier.is_awaited()
+    }
+
+    #[inline]
+    fn take_fenced(&self) -> bool {
+        self.status.fenced.load(Relaxed) && self.status.fenced.xchg(false, Acquire)
     }
 
     #[inline]
@@ -84,8 +94,8 @@ impl engine::Target<Kernel> for Target {
             }
             Notice::Contested(lun) => log_limited!(
                 pr_info,
-                "{status}: a write to LUN {lun} gets BUSY until an earlier one to the same blocks \
-                 has ended; if this goes on, check the backstore"
+                "{status}: a write to LUN {lun} gets BUSY because an earlier one to the same blocks \
+                 is stuck; check the backstore"
             ),
         }
     }

@@ -3,9 +3,11 @@
 //! The engine's wire: an RDMA connection and its pool of buffers.
 
 use crate::command::Kernel;
-use engine::{Event, NoMemory};
+use engine::{Budget, Event, NoMemory};
 use kernel::{prelude::*, time::msecs_to_jiffies};
-use rdma::{Buffer, BufferPool, Completion, Connection, Mark, RecvBuf, Remotes, Slot, State};
+use rdma::{
+    Account, Buffer, BufferPool, Completion, Connection, Mark, RecvBuf, Remotes, Slot, State,
+};
 use support::work::{jiffies, Context};
 
 /// Buffers that go unused for this long are freed.
@@ -14,6 +16,7 @@ const IDLE_MS: u32 = 1000;
 pub(crate) struct Wire {
     connection: Connection,
     pool: BufferPool,
+    account: Account,
     /// When the pool last expired its buffers, in jiffies, if its timer is running.
     expired_at: Option<usize>,
     /// Why the connection refused an operation, which ends the channel.
@@ -22,9 +25,10 @@ pub(crate) struct Wire {
 }
 
 impl Wire {
-    pub(super) fn new(connection: Connection, memory: u32) -> Self {
+    pub(super) fn new(connection: Connection, memory: u32, account: &Account) -> Self {
         Self {
-            pool: BufferPool::new(connection.port().device(), memory),
+            pool: BufferPool::new(connection.port().device(), memory).with_account(account),
+            account: account.clone(),
             connection,
             expired_at: None,
             refusal: Ok(()),
@@ -147,6 +151,14 @@ impl engine::Buffers<Kernel> for Wire {
     #[inline]
     fn has_room(&self, len: u32) -> bool {
         self.pool.has_room(len)
+    }
+
+    fn budget(&self, len: u32) -> Option<Budget> {
+        Some(Budget {
+            free: self.pool.free_budget(len)?,
+            initiator: self.account.bytes(),
+            channel: self.pool.lent_bytes(),
+        })
     }
 
     #[inline(always)]

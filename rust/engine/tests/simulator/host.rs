@@ -3,11 +3,16 @@
 //! The engine's traits, over the simulated world. They assert what the engine owes them.
 
 use crate::{
-    parts::{self, allocate, Array, Buffer, Command, Ending, Fence, Line, Sim, Waker},
-    request::{backstore_of, BLOCK, TABLE},
-    world::{Completion, Link, Operation, World, MEMORY},
+    disk::{Lane, Mapping, CLASSES},
+    history::{BUSY, CHECK_CONDITION},
+    parts::{self, allocate, Barrier, Buffer, Command, Ending, Line, Sim, Waker},
+    request::{backstore_of, BLOCK, PASS_THROUGH, TABLE},
+    world::{Completion, Link, Operation, World, ALLOWANCE, BUDGET, MEMORY},
 };
-use engine::{Counts, Designator, Entry, Event, NoMemory, Notice, Outcome, Task, Work};
+use engine::{
+    Acl, Budget, Counts, Designator, Event, Gate, LaneId, NoMemory, Notice, Outcome, Seat, Task,
+    Unit, Work,
+};
 use logic::scsi::{Done, Residual};
 use std::{
     cell::{RefCell, RefMut},
@@ -19,15 +24,12 @@ use std::{
 /// Few, so that a backlog of completions is common.
 const POLL_BATCH: usize = 2;
 
-pub type WriteTable = engine::WriteTable<Array<Entry<Waker>>, Waker>;
-
 impl engine::Host for Sim {
     type Command = Command;
     type Commands = Line<Command>;
-    type Fence = Fence;
-    type Fences = Line<Fence>;
+    type Barrier = Barrier;
+    type Barriers = Line<Barrier>;
     type Mark = u32;
-    type Waker = Waker;
     type Error = ();
     type Wire = Wire;
     type Backend = Backend;
@@ -63,7 +65,6 @@ pub struct Wire {
     /// The sends, writes and marks so far, and their number at the last mark.
     issued: u32,
     marked: u32,
-    pub lent: u32,
 }
 
 impl Wire {
@@ -75,7 +76,6 @@ impl Wire {
             reposted: 0,
             issued: 0,
             marked: 0,
-            lent: 0,
         }
     }
 
@@ -89,7 +89,8 @@ impl Wire {
 
 impl Drop for Wire {
     fn drop(&mut self) {
-        self.place.link().closed = true;
+        let mut link = self.place.link();
+        (link.closed, link.lent) = (true, 0);
     }
 }
 
@@ -122,7 +123,7 @@ impl engine::Wire<Sim> for Wire {
                 }
                 Completion::Sent(bytes) => {
                     (link.slots, link.completed) = (link.slots + 1, link.completed + 1);
-                    self.lent -= bytes;
+                    link.lent -= bytes;
                 }
             }
         }
@@ -193,13 +194,32 @@ impl engine::Buffers<Sim> for Wire {
     }
 
     fn has_room(&self, len: u32) -> bool {
-        self.lent + self.size_for(len) <= MEMORY
+        self.place.link().lent + self.size_for(len) <= MEMORY + ALLOWANCE
+    }
+
+    fn budget(&self, len: u32) -> Option<Budget> {
+        let links = &self.place.world.borrow().links;
+        let own = &links[self.place.channel];
+        let siblings = links.iter().filter(|link| link.initiator == own.initiator);
+        (own.lent + self.size_for(len) > ALLOWANCE).then(|| Budget {
+            free: BUDGET
+                .saturating_sub(links.iter().map(|link| link.lent).sum())
+                .into(),
+            channel: own.lent.into(),
+            initiator: siblings.map(|link| u64::from(link.lent)).sum(),
+        })
     }
 
     fn take(&mut self, len: u32, _lun: u64) -> Result<Buffer, NoMemory> {
         assert!(self.has_room(len), "a buffer past the limit");
         allocate()?;
-        self.lent += self.size_for(len);
+        if self
+            .budget(len)
+            .is_some_and(|budget| budget.free < self.size_for(len).into())
+        {
+            return Err(parts::run_out());
+        }
+        self.place.link().lent += self.size_for(len);
         Ok(Buffer {
             size: self.size_for(len),
             holds: None,
@@ -208,7 +228,7 @@ impl engine::Buffers<Sim> for Wire {
     }
 
     fn put(&mut self, buffer: Buffer) {
-        self.lent -= buffer.size;
+        self.place.link().lent -= buffer.size;
     }
 
     fn inspect<T>(buffer: &Buffer, len: u32, look: impl FnOnce(&[u8]) -> T) -> Result<T, NoMemory> {
@@ -216,15 +236,75 @@ impl engine::Buffers<Sim> for Wire {
     }
 }
 
+/// A channel's seat at a disk, and its lane for each class.
+struct Path {
+    seat: Seat,
+    lanes: Vec<(LaneId, Rc<Lane>)>,
+}
+
 pub struct Backend {
-    pub place: ChannelRef,
-    pub tables: Rc<RefCell<[WriteTable; 2]>>,
-    pub staged: Vec<(usize, Command)>,
+    place: ChannelRef,
+    gates: [Rc<Gate<Sim>>; 2],
+    /// By disk.
+    paths: [Option<Path>; 2],
+    staged: Vec<Command>,
+}
+
+impl Backend {
+    pub fn new(place: ChannelRef) -> Self {
+        let gates = place
+            .world
+            .borrow()
+            .disks
+            .each_ref()
+            .map(|d| d.gate.clone());
+        Self {
+            place,
+            gates,
+            paths: [None, None],
+            staged: Vec::new(),
+        }
+    }
+
+    fn path_to(&mut self, disk: usize) -> Result<usize, NoMemory> {
+        let (world, channel) = (&mut *self.place.world.borrow_mut(), self.place.channel);
+        let link = &world.links[channel];
+        let initiator = link.initiator.into();
+        let path = match &mut self.paths[disk] {
+            Some(path) => path,
+            none => none.insert(Path {
+                seat: self.gates[disk].join(Acl(initiator), &link.waker)?,
+                lanes: Vec::new(),
+            }),
+        };
+        for turns in &mut world.disks[disk].turns[path.lanes.len()..] {
+            let lane = Rc::new(Lane {
+                seat: path.seat,
+                channel,
+                commands: RefCell::default(),
+            });
+            path.lanes
+                .push((turns.join(initiator, lane.clone())?, lane));
+        }
+        Ok(disk)
+    }
+
+    fn mapping(&self, lun: u64) -> Mapping {
+        self.place.world.borrow().mapping(self.place.channel, lun)
+    }
 }
 
 impl Drop for Backend {
     fn drop(&mut self) {
-        self.place.link().gone = true;
+        let world = &mut *self.place.world.borrow_mut();
+        world.links[self.place.channel].gone = true;
+        for (disk, path) in world.disks.iter_mut().zip(&self.paths) {
+            let Some(path) = path else { continue };
+            disk.gate.leave(path.seat);
+            for (turns, (id, _)) in disk.turns.iter_mut().zip(&path.lanes) {
+                turns.leave(*id);
+            }
+        }
     }
 }
 
@@ -233,66 +313,77 @@ impl engine::Backend<Sim> for Backend {
         false
     }
 
-    fn backstore(&mut self, lun: u64) -> Result<Option<usize>, NoMemory> {
-        allocate().map(|()| backstore_of(lun as u8))
+    fn unit(&mut self, lun: u64) -> Result<Option<Unit>, NoMemory> {
+        let mapping = self.mapping(lun);
+        let Some(disk) = backstore_of(lun as u8).filter(|_| mapping != Mapping::None) else {
+            return Ok(None);
+        };
+        Ok(Some(Unit {
+            path: self.path_to(disk)?,
+            is_mapped: true,
+            read_only: mapping == Mapping::ReadOnly,
+            passes_through: disk == PASS_THROUGH,
+            resets: self.place.world.borrow().disks[disk].resets,
+        }))
     }
 
     fn destination(&mut self, _lun: u64, name: &Designator) -> Result<Option<usize>, NoMemory> {
-        allocate().map(|()| Some(name[0].into()))
+        self.path_to(name[0].into()).map(Some)
     }
 
-    fn with_writes<T>(
-        &self,
-        backstore: usize,
-        visit: impl FnOnce(&mut WriteTable) -> T,
-    ) -> Option<T> {
-        Some(visit(&mut self.tables.borrow_mut()[backstore]))
+    fn gate(&self, path: usize) -> Option<(&Gate<Sim>, Seat)> {
+        Some((&self.gates[path], self.paths[path].as_ref()?.seat))
+    }
+
+    fn reports_aborts(&self, lun: u64) -> bool {
+        backstore_of(lun as u8) != Some(PASS_THROUGH)
+    }
+
+    fn has_drained(&self, path: usize) -> bool {
+        self.place.world.borrow().disks[path].has_drained()
     }
 
     fn submit(&mut self, mut command: Command) {
+        let is_mapped = self.mapping(command.lun()) != Mapping::None;
         let world = &mut *self.place.world.borrow_mut();
         world.history.submitted(command.tag() as usize);
         command.channel = self.place.channel;
-        if let Work::Manage(_) = command.work() {
-            return world.functions.push((command, None));
-        }
-        match backstore_of(command.lun() as u8) {
-            None => world.refuse(command),
-            found @ Some(disk) => {
-                assert!(command.bound_to().is_none_or(|bound_to| bound_to == found));
-                self.staged.push((disk, command));
-            }
+        match (command.path(), command.work()) {
+            (_, Work::Manage(_)) => world.submit_function(command),
+            (Some(_), _) => self.staged.push(command),
+            (None, _) if is_mapped => world.give_back(command, Ending::Status(BUSY, 0)),
+            (None, _) => world.give_back(command, Ending::Status(CHECK_CONDITION, 0)),
         }
     }
 
     fn flush(&mut self) {
-        for (disk, command) in self.staged.drain(..) {
+        for command in self.staged.drain(..) {
             assert!(
                 !self.place.link().told_to_close,
                 "a closing channel submits"
             );
-            let backlog = &mut self.place.world.borrow_mut().disks[disk].backlog;
-            match command.skips_backlog() {
-                true => backlog.push_front(command),
-                false => backlog.push_back(command),
-            }
+            let disk = command.path().unwrap();
+            let class = CLASSES.iter().position(|&c| c == command.class()).unwrap();
+            let (id, lane) = &self.paths[disk].as_ref().unwrap().lanes[class];
+            lane.commands.borrow_mut().push_back(command);
+            self.place.world.borrow_mut().disks[disk].turns[class].offer(*id);
         }
     }
 
-    fn recall(&mut self, pick: impl Fn(u64, u64) -> bool) {
-        let world = &mut *self.place.world.borrow_mut();
-        let is_picked = |c: &Command| c.channel == self.place.channel && pick(c.tag(), c.lun());
-        let staged: Vec<_>;
-        (staged, self.staged) = self.staged.drain(..).partition(|(_, c)| is_picked(c));
-        let mut picked: VecDeque<_> = staged.into_iter().map(|(_, command)| command).collect();
-        for disk in &mut world.disks {
-            let mut queued;
-            (queued, disk.backlog) = disk.backlog.drain(..).partition(is_picked);
+    fn recall(&mut self, pick: impl Fn(&Self, &Task<Sim>) -> bool) -> Line<Command> {
+        let (mut picked, staged): (VecDeque<_>, VecDeque<_>) =
+            (mem::take(&mut self.staged).into_iter()).partition(|command| pick(self, command));
+        self.staged = staged.into();
+        for (_, lane) in self.paths.iter().flatten().flat_map(|path| &path.lanes) {
+            let (mut queued, kept) =
+                (lane.commands.take().into_iter()).partition(|c| pick(self, c));
+            lane.commands.replace(kept);
             picked.append(&mut queued);
         }
-        for command in picked {
-            world.give_back(command, Ending::Aborted);
+        for command in &picked {
+            (self.place.world.borrow_mut().history).left_backend(command.tag() as usize);
         }
+        Line(picked)
     }
 
     fn finished(&mut self) -> Line<Command> {
@@ -300,16 +391,23 @@ impl engine::Backend<Sim> for Backend {
     }
 
     fn outcome(command: &Command) -> Outcome<'_> {
-        match command.ending {
-            Ending::Status(status, data_in) => Outcome::Done(Done {
-                status,
-                sense: &[],
-                residual: Residual::None,
-                data_in,
-            }),
-            Ending::Managed(code) => Outcome::Managed(code),
-            Ending::Aborted => Outcome::Aborted,
-        }
+        let (status, data_in) = match command.ending {
+            Ending::Status(status, data_in) => (status, data_in),
+            Ending::TimedOut => (CHECK_CONDITION, 0),
+            Ending::Managed(code) => return Outcome::Managed(code),
+            Ending::Aborted => return Outcome::Aborted,
+            Ending::Reset => return Outcome::Reset,
+        };
+        Outcome::Done(Done {
+            status,
+            sense: &[],
+            residual: Residual::None,
+            data_in,
+        })
+    }
+
+    fn is_in_doubt(command: &Command) -> bool {
+        matches!(command.ending, Ending::TimedOut)
     }
 }
 
@@ -324,13 +422,13 @@ impl engine::Target<Sim> for Target {
         self.place.link().told_to_close
     }
 
-    fn fence_siblings(&self, lun: u64) -> Result<Rc<()>, NoMemory> {
+    fn bar_siblings(&self, lun: u64) -> Result<Rc<()>, NoMemory> {
         let (reset, initiator) = (Rc::new(()), self.place.link().initiator);
         for (index, link) in self.place.world.borrow_mut().links.iter_mut().enumerate() {
             if link.initiator == initiator && index != self.place.channel && !link.gone {
                 allocate()?;
-                link.fences.push_back(Fence {
-                    fence: engine::Fence::new(lun),
+                link.barriers.push_back(Barrier {
+                    barrier: engine::Barrier::new(lun),
                     reset: Rc::downgrade(&reset),
                     waker: self.waker.clone(),
                 });
@@ -344,12 +442,16 @@ impl engine::Target<Sim> for Target {
         Rc::weak_count(reset) == 0
     }
 
-    fn fences(&self) -> Line<Fence> {
-        Line(mem::take(&mut self.place.link().fences))
+    fn barriers(&self) -> Line<Barrier> {
+        Line(mem::take(&mut self.place.link().barriers))
     }
 
-    fn is_awaited(fence: &Fence) -> bool {
-        fence.reset.strong_count() > 0
+    fn is_awaited(barrier: &Barrier) -> bool {
+        barrier.reset.strong_count() > 0
+    }
+
+    fn take_fenced(&self) -> bool {
+        self.waker.1.take()
     }
 
     fn waker(&self) -> &Waker {
@@ -357,12 +459,13 @@ impl engine::Target<Sim> for Target {
     }
 
     fn now_ms(&self) -> u64 {
-        self.place.world.borrow().now_ms
+        self.place.world.borrow().history.now_ms
     }
 
     fn wake_in(&self, ms: u32) {
         let at = self.now_ms() + u64::from(ms);
-        self.place.link().alarm = Some(at);
+        let alarm = &mut self.place.link().alarm;
+        *alarm = Some(alarm.map_or(at, |other| other.min(at)));
     }
 
     fn publish(&self, counts: &Counts) {

@@ -5,6 +5,7 @@
 //! `history` checks the promises as things happen, `host` what the engine owes its host, and `run`
 //! that all is answered and nothing leaks. A failure prints the shortest script that proptest finds.
 
+mod disk;
 mod history;
 mod host;
 mod parts;
@@ -12,10 +13,11 @@ mod request;
 mod run;
 mod world;
 
-use engine::PATIENCE_MS;
-use history::{BUSY, GOOD};
+use disk::Mapping;
+use engine::{PATIENCE_MS, STUCK_MS};
+use history::{BUSY, CHECK_CONDITION, GOOD, TASK_ABORTED, TASK_SET_FULL};
 use proptest::{prelude::*, sample::select, test_runner::RngSeed};
-use request::{Attribute, Kind, Request, Shape};
+use request::{Attribute, Kind, Request, Shape, INITIATORS};
 use run::{Run, Step, Step::*};
 use std::fmt;
 
@@ -23,12 +25,17 @@ fn any_request() -> impl Strategy<Value = Request> {
     let kind = prop_oneof![
         2 => Just(Kind::TestUnitReady),
         6 => Just(Kind::Read),
-        8 => Just(Kind::Write),
+        12 => Just(Kind::Write),
         1 => Just(Kind::Unmap),
         1 => Just(Kind::Copy),
-        1 => Just(Kind::Invalid),
+        1 => select(vec![Kind::Invalid, Kind::Format]),
+        1 => Just(Kind::Register),
+        2 => (0..INITIATORS, 0..4).prop_map(|(victim, draw)| match draw {
+            0 => Kind::Preempt(victim),
+            _ => Kind::PreemptAndAbort(victim),
+        }),
         2 => (0..4usize).prop_map(Kind::Abort),
-        3 => Just(Kind::Reset),
+        2 => Just(Kind::Reset),
     ];
     let attribute = prop_oneof![
         6 => Just(Attribute::Simple),
@@ -47,7 +54,8 @@ fn any_request() -> impl Strategy<Value = Request> {
         luns,
         attribute,
         select(shapes.to_vec()),
-        0..8u8,
+        // Also around the boundary between two stripes of the gate's table.
+        (select(vec![0, 0, 0, 4092]), 0..8u16).prop_map(|(base, offset)| base + offset),
         1..=4u8,
     )
         .prop_map(|(kind, lun, attribute, shape, lba, blocks)| Request {
@@ -62,9 +70,9 @@ fn any_request() -> impl Strategy<Value = Request> {
 
 fn any_login() -> impl Strategy<Value = Step> {
     let multichannel = prop::bool::weighted(0.7);
-    (prop::bool::weighted(0.3), multichannel, 2..12u32, 1..6u32).prop_map(
-        |(other, multichannel, credits, slots)| Login {
-            initiator: other.into(),
+    (select(vec![0, 0, 1, 2]), multichannel, 3..13u32, 1..6u32).prop_map(
+        |(initiator, multichannel, credits, slots)| Login {
+            initiator,
             multichannel,
             credits,
             slots,
@@ -74,6 +82,7 @@ fn any_login() -> impl Strategy<Value = Step> {
 
 fn any_step() -> impl Strategy<Value = Step> {
     let (channel, disk) = (|| 0..4usize, || 0..2usize);
+    let mapping = select(vec![Mapping::Writable, Mapping::ReadOnly, Mapping::None]);
     let mishap = prop_oneof![
         2 => any_login(),
         1 => channel().prop_map(Garbage),
@@ -82,7 +91,10 @@ fn any_step() -> impl Strategy<Value = Step> {
         1 => channel().prop_map(CloseInRound),
         3 => (0..6u8).prop_map(FailAllocation),
         8 => (disk(), any::<bool>()).prop_map(|(disk, stuck)| Stick(disk, stuck)),
-        6 => (1..3000u64).prop_map(Wait),
+        6 => (1..6000u64).prop_map(Wait),
+        3 => (0..4usize).prop_map(TimeOut),
+        3 => disk().prop_map(ForeignReset),
+        3 => (0..INITIATORS, 0..3u8, mapping).prop_map(|(who, lun, how)| Map(who, lun, how)),
     ];
     let finish = (disk(), 0..4usize, prop::bool::weighted(0.1));
     prop_oneof![
@@ -90,12 +102,13 @@ fn any_step() -> impl Strategy<Value = Step> {
         10 => channel().prop_map(Deliver),
         8 => channel().prop_map(Transmit),
         10 => channel().prop_map(Run),
+        1 => disk().prop_map(Take),
         5 => disk().prop_map(Start),
         4 => finish.prop_map(|(disk, pick, fails)| Finish(disk, pick, fails)),
         3 => disk().prop_map(Manage),
         2 => Just(Flow),
         3 => channel().prop_map(Starve),
-        2 => mishap,
+        3 => mishap,
     ]
 }
 
@@ -182,7 +195,9 @@ fn a_stuck_write_turns_away_only_writes_to_its_blocks() {
     run.steps(&[Send(1, WRITE), Send(1, Request { lba: 1, ..WRITE }), Flow]);
     run.steps(&[Start(0), Finish(0, 1, false), Flow]);
     assert_eq!((run.answer(1), run.answer(2)), (None, Some(GOOD)));
-    run.steps(&[PATIENCE, Flow]);
+    run.steps(&[Wait(u64::from(STUCK_MS) - 1), Flow]);
+    assert_eq!(run.answer(1), None);
+    run.steps(&[Wait(1), Flow]);
     assert_eq!(run.answer(1), Some(BUSY));
     run.finish();
 }
@@ -236,5 +251,115 @@ fn an_unmap_fetches_its_list_before_commands_that_wait_for_memory() {
     ]);
     run.steps(&[Finish(0, 1, false), Flow]);
     assert_eq!(run.answer(3), Some(GOOD));
+    run.finish();
+}
+
+/// Sends `count` of one request, and lets them get as far as they can without a disk.
+fn flood(run: &mut Run, channel: usize, request: Request, count: usize) {
+    (0..count).for_each(|_| run.steps(&[Send(channel, request)]));
+    run.steps(&[Flow]);
+}
+
+/// Runs a disk that takes `latency_ms` for whatever it has, until the tags below `count` are
+/// answered. Returns how many such periods that took.
+fn periods_for(run: &mut Run, count: usize, latency_ms: u64) -> usize {
+    let answered = |run: &Run| (0..count).all(|tag| run.answer(tag).is_some());
+    let periods = (1..=count).find(|_| {
+        run.steps(&[Start(0); 16]);
+        run.steps(&[Wait(latency_ms), Flow]);
+        run.steps(&[Finish(0, 0, false); 16]);
+        run.steps(&[Flow]);
+        answered(run)
+    });
+    assert!((0..count).all(|tag| run.answer(tag) == Some(GOOD)));
+    periods.unwrap()
+}
+
+#[test]
+fn one_channels_writes_to_a_block_run_together() {
+    let mut run = Run::new(&[login(0)]);
+    flood(&mut run, 0, WRITE, 4);
+    assert_eq!(periods_for(&mut run, 4, 3000), 1);
+    run.finish();
+}
+
+#[test]
+fn channels_take_turns_at_a_block_in_batches() {
+    let mut run = Run::new(&[login(0), login(1)]);
+    (0..8).for_each(|tag| flood(&mut run, tag % 2, WRITE, 1));
+    assert_eq!(periods_for(&mut run, 8, 3000), 2);
+    run.finish();
+}
+
+#[test]
+fn a_write_keeps_its_place_in_a_line_that_moves() {
+    let mut run = Run::new(&[login(0), login(0), login(1), login(2)]);
+    (0..4).for_each(|channel| flood(&mut run, channel, WRITE, 1));
+    assert_eq!(periods_for(&mut run, 4, u64::from(STUCK_MS) - 1), 4);
+    run.finish();
+}
+
+#[test]
+fn a_write_that_was_aborted_holds_up_its_own_channel() {
+    let mut run = Run::new(&[login(0), Send(0, WRITE), Flow, Start(0)]);
+    run.steps(&[
+        Send(0, Request::new(Kind::Abort(0), 0)),
+        Send(0, WRITE),
+        Flow,
+    ]);
+    run.steps(&[Start(0), Wait(STUCK_MS.into()), Flow]);
+    assert_eq!(run.answer(2), Some(BUSY));
+    run.finish();
+}
+
+#[test]
+fn a_preempt_and_abort_waits_only_for_the_victims_writes_in_the_backstore() {
+    let mut run = Run::new(&[login(0), login(1), login(2)]);
+    flood(&mut run, 0, WRITE, 3);
+    flood(&mut run, 2, Request { lba: 1, ..WRITE }, 1);
+    run.steps(&[Start(0), Start(0)]);
+    flood(&mut run, 1, Request::new(Kind::PreemptAndAbort(0), 0), 1);
+    run.steps(&[Start(0), Finish(0, 2, false), Flow]);
+    let aborted = Some(TASK_ABORTED);
+    let answers = |run: &Run| [0, 1, 2, 3, 4].map(|tag| run.answer(tag));
+    assert_eq!(answers(&run), [None, aborted, aborted, None, None]);
+    run.steps(&[Finish(0, 0, false), Flow]);
+    assert_eq!(
+        answers(&run),
+        [Some(GOOD), aborted, aborted, None, Some(GOOD)]
+    );
+    run.finish();
+}
+
+#[test]
+fn a_write_that_has_timed_out_keeps_its_blocks_until_the_backstore_has_drained() {
+    let write = Request { lun: 1, ..WRITE };
+    let mut run = Run::new(&[login(0), Send(0, write), Flow, Start(1), TimeOut(0), Flow]);
+    run.steps(&[Send(0, write), Flow, Wait(1000), Flow, Start(1)]);
+    assert_eq!(
+        (run.answer(0), run.answer(1)),
+        (Some(CHECK_CONDITION), None)
+    );
+    run.steps(&[Finish(1, 0, false), Wait(100)]);
+    run.proceed();
+    assert_eq!(run.answer(1), Some(GOOD));
+    run.finish();
+}
+
+#[test]
+fn a_lack_of_memory_is_task_set_full_only_beside_another_command() {
+    let (read, ready) = (
+        Request::new(Kind::Read, 0),
+        Request::new(Kind::TestUnitReady, 0),
+    );
+    let mut run = Run::new(&[login(0)]);
+    flood(&mut run, 0, ready, 2);
+    run.proceed();
+    run.steps(&[FailAllocation(0), Send(0, read), Flow, Send(0, read), Flow]);
+    run.steps(&[FailAllocation(0), Send(0, read), Flow]);
+    assert_eq!(
+        (run.answer(2), run.answer(4)),
+        (Some(BUSY), Some(TASK_SET_FULL))
+    );
     run.finish();
 }

@@ -2,13 +2,13 @@
 
 //! The things that the engine holds, and allocations that fail on demand.
 
-use engine::{Data, NoMemory, Queue, Resources, Task, Vector, Work};
+use engine::{Data, NoMemory, Queue, Rank, Resources, Task, Vector, Work};
 use srp::{
     data::{Descriptor, Direction, Table},
     response::Code,
 };
 use std::{
-    cell::Cell,
+    cell::{Cell, RefCell},
     collections::VecDeque,
     ops::{Deref, DerefMut},
     rc::Rc,
@@ -18,6 +18,8 @@ thread_local! {
     /// How many allocations succeed before one fails.
     static FAIL_AFTER: Cell<Option<u8>> = const { Cell::new(None) };
     static HAS_FAILED: Cell<bool> = const { Cell::new(false) };
+    /// The rank of the innermost lock that is held.
+    static LOCKED: Cell<Option<Rank>> = const { Cell::new(None) };
 }
 
 pub fn fail_after(allocations: Option<u8>) {
@@ -27,6 +29,13 @@ pub fn fail_after(allocations: Option<u8>) {
 pub fn forget_failures() {
     FAIL_AFTER.set(None);
     HAS_FAILED.set(false);
+    LOCKED.set(None);
+}
+
+/// Fails an allocation for a cause of the caller's.
+pub fn run_out() -> NoMemory {
+    HAS_FAILED.set(true);
+    NoMemory
 }
 
 pub fn has_failed() -> bool {
@@ -52,10 +61,12 @@ impl Resources for Sim {
     type Buffer = Buffer;
     /// The first address.
     type Remotes = u64;
-    type Backstore = usize;
-    /// Each of its fences holds a weak reference.
+    /// Each of its barriers holds a weak reference.
     type Reset = Rc<()>;
+    type Waker = Waker;
     type Vec<T> = Array<T>;
+    type Lock<T: Unpin> = Lock<T>;
+    type Counter = Counter;
 
     fn bytes(message: &Vec<u8>) -> &[u8] {
         message
@@ -130,12 +141,48 @@ impl<T> Queue<T> for Line<T> {
     }
 }
 
+pub struct Lock<T>(RefCell<T>, Rank);
+
+impl<T> engine::Lock<T> for Lock<T> {
+    fn new(value: T, rank: Rank) -> Result<Self, NoMemory> {
+        Ok(Self(RefCell::new(value), rank))
+    }
+
+    fn with<R>(&self, visit: impl FnOnce(&mut T) -> R) -> R {
+        let outer = LOCKED.replace(Some(self.1));
+        assert!(outer < Some(self.1), "locks out of order");
+        let result = visit(&mut self.0.borrow_mut());
+        LOCKED.set(outer);
+        result
+    }
+}
+
+#[derive(Default)]
+pub struct Counter(Cell<u64>);
+
+impl engine::Counter for Counter {
+    fn get(&self) -> u64 {
+        self.0.get()
+    }
+
+    fn add(&self, difference: i64) {
+        self.0
+            .set(self.0.get().checked_add_signed(difference).unwrap());
+    }
+}
+
+/// Whether the channel is to run, and whether it has been fenced.
 #[derive(Clone, Default)]
-pub struct Waker(pub Rc<Cell<bool>>);
+pub struct Waker(pub Rc<Cell<bool>>, pub Rc<Cell<bool>>);
 
 impl engine::Wake for Waker {
     fn wake(&self) {
         self.0.set(true);
+    }
+
+    fn fence(&self) {
+        self.1.set(true);
+        self.wake();
     }
 }
 
@@ -152,6 +199,9 @@ pub enum Ending {
     Status(u8, u32),
     Managed(Code),
     Aborted,
+    Reset,
+    /// The backstore has given up on it, with CHECK CONDITION.
+    TimedOut,
 }
 
 pub struct Command {
@@ -187,14 +237,14 @@ impl Command {
     }
 }
 
-pub struct Fence {
-    pub fence: engine::Fence<u32>,
+pub struct Barrier {
+    pub barrier: engine::Barrier<u32>,
     pub reset: std::rc::Weak<()>,
     pub waker: Waker,
 }
-wraps!(Fence, fence: engine::Fence<u32>);
+wraps!(Barrier, barrier: engine::Barrier<u32>);
 
-impl Drop for Fence {
+impl Drop for Barrier {
     fn drop(&mut self) {
         self.waker.0.set(true);
     }

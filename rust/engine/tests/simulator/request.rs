@@ -15,6 +15,11 @@ pub fn backstore_of(lun: u8) -> Option<usize> {
     (lun < 3).then_some(usize::from(lun % 2))
 }
 
+/// This backstore passes commands through, can time them out, has no TAS and is never reserved.
+pub const PASS_THROUGH: usize = 1;
+
+pub const INITIATORS: u8 = 3;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     TestUnitReady,
@@ -23,6 +28,13 @@ pub enum Kind {
     Unmap,
     /// An EXTENDED COPY to backstore 0.
     Copy,
+    /// FORMAT UNIT, which has no data.
+    Format,
+    /// Registers the initiator's key, which is its number plus one.
+    Register,
+    /// Removes this initiator's key.
+    Preempt(u8),
+    PreemptAndAbort(u8),
     /// A command whose descriptor makes no sense.
     Invalid,
     Abort(usize),
@@ -52,7 +64,7 @@ pub struct Request {
     pub lun: u8,
     pub attribute: Attribute,
     pub shape: Shape,
-    pub lba: u8,
+    pub lba: u16,
     pub blocks: u8,
 }
 
@@ -76,19 +88,37 @@ impl Request {
         matches!(self.kind, Kind::Abort(_) | Kind::Reset)
     }
 
+    /// Whether it is a command that needs no disk.
+    pub fn is_control(&self) -> bool {
+        use Kind::*;
+        matches!(
+            self.kind,
+            TestUnitReady | Register | Preempt(_) | PreemptAndAbort(_)
+        )
+    }
+
     /// The backstore and the blocks that it asks to change.
-    pub fn writes(&self) -> Option<(usize, Range<u8>)> {
+    pub fn writes(&self) -> Option<(usize, Range<u16>)> {
         let backstore = match self.kind {
             Kind::Write | Kind::Unmap => backstore_of(self.lun)?,
             Kind::Copy => 0,
+            Kind::Format if backstore_of(self.lun)? == PASS_THROUGH => {
+                return Some((PASS_THROUGH, 0..u16::MAX))
+            }
             _ => return None,
         };
-        Some((backstore, self.lba..self.lba + self.blocks))
+        Some((backstore, self.lba..self.lba + u16::from(self.blocks)))
     }
 
     pub fn overlaps(&self, other: &Self) -> bool {
         (self.writes().zip(other.writes()))
             .is_some_and(|((a, x), (b, y))| a == b && x.start < y.end && y.start < x.end)
+    }
+
+    /// Whether it writes every block that `other` does.
+    pub fn covers(&self, other: &Self) -> bool {
+        (self.writes().zip(other.writes()))
+            .is_some_and(|((a, x), (b, y))| a == b && x.start <= y.start && y.end <= x.end)
     }
 
     /// Also counts what cannot be ruled out before the parameter lists are there.
@@ -105,9 +135,10 @@ impl Request {
 
     /// The initiator's buffer.
     pub fn data(&self) -> Vec<u8> {
+        let [high, low] = self.lba.to_be_bytes();
         let (len, places): (_, &[(usize, u8)]) = match self.kind {
             Kind::Read | Kind::Write => (u32::from(self.blocks) * BLOCK, &[]),
-            Kind::Unmap => (24, &[(3, 16), (15, self.lba), (19, self.blocks)]),
+            Kind::Unmap => (24, &[(3, 16), (14, high), (15, low), (19, self.blocks)]),
             Kind::Copy => (
                 76,
                 &[
@@ -116,9 +147,12 @@ impl Request {
                     (16, 0xe4),
                     (48, 0x02),
                     (59, self.blocks),
-                    (75, self.lba),
+                    (74, high),
+                    (75, low),
                 ],
             ),
+            Kind::Register => (24, &[]),
+            Kind::Preempt(victim) | Kind::PreemptAndAbort(victim) => (24, &[(15, victim + 1)]),
             _ => (0, &[]),
         };
         let mut data = vec![0; len as usize];
@@ -135,13 +169,18 @@ impl Request {
         let mut iu = vec![0; 48];
         iu[8..16].copy_from_slice(&(tag as u64).to_be_bytes());
         (iu[0], iu[21], iu[29]) = (2, self.lun, self.attribute as u8);
-        (iu[37], iu[40]) = (self.lba, self.blocks);
+        iu[36..38].copy_from_slice(&self.lba.to_be_bytes());
+        iu[40] = self.blocks;
         match self.kind {
             Kind::TestUnitReady => {}
             Kind::Read => iu[32] = 0x28,
             Kind::Write => iu[32] = 0x2a,
             Kind::Unmap => iu[32] = 0x42,
             Kind::Copy => iu[32] = 0x83,
+            Kind::Format => iu[32] = 0x04,
+            Kind::Register => iu[32] = 0x5f,
+            Kind::Preempt(_) => (iu[32], iu[33]) = (0x5f, 0x04),
+            Kind::PreemptAndAbort(_) => (iu[32], iu[33]) = (0x5f, 0x05),
             Kind::Invalid => iu[5] = 0x11,
             Kind::Reset => (iu[0], iu[30]) = (1, 0x08),
             Kind::Abort(victim) => {

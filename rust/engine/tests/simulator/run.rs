@@ -3,11 +3,12 @@
 //! Running a script of steps, and what must hold once the world has come to rest.
 
 use crate::{
+    disk::Mapping,
     history::Record,
-    host::{Backend, ChannelRef, Target, Wire, WriteTable},
+    host::{Backend, ChannelRef, Target, Wire},
     parts::{self, Sim},
     request::{Attribute, Kind, Request, IMMEDIATE_OFFSET},
-    world::{Link, World, MEMORY},
+    world::{Link, World, ALLOWANCE, MEMORY},
 };
 use engine::{Channel, Counts, End, Remains, Terms};
 use std::{
@@ -35,10 +36,18 @@ pub enum Step {
     Break(usize),
     Close(usize),
     CloseInRound(usize),
+    /// A thread takes a command from its lane, and has yet to check it.
+    Take(usize),
     Start(usize),
     Finish(usize, usize, bool),
     Manage(usize),
     Stick(usize, bool),
+    /// The pass-through backstore fails a command, and keeps it.
+    TimeOut(usize),
+    /// Another fabric resets a disk.
+    ForeignReset(usize),
+    /// The operator changes an initiator's mapping of a LUN.
+    Map(u8, u8, Mapping),
     Wait(u64),
     FailAllocation(u8),
     /// Everything but the disks and the clock goes on until nothing is left to do.
@@ -56,7 +65,6 @@ enum Life {
 #[derive(Default)]
 pub struct Run {
     channels: Vec<(Life, Rc<Cell<Counts>>)>,
-    tables: Rc<RefCell<[WriteTable; 2]>>,
     pub world: Rc<RefCell<World>>,
 }
 
@@ -116,6 +124,13 @@ impl Run {
             }
             Step::Close(pick) => tell_to_close(&mut world().links[channel(pick)]),
             Step::CloseInRound(pick) => world().links[channel(pick)].closes_in_round = true,
+            Step::Take(disk) => return world().take(disk),
+            Step::TimeOut(pick) => world().time_out(pick),
+            Step::ForeignReset(disk) => world().reset_from_elsewhere(disk),
+            Step::Map(initiator, lun, mapping) => {
+                world().mappings[usize::from(initiator)][usize::from(lun)] = mapping;
+                world().history.remapped = true;
+            }
             Step::Start(disk) => return world().start(disk),
             Step::Finish(disk, pick, fails) => return world().finish(disk, pick, fails),
             Step::Manage(pick) => return world().manage(pick),
@@ -131,9 +146,6 @@ impl Run {
     }
 
     fn login(&mut self, initiator: u8, multichannel: bool, credits: u32, slots: u32) {
-        let links = &mut self.world.borrow_mut().links;
-        let siblings = links.iter_mut().filter(|link| link.initiator == initiator);
-        siblings.filter(|_| !multichannel).for_each(tell_to_close);
         let link = Link {
             initiator,
             granted: credits,
@@ -143,27 +155,30 @@ impl Run {
             armed: true,
             ..Link::default()
         };
-        let place = ChannelRef {
-            world: self.world.clone(),
-            channel: links.len(),
+        let waker = link.waker.clone();
+        let place = {
+            let links = &mut self.world.borrow_mut().links;
+            let siblings = links.iter_mut().filter(|link| link.initiator == initiator);
+            siblings.filter(|_| !multichannel).for_each(tell_to_close);
+            links.push(link);
+            ChannelRef {
+                world: self.world.clone(),
+                channel: links.len() - 1,
+            }
         };
-        let backend = Backend {
-            place: place.clone(),
-            tables: self.tables.clone(),
-            staged: Vec::new(),
-        };
+        let backend = Backend::new(place.clone());
         let counts = Rc::new(Cell::default());
         let target = Target {
             place: place.clone(),
-            waker: link.waker.clone(),
+            waker,
             counts: counts.clone(),
         };
         let terms = Terms {
             credits,
             immediate_offset: Some(IMMEDIATE_OFFSET),
             memory: MEMORY,
+            allowance: ALLOWANCE,
         };
-        links.push(link);
         let channel = Channel::new(Wire::new(place), backend, target, terms);
         self.channels.push((Life::Open(Box::new(channel)), counts));
     }
@@ -211,10 +226,11 @@ impl Run {
             || (0..world.functions.len()).any(|index| world.manage(index))
     }
 
+    /// Lets a second pass at least, since some alarms only poll.
     fn wait_for_alarm(&mut self) -> bool {
         let world = &mut *self.world.borrow_mut();
         let next = world.links.iter().filter_map(|link| link.alarm).min();
-        next.map(|at| world.pass_time(at.saturating_sub(world.now_ms)))
+        next.map(|at| world.pass_time(at.saturating_sub(world.history.now_ms).max(1000)))
             .is_some()
     }
 
@@ -227,17 +243,24 @@ impl Run {
         self.repeat(|run| run.flow() || run.work());
     }
 
+    /// Lets all go on, and the clock until every patience has run out.
     fn rest(&mut self) {
-        self.repeat(|run| run.flow() || run.work() || run.wait_for_alarm());
+        self.proceed();
+        for _ in 0..40 {
+            if !self.wait_for_alarm() {
+                break;
+            }
+            self.proceed();
+        }
     }
 
     /// Each request on a channel that is still up is answered or aborted, unless it `may_wait`.
-    fn assert_answered(&self, may_wait: impl Fn(&Record) -> bool) {
+    fn assert_answered(&self, may_wait: impl Fn(&World, usize) -> bool) {
         let world = self.world.borrow();
         for (tag, record) in world.history.records.iter().enumerate() {
-            let is_owed = world.links[record.channel].is_up() && !record.excused;
+            let is_owed = world.links[record.channel].is_up() && !world.history.is_excused(record);
             assert!(
-                !is_owed || record.answer.is_some() || may_wait(record),
+                !is_owed || record.answer.is_some() || may_wait(&world, tag),
                 "{tag} is not answered: {record:?}"
             );
         }
@@ -247,19 +270,10 @@ impl Run {
     pub fn finish(mut self) {
         parts::fail_after(None);
 
-        // A disk that never answers holds up only its own logical unit, and nothing else keeps a
-        // command without data from the head of its queue.
         self.steps(&[Step::Stick(0, false), Step::Stick(1, true)]);
         self.rest();
-        self.assert_answered(
-            |Record {
-                 request, submitted, ..
-             }| {
-                let is_urgent = request.attribute == Attribute::HeadOfQueue;
-                request.lun == 1
-                    && (*submitted || !is_urgent || request.kind != Kind::TestUnitReady)
-            },
-        );
+        self.assert_answered(waits_for_the_stuck_disk);
+        self.world.borrow().assert_nobody_starves(1);
         for link in &self.world.borrow().links {
             assert!(
                 link.closed || !(link.told_to_close || link.broken),
@@ -269,29 +283,53 @@ impl Run {
 
         self.step(Step::Stick(1, false));
         self.rest();
-        self.assert_answered(|_| false);
-        assert!(
-            self.tables.borrow().iter().all(WriteTable::is_empty),
-            "a claim leaks"
-        );
+        self.assert_answered(|_, _| false);
+        for disk in &self.world.borrow().disks {
+            assert!(disk.gate.is_idle(), "a claim or a charge leaks");
+            assert!(
+                disk.turns.iter().all(|turns| turns.threads() == 0),
+                "a turn leaks"
+            );
+        }
 
         // The credits of aborted commands come with the next response.
         for index in 0..self.channels.len() {
-            let request = Request::new(Kind::TestUnitReady, 0);
+            let request = Request::new(Kind::Abort(usize::MAX), 0);
             self.world.borrow_mut().send(index, request);
         }
         self.rest();
-        for (link, (life, counts)) in self.world.borrow().links.iter().zip(&mut self.channels) {
+        for (link, (life, counts)) in self.world.borrow().links.iter().zip(&self.channels) {
             assert_eq!((counts.get().in_flight, counts.get().waiting), (0, 0));
             match life {
-                Life::Open(channel) => {
+                Life::Open(_) => {
                     assert_eq!(link.credits, link.granted, "a credit leaks");
-                    assert_eq!(channel.wire().lent, link.quiet_bytes, "a buffer leaks");
+                    assert_eq!(link.lent, link.quiet_bytes, "a buffer leaks");
                 }
                 Life::Remains(_) => panic!("a closed channel stays"),
                 Life::Gone => {}
             }
         }
+    }
+}
+
+/// A disk that never answers holds up only the commands that need it, those that an ORDERED one
+/// keeps behind them, and fences that have a write in it to wait for.
+fn waits_for_the_stuck_disk(world: &World, tag: usize) -> bool {
+    let records = &world.history.records;
+    let this = &records[tag];
+    let is_stuck = |r: &Record| r.entered && r.request.writes().is_some() && !r.landed;
+    let is_ordered = |r: &Record| {
+        (r.channel, r.request.lun) == (this.channel, 1) && r.request.attribute == Attribute::Ordered
+    };
+    match (this.request.lun, this.request.kind) {
+        // A copy from the stuck disk is a write to the other one.
+        (_, Kind::Reset | Kind::PreemptAndAbort(_)) if records.iter().any(is_stuck) => true,
+        (_, Kind::Abort(victim)) if victim < tag && waits_for_the_stuck_disk(world, victim) => true,
+        (1, _) if this.request.is_control() => {
+            let is_urgent = this.request.attribute == Attribute::HeadOfQueue;
+            !is_urgent && !this.submitted && records[..=tag].iter().any(is_ordered)
+        }
+        (lun, _) => lun == 1,
     }
 }
 

@@ -1,23 +1,24 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The wires and the disks, which move only when a step tells them to.
+//! The wires, which move only when a step tells them to.
 
 use crate::{
-    history::{History, GOOD},
-    parts::{self, Buffer, Command, Ending, Fence, Waker},
-    request::{backstore_of, Kind, Request, TABLE},
+    disk::{Disk, Function, Mapping},
+    history::History,
+    parts::{self, Barrier, Buffer, Command, Ending, Waker},
+    request::{Request, INITIATORS, TABLE},
 };
-use srp::response::Code;
 use std::collections::VecDeque;
 
 /// A channel's memory: two of the largest buffers.
 pub const MEMORY: u32 = 4096;
+pub const ALLOWANCE: u32 = 512;
+
+/// The target's memory.
+pub const BUDGET: u32 = 12 << 10;
 
 /// Buffers that have been sent come back only once they add up to this, or after a mark.
 const QUIET_BYTES: u32 = 1024;
-
-const CHECK_CONDITION: u8 = 0x02;
-const TASK_ABORTED: u8 = 0x40;
 
 pub enum Operation {
     Send(Vec<u8>),
@@ -49,6 +50,8 @@ pub struct Link {
     /// The sends, writes and marks that the engine has seen complete.
     pub completed: u32,
     pub quiet_bytes: u32,
+    /// The bytes in its buffers.
+    pub lent: u32,
     pub broken: bool,
     pub told_to_close: bool,
     /// Whether it will be told so in the middle of its next round.
@@ -60,7 +63,7 @@ pub struct Link {
     /// Whether its session has ended too.
     pub gone: bool,
     pub finished: VecDeque<Command>,
-    pub fences: VecDeque<Fence>,
+    pub barriers: VecDeque<Barrier>,
     pub waker: Waker,
     pub alarm: Option<u64>,
 }
@@ -78,37 +81,22 @@ impl Link {
     }
 }
 
-pub struct Running {
-    command: Command,
-    /// Whether task management finds it. LIO can sleep before it lists a command.
-    is_listed: bool,
-    /// The task-management functions that wait for it.
-    aborted_by: Vec<usize>,
-}
-
-#[derive(Default)]
-pub struct Disk {
-    /// Commands that wait for a thread, which task management cannot see.
-    pub backlog: VecDeque<Command>,
-    pub running: Vec<Running>,
-    pub stuck: bool,
-}
-
 #[derive(Default)]
 pub struct World {
     pub history: History,
     pub links: Vec<Link>,
     pub disks: [Disk; 2],
-    /// Task-management functions, and whether each has looked for its victims and found any.
-    pub functions: Vec<(Command, Option<bool>)>,
-    pub now_ms: u64,
+    pub functions: Vec<Function>,
+    /// By initiator and LUN.
+    pub mappings: [[Mapping; 3]; INITIATORS as usize],
 }
 
 /// Each of these returns whether it did anything.
 impl World {
     pub fn send(&mut self, channel: usize, request: Request) -> bool {
         let link = &mut self.links[channel];
-        let able = link.is_up() && link.credits > 0;
+        // As `ib_srp` does, it keeps a credit to ask about commands that were aborted in silence.
+        let able = link.is_up() && link.credits > u32::from(!request.is_management());
         if able {
             let tag = self.history.sent(request, channel, link.initiator);
             link.credits -= 1;
@@ -179,93 +167,14 @@ impl World {
         link.waker.0.set(true);
     }
 
-    pub fn refuse(&mut self, command: Command) {
-        self.give_back(command, Ending::Status(CHECK_CONDITION, 0));
-    }
-
-    /// A thread takes a command into the backstore. A stuck one runs out of threads.
-    pub fn start(&mut self, disk: usize) -> bool {
-        let disk = &mut self.disks[disk];
-        if disk.stuck && disk.running.len() >= 2 {
-            return false;
-        }
-        let Some(command) = disk.backlog.pop_front() else {
-            return false;
-        };
-        let closed = self.links[command.channel].closed;
-        assert!(!closed, "a closed channel starts {}", command.tag());
-        disk.running.push(Running {
-            is_listed: command.tag() % 2 == 0,
-            command,
-            aborted_by: Vec::new(),
-        });
-        true
-    }
-
-    /// The backstore ends any one of its commands. Even a failed write may have landed.
-    pub fn finish(&mut self, disk: usize, pick: usize, fails: bool) -> bool {
-        let Disk { running, stuck, .. } = &mut self.disks[disk];
-        if *stuck || running.is_empty() {
-            return false;
-        }
-        let Running {
-            mut command,
-            aborted_by,
-            ..
-        } = running.remove(pick % running.len());
-        let tag = command.tag() as usize;
-        self.history.landed(tag);
-        let ending = match aborted_by.first() {
-            Some(&by) if self.history.records[by].channel == command.channel => {
-                self.history.records[tag].excused = true;
-                Ending::Aborted
-            }
-            Some(_) => Ending::Status(TASK_ABORTED, 0),
-            None if fails => Ending::Status(CHECK_CONDITION, 0),
-            None => Ending::Status(GOOD, command.fill()),
-        };
-        self.give_back(command, ending);
-        true
-    }
-
-    /// A task-management function goes on as LIO's do: it marks its victims, then waits for them.
-    pub fn manage(&mut self, index: usize) -> bool {
-        let Some((function, found)) = self.functions.get_mut(index) else {
-            return false;
-        };
-        let tag = function.tag() as usize;
-        let request = self.history.records[tag].request;
-        let code = match (backstore_of(request.lun), *found) {
-            (None, _) => Code::Failed,
-            (Some(disk), None) => {
-                let running = self.disks[disk].running.iter_mut().filter(|r| r.is_listed);
-                let victims = running.filter(|Running { command, .. }| match request.kind {
-                    Kind::Abort(victim) => {
-                        (command.channel, command.tag()) == (function.channel, victim as u64)
-                    }
-                    _ => true,
-                });
-                *found = Some(victims.map(|victim| victim.aborted_by.push(tag)).count() > 0);
-                return true;
-            }
-            (Some(disk), Some(found)) => {
-                let mut running = self.disks[disk].running.iter();
-                match running.any(|victim| victim.aborted_by.contains(&tag)) {
-                    true => return false,
-                    false if found || request.kind == Kind::Reset => Code::Complete,
-                    false => Code::Failed,
-                }
-            }
-        };
-        let (function, _) = self.functions.remove(index);
-        self.give_back(function, Ending::Managed(code));
-        true
-    }
-
     pub fn pass_time(&mut self, ms: u64) {
-        self.now_ms += ms;
+        self.history.now_ms += ms;
         for link in &mut self.links {
-            if link.alarm.take_if(|at| *at <= self.now_ms).is_some() {
+            if link
+                .alarm
+                .take_if(|at| *at <= self.history.now_ms)
+                .is_some()
+            {
                 link.waker.0.set(true);
             }
         }

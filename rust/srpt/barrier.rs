@@ -17,37 +17,37 @@ use support::{
 };
 
 struct Shared {
-    fences: Atomic<u32>,
-    /// Cleared when the reset's channel closes, so that fences cannot pile up on a stalled one.
+    barriers: Atomic<u32>,
+    /// Cleared when the reset's channel closes, so that barriers cannot pile up on a stalled one.
     awaited: AtomicFlag,
     waker: Waker,
 }
 
-/// A reset's hold on its fences.
+/// A reset's hold on its barriers.
 pub(crate) struct Reset(Arc<Shared>);
 
 impl Reset {
-    /// `waker` is woken whenever a fence is dropped.
+    /// `waker` is woken whenever a barrier is dropped.
     pub(crate) fn new(waker: &Waker) -> Result<Self> {
         let shared = Shared {
-            fences: Atomic::new(0),
+            barriers: Atomic::new(0),
             awaited: AtomicFlag::new(true),
             waker: waker.clone(),
         };
         Ok(Self(Arc::new(shared, GFP_KERNEL)?))
     }
 
-    pub(crate) fn fence(&self, lun: u64, inbox: &Inbox<Link>) -> Result {
-        self.0.fences.add(1, Relaxed);
+    pub(crate) fn bar(&self, lun: u64, inbox: &Inbox<Link>) -> Result {
+        self.0.barriers.add(1, Relaxed);
         inbox.push(fifo::item(Link {
             reset: self.0.clone(),
-            fence: engine::Fence::new(lun),
+            barrier: engine::Barrier::new(lun),
         })?);
         Ok(())
     }
 
     pub(crate) fn is_settled(&self) -> bool {
-        self.0.fences.load(Acquire) == 0
+        self.0.barriers.load(Acquire) == 0
     }
 }
 
@@ -57,53 +57,53 @@ impl Drop for Reset {
     }
 }
 
-/// A fence, with the reset that it belongs to.
+/// A barrier, with the reset that it belongs to.
 pub(crate) struct Link {
     reset: Arc<Shared>,
-    fence: engine::Fence<Mark>,
+    barrier: engine::Barrier<Mark>,
 }
 
 impl Drop for Link {
     fn drop(&mut self) {
-        self.reset.fences.fetch_sub(1, Release);
+        self.reset.barriers.fetch_sub(1, Release);
         self.reset.waker.wake();
     }
 }
 
 /// A [`Link`] as the engine sees it.
-pub(crate) struct Fence(Item<Link>);
+pub(crate) struct Barrier(Item<Link>);
 
-impl Fence {
+impl Barrier {
     pub(crate) fn is_awaited(&self) -> bool {
         self.0.reset.awaited.load(Relaxed)
     }
 }
 
-impl Deref for Fence {
-    type Target = engine::Fence<Mark>;
+impl Deref for Barrier {
+    type Target = engine::Barrier<Mark>;
 
     fn deref(&self) -> &Self::Target {
-        &self.0.fence
+        &self.0.barrier
     }
 }
 
-impl DerefMut for Fence {
+impl DerefMut for Barrier {
     fn deref_mut(&mut self) -> &mut Self::Target {
-        &mut self.0.fence
+        &mut self.0.barrier
     }
 }
 
-impl engine::Queue<Fence> for Fifo<Link> {
-    fn push_back(&mut self, fence: Fence) {
-        self.push(fence.0);
+impl engine::Queue<Barrier> for Fifo<Link> {
+    fn push_back(&mut self, barrier: Barrier) {
+        self.push(barrier.0);
     }
 
-    fn push_front(&mut self, fence: Fence) {
-        Fifo::push_front(self, fence.0);
+    fn push_front(&mut self, barrier: Barrier) {
+        Fifo::push_front(self, barrier.0);
     }
 
     #[inline]
-    fn pop_front(&mut self) -> Option<Fence> {
-        self.pop().map(Fence)
+    fn pop_front(&mut self) -> Option<Barrier> {
+        self.pop().map(Barrier)
     }
 }

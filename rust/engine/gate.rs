@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A backstore's gate: what all channels that use the backstore share.
+//!
+//! ```text
+//! channel A --lane--\                      fences: LUN RESET, PREEMPT AND ABORT
+//! channel B --lane---+--> gate --> LIO     turns:  each initiator's share of the threads
+//! channel C --lane--/                      writes: their order, block by block
+//! ```
+//!
+//! A command gets a [`Pass`] with the gate's generation when it arrives, and shows it once more
+//! just before it enters the backstore. A fence raises the generation for the seats that it covers.
+//! It is answered when none of their older writes is left in the table.
+
+mod fences;
+mod memory;
+mod stripe;
+mod turns;
+mod writes;
+
+pub use fences::{Acl, Pass, Seat, Unit};
+pub use memory::Budget;
+pub use stripe::{PATIENCE_MS, STUCK_MS, URGENT_PATIENCE_MS};
+pub use turns::{LaneId, Standing, Turn, Turns};
+
+pub(crate) use stripe::{Origin, Wait, Waiter};
+pub(crate) use writes::Claim;
+
+use crate::{
+    collections::{NoMemory, Vector},
+    resources::{Lock, Rank, Resources},
+};
+use fences::Seats;
+use stripe::Stripe;
+use writes::STRIPES;
+
+/// One backstore's fences, writes and memory.
+///
+/// A read changes nothing here, and a write only the stripe of its blocks, unless a channel holds
+/// more than its [`crate::Terms::allowance`].
+pub struct Gate<R: Resources> {
+    /// The number of fences so far. It changes only with `seats` locked.
+    generation: R::Counter,
+    /// Our PREEMPT AND ABORTs that LIO may have counted as resets, and those that it has.
+    preempts_begun: R::Counter,
+    preempts_ended: R::Counter,
+    /// The bytes that commands for this backstore hold beyond their channels' allowances.
+    held: R::Counter,
+    seats: R::Lock<Seats<R>>,
+    stripes: R::Vec<R::Lock<Stripe<R>>>,
+}
+
+impl<R: Resources> Gate<R> {
+    /// A gate with no seats.
+    pub fn new() -> Result<Self, NoMemory> {
+        let mut stripes = R::Vec::default();
+        for _ in 0..STRIPES {
+            stripes.try_push(Lock::new(Stripe::default(), Rank::Inner)?)?;
+        }
+        Ok(Self {
+            generation: Default::default(),
+            preempts_begun: Default::default(),
+            preempts_ended: Default::default(),
+            held: Default::default(),
+            seats: Lock::new(Seats::default(), Rank::Outer)?,
+            stripes,
+        })
+    }
+
+    /// Whether no command holds a claim or memory here.
+    pub fn is_idle(&self) -> bool {
+        let mut stripes = self.stripes.iter();
+        self.held() == 0 && stripes.all(|stripe| stripe.with(|stripe| stripe.is_empty()))
+    }
+}

@@ -1,0 +1,174 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Raising a fence, and the check that stops the commands behind it.
+
+use super::Gate;
+use crate::{
+    collections::{NoMemory, Vector},
+    resources::{Counter, Lock, Resources, Wake},
+};
+
+/// An ACL, for which LIO keeps registrations. The host chooses the numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Acl(pub usize);
+
+/// A channel's place at a gate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Seat(pub(super) u32);
+
+/// A logical unit, as its ACL maps it at this moment.
+#[derive(Clone, Copy, Debug)]
+pub struct Unit {
+    /// The channel's number for its backstore.
+    pub path: usize,
+    /// False for a stand-in, which all ACLs without a LUN 0 share and which cannot be reset.
+    pub is_mapped: bool,
+    /// Whether the ACL write-protects it.
+    pub read_only: bool,
+    /// Whether the backstore hands CDBs to a disk or a daemon.
+    pub passes_through: bool,
+    /// LIO's count of the backstore's resets, by any fabric, with those that are still running.
+    pub resets: u64,
+}
+
+/// What a command notes at its arrival.
+#[derive(Clone, Copy, Debug)]
+pub struct Pass {
+    pub(crate) path: usize,
+    pub(crate) generation: u64,
+    /// [`Unit::resets`], less those of our own PREEMPT AND ABORTs that had come back.
+    pub(crate) resets: u64,
+}
+
+struct Occupant<W> {
+    acl: Acl,
+    waker: W,
+    /// The generation of the last fence that covered it.
+    fenced: u64,
+    /// Whether it waits for a fence of its own to settle.
+    awaits: bool,
+}
+
+pub(super) struct Seats<R: Resources>(R::Vec<Option<Occupant<R::Waker>>>);
+
+impl<R: Resources> Unpin for Seats<R> {}
+
+impl<R: Resources> Default for Seats<R> {
+    fn default() -> Self {
+        Self(Default::default())
+    }
+}
+
+impl<R: Resources> Seats<R> {
+    fn get_mut(&mut self, seat: Seat) -> Option<&mut Occupant<R::Waker>> {
+        self.0.get_mut(seat.0 as usize)?.as_mut()
+    }
+
+    fn fenced(&self, seat: Seat) -> u64 {
+        let occupant = self.0.get(seat.0 as usize).and_then(Option::as_ref);
+        occupant.map_or(0, |occupant| occupant.fenced)
+    }
+}
+
+impl<R: Resources> Gate<R> {
+    /// Seats a channel that has logged in under `acl`.
+    pub fn join(&self, acl: Acl, waker: &R::Waker) -> Result<Seat, NoMemory> {
+        let occupant = Occupant {
+            acl,
+            waker: waker.clone(),
+            fenced: 0,
+            awaits: false,
+        };
+        let index = self
+            .seats
+            .with(|seats| seats.0.place(Some(occupant), Option::is_none))?;
+        Ok(Seat(index as u32))
+    }
+
+    /// Frees the seat of a channel that has no command left here.
+    pub fn leave(&self, seat: Seat) {
+        self.seats
+            .with(|seats| seats.0.get_mut(seat.0 as usize).and_then(Option::take));
+    }
+
+    #[inline]
+    pub(crate) fn generation(&self) -> u64 {
+        self.generation.get()
+    }
+
+    #[inline]
+    pub(crate) fn pass(&self, unit: &Unit) -> Pass {
+        Pass {
+            path: unit.path,
+            generation: self.generation(),
+            resets: unit.resets.wrapping_sub(self.preempts_ended.get()),
+        }
+    }
+
+    /// Fences off what the seats that `covers` chooses have been sent so far. Returns the fence.
+    pub(crate) fn raise(&self, covers: impl Fn(Acl) -> bool) -> u64 {
+        self.seats.with(|seats| {
+            self.generation.add(1);
+            let fence = self.generation();
+            for occupant in seats.0.iter_mut().flatten().filter(|o| covers(o.acl)) {
+                occupant.fenced = fence;
+                occupant.waker.fence();
+            }
+            fence
+        })
+    }
+
+    /// Whether a fence has covered `seat` since the gate had this `generation`.
+    ///
+    /// A write calls this after it has entered its stripe, and [`Self::is_settled`] locks that
+    /// stripe after the fence is raised. So one of the two sees the other.
+    #[inline]
+    pub(crate) fn is_fenced(&self, seat: Seat, generation: u64) -> bool {
+        self.generation() != generation && self.seats.with(|seats| seats.fenced(seat) > generation)
+    }
+
+    /// Whether every write that `fence` covers has ended. If not, `seat` is woken when one does.
+    pub(crate) fn is_settled(&self, fence: u64, seat: Seat) -> bool {
+        self.seats.with(|seats| {
+            let covers = |seat, generation| generation < fence && seats.fenced(seat) >= fence;
+            let mut stripes = self.stripes.iter();
+            let waits = stripes.any(|stripe| stripe.with(|stripe| stripe.watch(covers)));
+            if let Some(occupant) = seats.get_mut(seat) {
+                occupant.awaits |= waits;
+            }
+            !waits
+        })
+    }
+
+    #[cold]
+    pub(super) fn wake_fencers(&self) {
+        self.seats.with(|seats| {
+            for occupant in seats.0.iter_mut().flatten().filter(|o| o.awaits) {
+                occupant.awaits = false;
+                occupant.waker.wake();
+            }
+        });
+    }
+
+    /// A PREEMPT AND ABORT of ours enters LIO, which will count it as a reset if it succeeds.
+    pub(crate) fn begin_preempt(&self) {
+        self.preempts_begun.add(1);
+    }
+
+    /// That command has come back.
+    pub(crate) fn end_preempt(&self, succeeded: bool) {
+        match succeeded {
+            true => self.preempts_ended.add(1),
+            false => self.preempts_begun.add(-1),
+        }
+    }
+
+    /// Whether the backstore was reset since `pass` was issued, given [`Unit::resets`] as of now.
+    ///
+    /// This is all that LIO shows of the fences of other fabrics.
+    #[inline]
+    pub fn was_reset(&self, pass: &Pass, resets: u64) -> bool {
+        let at_least = resets.wrapping_sub(self.preempts_begun.get());
+        at_least.wrapping_sub(pass.resets) as i64 > 0
+    }
+}
