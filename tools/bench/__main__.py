@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import analysis, chart, hosts, measure, report
+from . import analysis, hosts, measure, report
 from .hosts import count
 from .initiator import Initiator
 from .link import loopback_link
@@ -33,10 +33,11 @@ class Preset:
 
 # The periods are prime, so that sampling cannot fall in step with the work. Shorter ones
 # overcharge deep stacks, whose unwinding eats into the next period.
-IO = ["read*", "write*", "sequential*", "login"]
+IO = ["read*", "write*", "mixed*", "sequential*", "hot*", "login"]
 GUESTS = {
     "rxe": Preset("rxe", True, [*IO, "memory"], 3, 0.3, 100003),
-    "sessions": Preset("rxe", True, ["growth", "sharing"], 2, 0.3),
+    "sessions": Preset("rxe", True, ["growth", "sharing", "light-host"], 2, 0.3),
+    "variants": Preset("rxe", True, measure.VARIANT_MEASURES, 2, 0.2, 100003),
     "disks": Preset("rxe", True, measure.DISK_MEASURES, 3, 0.2),
     "siw": Preset("siw", True, IO, 3, 0.2),
     "hooks": Preset("rxe", True, ["connect"], 3, 0.5, states=("stock", "armed")),
@@ -70,7 +71,7 @@ def summarise(args: argparse.Namespace) -> None:
     if not suites:
         raise BenchError(f"{args.output} holds no measurements")
     (args.output / "results.json").write_text(report.to_json(suites))
-    (args.output / "chart.svg").write_text(chart.draw(next(iter(suites.values()))))
+    (args.output / "chart.svg").write_text(report.draw(next(iter(suites.values()))))
     print(report.text(suites, args.top))
     print(f"\nWrote results.json and chart.svg in {args.output}.")
 

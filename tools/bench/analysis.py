@@ -101,9 +101,9 @@ def _costliest(functions: dict[str, float]) -> dict[str, float]:
 
 def _profiles(directory: Path, turns: list[Any]) -> dict[str, list[Samples]]:
     profiles = defaultdict(list)
-    for turn in (turn for turn in turns if turn["profiles"]):
-        symbols = perf.Symbols((directory / turn["symbols"]).read_text())
+    for turn in turns:
         for measure, profile in turn["profiles"].items():
+            symbols = perf.Symbols((directory / profile["symbols"]).read_text())
             stacks = perf.read(directory / profile["data"], symbols)
             busy = Counter(
                 {stack: n for stack, n in stacks.items() if not layers.is_idle(stack)}

@@ -11,15 +11,32 @@ from .shell import BenchError, Job, Shell, wait_for
 from .target import commands_served
 
 
+DIRECTIONS = {
+    "read": "--rw=randread",
+    "write": "--rw=randwrite",
+    "mixed": "--rw=randrw --rwmixread=70",
+    "unmap": "--rw=randtrim",
+}
+OPTIONS = {
+    "sequential": "--rw=write",
+    "hot": "--size=4k",
+    "luns": "--file_service_type=random",
+    # The same blocks again would come from the target's page cache.
+    "slow": "--randrepeat=0",
+    "light": "--size=1m --thinktime=5ms",
+}
+
+
 @dataclass(frozen=True)
 class Workload:
     direction: str
+    """A key of `DIRECTIONS`."""
     size: str
     depth: int
     profiled: int = 0
     """The length of its profile, in timed runs."""
     kind: str = ""
-    """`sequential`, or the disk of `target.DISKS` that it runs on if not the first."""
+    """A key of `OPTIONS`, or what is special about its disk or its login."""
 
     @property
     def name(self) -> str:
@@ -32,12 +49,26 @@ WORKLOADS = [
         for size, depth, profiled in (
             ("4k", 1, 0),
             ("4k", 32, 4),
+            ("8k", 32, 0),
+            ("64k", 16, 0),
             ("256k", 8, 2),
             ("1m", 4, 0),
         )
         for direction in ("read", "write")
     ),
+    Workload("mixed", "4k", 32),
     Workload("write", "4k", 32, kind="sequential"),
+    Workload("write", "4k", 32, 2, "hot"),
+]
+# Each of these has a login of its own.
+VARIANTS = [
+    Workload("write", "4k", 32, kind="fetched"),
+    Workload("read", "4k", 32, kind="srq"),
+    Workload("write", "4k", 32, kind="srq"),
+    Workload("read", "32k", 16, kind="ramdisk"),
+    Workload("unmap", "64k", 1, kind="storing"),
+    Workload("read", "4k", 32, kind="luns"),
+    Workload("write", "4k", 32, 4, "luns"),
 ]
 CACHED = [
     Workload(direction, "4k", depth, kind="cached")
@@ -57,10 +88,11 @@ class Outcome:
 
 
 def parse(output: str) -> list[Outcome]:
-    """One outcome for each job."""
+    """One outcome for each job. Its latencies are those of its commonest direction."""
     outcomes = []
     for job in json.loads(output[output.index("{") :])["jobs"]:
-        side = max(job["read"], job["write"], key=lambda side: side["total_ios"])
+        sides = [job[direction] for direction in ("read", "write", "trim")]
+        side = max(sides, key=lambda side: side["total_ios"])
         if job["error"] or not side["total_ios"]:
             raise BenchError(
                 f"fio job {job['jobname']} failed with error {job['error']}"
@@ -68,9 +100,9 @@ def parse(output: str) -> list[Outcome]:
         latency = side["lat_ns"]["percentile"]
         outcomes.append(
             Outcome(
-                side["total_ios"],
-                side["iops"],
-                side["bw_bytes"] / 2**20,
+                sum(side["total_ios"] for side in sides),
+                sum(side["iops"] for side in sides),
+                sum(side["bw_bytes"] for side in sides) / 2**20,
                 latency["50.000000"] / 1000,
                 latency["99.000000"] / 1000,
             )
@@ -82,7 +114,10 @@ def parse(output: str) -> list[Outcome]:
 def running(
     shell: Shell, jobs: Sequence[tuple[Workload, str]], seconds: float
 ) -> Iterator[Job]:
-    """Starts each workload on its disk, and enters once commands reach the target."""
+    """Starts each workload on its disk, and enters once commands reach the target.
+
+    Several disks are given with colons between them.
+    """
     command = (
         "fio --output-format=json --eta=never --thread --clocksource=clock_gettime"
         " --ioengine=libaio --direct=1 --norandommap --allow_file_create=0 --invalidate=0"
@@ -90,15 +125,12 @@ def running(
         f" --time_based --runtime={round(seconds * 1000)}ms"
     )
     for work, disk in jobs:
-        order = "" if work.kind == "sequential" else "rand"
         command += (
-            f" --name={work.name} --filename={quote(disk)} --rw={order}{work.direction}"
-            f" --bs={work.size} --iodepth={work.depth}"
-            # The same blocks again would come from the target's page cache.
-            f" --randrepeat={int(work != SLOW)}"
+            f" --name={work.name} --filename={quote(disk)} {DIRECTIONS[work.direction]}"
+            f" --bs={work.size} --iodepth={work.depth} {OPTIONS.get(work.kind, '')}"
         )
     # Opening a disk sends a few commands too.
-    flowing = commands_served() + 8 * len(jobs)
+    flowing = commands_served() + 8 * sum(disk.count("/dev/") for _, disk in jobs)
     with shell.start(command) as job:
         wait_for(
             "fio", lambda: commands_served() > flowing or job.process.poll() is not None

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Drives the stock ib_srp initiator, by default with its own settings."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from shlex import quote
@@ -60,11 +60,23 @@ class Initiator:
         finally:
             self._log_out(self._hosts(portal))
 
-    def forbid_merges(self, disk: str) -> None:
-        """Makes each I/O reach the target by itself, even in a sequential run."""
+    def pass_straight(self, disks: Sequence[str]) -> None:
+        """Has each I/O reach the target at once and by itself: no scheduler, and no merges."""
+        names = " ".join(disk.removeprefix("/dev/") for disk in disks)
         self.shell.run(
-            f"echo 2 >/sys/block/{disk.removeprefix('/dev/')}/queue/nomerges"
+            f"for d in {names}; do cd /sys/block/$d/queue; "
+            "echo none >scheduler; echo 2 >nomerges; done"
         )
+
+    @contextmanager
+    def without_immediate_data(self) -> Iterator[None]:
+        """For the logins that are made meanwhile."""
+        file = "/sys/module/ib_srp/parameters/use_imm_data"
+        before = self.shell.run(f"cat {file}; echo 0 >{file}")
+        try:
+            yield
+        finally:
+            self.shell.run(f"echo {before} >{file}")
 
     def _hosts(self, portal: Portal) -> list[int]:
         files = self.shell.run(

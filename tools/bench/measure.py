@@ -10,6 +10,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from fnmatch import fnmatch
 from pathlib import Path
+from shlex import quote
 
 from . import connect, fio, perf, target
 from .initiator import Initiator, Sessions
@@ -26,12 +27,21 @@ DISK_MEASURES = [work.name for work in (*fio.CACHED, fio.SLOW)] + [
     "two-luns",
     "beside-slow",
 ]
+VARIANT_MEASURES = [*(work.name for work in fio.VARIANTS), "compare-and-write"]
+VARIANT_DISKS = {
+    "ramdisk": (target.RAMDISK,),
+    "storing": (target.STORING,),
+    "luns": target.MANY,
+    "narrow": (target.NARROW,),
+}
 TARGET_MEASURES = [
     *(work.name for work in fio.WORKLOADS),
     *DISK_MEASURES,
+    *VARIANT_MEASURES,
     "login",
     "memory",
     "sharing",
+    "light-host",
     "growth",
 ]
 MEASURES = [*TARGET_MEASURES, "connect"]
@@ -57,6 +67,8 @@ class Plan:
 class Profile:
     data: str
     """The file that holds the samples."""
+    symbols: str
+    """The file that names their addresses."""
     operations: int = 0
     """How many I/Os or logins they cover."""
 
@@ -68,7 +80,6 @@ class Turn:
     side: int
     values: dict[str, float] = field(default_factory=dict)
     profiles: dict[str, Profile] = field(default_factory=dict)
-    symbols: str = ""
 
 
 def select(patterns: list[str]) -> list[str]:
@@ -90,14 +101,9 @@ class Runner:
         workloads = [work for work in fio.WORKLOADS if work.name in wanted]
         if workloads or "login" in wanted:
             with self._serve(LOGINS) as portal:
-                if self.plan.period:
-                    # Modules land elsewhere each time that they are loaded.
-                    symbols = Path(f"{self.prefix}.symbols")
-                    symbols.write_bytes(Path("/proc/kallsyms").read_bytes())
-                    self.turn.symbols = symbols.name
                 with self.initiator.sessions(portal, 1) as sessions:
+                    self.initiator.pass_straight(sessions.disks)
                     fio.run(self.initiator.shell, [(BUSY, sessions.disks[0])], warm_up)
-                    self.initiator.forbid_merges(sessions.disks[0])
                     for work in workloads:
                         self._io(work, sessions.disks[0])
                 if "login" in wanted:
@@ -110,13 +116,17 @@ class Runner:
                 self._serve(1, luns) as portal,
                 self.initiator.sessions(portal, 1, luns, queue_size) as sessions,
             ):
+                self.initiator.pass_straight(sessions.disks)
                 self._disks({n: sessions.disks[i] for n, i in target.LUNS.items()})
+        self._variants()
         if "memory" in wanted or "growth" in wanted:
             self._idle(FEW)
         if "growth" in wanted:
             self._idle(MANY)
         if "sharing" in wanted:
             self._sharing()
+        if "light-host" in wanted:
+            self._light_host()
         if "connect" in wanted:
             state = self.plan.targets[self.turn.side]
             with connect.configured(state, self.link):
@@ -130,6 +140,49 @@ class Runner:
         module = self.plan.targets[self.turn.side]
         return target.serve(module, self.link, self.initiator.names(count), luns)
 
+    @contextmanager
+    def _disks_of(self, kind: str, count: int = 1) -> Iterator[list[str]]:
+        """Logs `count` hosts in, to the disks and in the way that this kind of work needs."""
+        module, own = self.plan.targets[self.turn.side], VARIANT_DISKS.get(kind, ())
+        disks, names = own or target.DISKS[:1], self.initiator.names(count)
+        with ExitStack() as undo:
+            undo.enter_context(target.backstores(own))
+            portal = undo.enter_context(
+                target.serve(module, self.link, names, len(disks), disks, kind == "srq")
+            )
+            if kind == "fetched":
+                undo.enter_context(self.initiator.without_immediate_data())
+            sessions = undo.enter_context(self.initiator.sessions(portal, count, len(disks)))
+            self.initiator.pass_straight(sessions.disks)
+            yield sessions.disks
+
+    def _variants(self) -> None:
+        works = [work for work in fio.VARIANTS if work.name in self.plan.measures]
+        for kind in dict.fromkeys(work.kind for work in works):
+            with self._disks_of(kind) as disks:
+                for work in (work for work in works if work.kind == kind):
+                    self._io(work, ":".join(disks))
+        if "compare-and-write" in self.plan.measures:
+            program = Path(__file__).with_name("compare_and_write.py").read_text()
+            with self._disks_of("storing") as [disk]:
+                command = f"python3 -c {quote(program)} {disk} {self.plan.seconds}"
+                self._note("compare-and-write", iops=float(self.initiator.shell.run(command)))
+
+    def _light_host(self) -> None:
+        """One host reads from the page cache, while two queue for the disk under it."""
+        shell, seconds = self.initiator.shell, self.plan.seconds
+        light = fio.Workload("read", "4k", 1, kind="light")
+        with self._disks_of("narrow", 3) as [own, *others]:
+            shell.run(f"dd if={own} of=/dev/null bs=1M count=1 iflag=direct status=none")
+            jobs = [(light, own), *((replace(fio.SLOW, depth=62), disk) for disk in others)]
+            outcome, *busy = fio.run(shell, jobs, 4 * seconds)
+        self._note(
+            "light-host",
+            p50_us=outcome.p50_us,
+            p99_us=outcome.p99_us,
+            busy_iops=sum(outcome.iops for outcome in busy),
+        )
+
     def _note(self, measure: str, **values: float) -> None:
         self.turn.values |= {
             f"{measure}/{name}": value for name, value in values.items()
@@ -139,7 +192,10 @@ class Runner:
         self, measure: str, operations: int = 0
     ) -> AbstractContextManager[perf.Window]:
         data = Path(f"{self.prefix}.{measure}.perf")
-        self.turn.profiles[measure] = Profile(data.name, operations)
+        # Modules land elsewhere each time that they are loaded.
+        symbols = data.with_suffix(".symbols")
+        symbols.write_bytes(Path("/proc/kallsyms").read_bytes())
+        self.turn.profiles[measure] = Profile(data.name, symbols.name, operations)
         return perf.record(data, self.plan.event, self.plan.period)
 
     def _io(self, work: fio.Workload, disk: str) -> None:
@@ -258,6 +314,7 @@ class Runner:
     def _sharing(self) -> None:
         shell, seconds = self.initiator.shell, self.plan.seconds
         with self._weighed("rested", FEW) as sessions:
+            self.initiator.pass_straight(sessions.disks)
             first, *others = sessions.disks
             jobs = [(BUSY, first), *((QUIET, disk) for disk in others)]
             busy, *quiet = fio.run(shell, jobs, 2 * seconds)
@@ -265,6 +322,7 @@ class Runner:
             self._note(
                 "sharing",
                 busy_iops=busy.iops,
+                all_iops=busy.iops + sum(outcome.iops for outcome in quiet),
                 quiet_iops=slowest,
                 quiet_p99_us=max(outcome.p99_us for outcome in quiet),
                 quiet_share=slowest / (busy.iops / BUSY.depth),

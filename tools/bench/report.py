@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Iterator
 
+from . import chart
 from .analysis import Metric, Suite
 
 LABELS = {
@@ -33,10 +34,24 @@ LABELS = {
     "target_kib": "target's memory per login, KiB",
     "host_kib": "whole host's, KiB",
     "login_ms": "time per login, ms",
-    "busy_iops": "busy session, IOPS",
+    "busy_iops": "busy sessions, IOPS",
+    "all_iops": "all sessions, IOPS",
     "quiet_iops": "slowest quiet session, IOPS",
     "quiet_p99_us": "  99th percentile latency, us",
     "quiet_share": "  over one slot of the busy one",
+}
+
+CHARTED = {
+    "{cpu}, 4 KiB read": "read-4k-32/target_and_lio_ns",
+    "{cpu}, 4 KiB write": "write-4k-32/target_and_lio_ns",
+    "{cpu}, 256 KiB read": "read-256k-8/target_and_lio_ns",
+    "{cpu}, 256 KiB write": "write-256k-8/target_and_lio_ns",
+    "{cpu}, login and logout": "login/target_and_lio_ns",
+    "Memory, idle login": "idle-10/target_kib",
+    "IOPS, 4 KiB read, depth 1": "read-4k-1/iops",
+    "IOPS, 4 KiB write, depth 1": "write-4k-1/iops",
+    "IOPS, 4 KiB read, depth 32": "read-4k-32/iops",
+    "IOPS, 4 KiB write, depth 32": "write-4k-32/iops",
 }
 
 
@@ -97,6 +112,19 @@ def text(suites: dict[str, Suite], top: int) -> str:
         line for name, suite in suites.items() for line in _suite(name, suite, top)
     ]
     return "\n".join(lines)
+
+
+def draw(suite: Suite) -> str:
+    """The main figures, as multiples of the baseline's."""
+    baseline, candidate = suite.plan["targets"]
+    cpu = "Instructions" if suite.environment["clock"] == "instructions" else "CPU time"
+    ratios = {
+        label.format(cpu=cpu): (1, ratio)
+        for label, key in CHARTED.items()
+        if key in suite.metrics and (ratio := suite.metrics[key].ratio)
+    }
+    title = f"{candidate} against {baseline}; {cpu.lower()} in the target and LIO"
+    return chart.bars(f"{title}\n{setting(suite)}", (baseline, candidate), ratios)
 
 
 def to_json(suites: dict[str, Suite]) -> str:

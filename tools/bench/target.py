@@ -22,7 +22,7 @@ SLOW_SECONDS = 0.005
 
 @dataclass(frozen=True)
 class Disk:
-    """A null_blk disk, which stores nothing, and the backstore on it."""
+    """A backstore, and the null_blk disk under it. That stores nothing by default."""
 
     name: str
     backend: str
@@ -49,6 +49,16 @@ DISKS = (
     ),
 )
 LUNS = {disk.name: lun for lun, disk in enumerate(DISKS)}
+
+RAMDISK = Disk("ram", "rd_mcp")
+STORING = Disk("storing", "iblock", (("size", 64), ("memory_backed", 1), ("discard", 1)))
+# Two hosts have many times more reads for it than it takes at once.
+NARROW = Disk(
+    "narrow",
+    "fileio",
+    (("irqmode", 2), ("completion_nsec", 10_000_000), ("hw_queue_depth", 4)),
+)
+MANY = tuple(Disk(f"many{lun}", "iblock", (("hw_queue_depth", 32),)) for lun in range(256))
 
 
 def mkdir(undo: ExitStack, path: Path) -> Path:
@@ -85,16 +95,20 @@ def loaded_targets() -> list[str]:
 
 
 def _add_disk(undo: ExitStack, disk: Disk) -> None:
-    directory = mkdir(undo, CONFIGFS / "nullb" / disk.device)
-    for name, value in (*disk.settings, ("power", 1)):
-        (directory / name).write_text(str(value))
+    if disk != RAMDISK:
+        directory = mkdir(undo, CONFIGFS / "nullb" / disk.device)
+        for name, value in (*disk.settings, ("power", 1)):
+            (directory / name).write_text(str(value))
     path = f"/dev/{disk.device}"
     control = {
         "iblock": f"udev_path={path}",
         "fileio": f"fd_dev_name={path},fd_buffered_io=1",
+        "rd_mcp": "rd_pages=4096",
     }
     (mkdir(undo, disk.backstore) / "control").write_text(control[disk.backend])
     (disk.backstore / "enable").write_text("1")
+    if disk == STORING:
+        (disk.backstore / "attrib/emulate_tpu").write_text("1")
 
 
 @contextmanager
@@ -109,7 +123,8 @@ def backstores(disks: Sequence[Disk] = DISKS) -> Iterator[None]:
     )
     with ExitStack() as undo:
         for parent in {disk.backstore.parent for disk in disks}:
-            mkdir(undo, parent)
+            if not parent.exists():
+                mkdir(undo, parent)
         for disk in disks:
             _add_disk(undo, disk)
         yield
@@ -120,7 +135,7 @@ def fill_cache() -> None:
 
 
 def commands_served() -> int:
-    counters = (disk.backstore / "statistics/scsi_lu/num_cmds" for disk in DISKS)
+    counters = FABRIC.glob("*/tpgt_1/lun/*/statistics/scsi_tgt_port/in_cmds")
     return sum(int(counter.read_text()) for counter in counters)
 
 
@@ -139,8 +154,9 @@ def serve(
     initiators: Iterable[str],
     luns: int = 1,
     disks: Sequence[Disk] = DISKS,
+    use_srq: bool = False,
 ) -> Iterator[Portal]:
-    """Serves the first `luns` disks with `module`'s default settings."""
+    """Serves the first `luns` disks, by default with `module`'s default settings."""
     with ExitStack() as undo:
         load(undo, module)
         mkdir(undo, FABRIC)
@@ -151,6 +167,8 @@ def serve(
         listener.write_text(str(SERVICE_PORT))
         undo.callback(listener.write_text, "0")
         group = mkdir(undo, mkdir(undo, FABRIC / f"0x{link.gid}") / "tpgt_1")
+        if use_srq:
+            (group / "attrib/use_srq").write_text("1")
         acls = [mkdir(undo, group / "acls" / name) for name in initiators]
         for number, disk in enumerate(disks[:luns]):
             lun = group / f"lun/lun_{number}"
