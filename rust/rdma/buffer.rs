@@ -129,7 +129,7 @@ impl Buffer {
         let mut order = MAX_CHUNK_ORDER.min(class as u32);
         let mut missing = 1usize << class;
         while missing > 0 {
-            let chunk = Memory::compound(order).and_then(|memory| match device.bounces() {
+            let chunk = Memory::compound(device, order).and_then(|memory| match device.bounces() {
                 true => Ok(Mapped::unmapped(device, memory)),
                 false => Mapped::new(device, memory, DmaDirection::Both),
             });

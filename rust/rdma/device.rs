@@ -103,6 +103,12 @@ impl Device {
         Ok(Self(Arc::pin_init(inner, GFP_KERNEL)?))
     }
 
+    /// The NUMA node that it is attached to, or `NUMA_NO_NODE`.
+    pub(crate) fn node(&self) -> c_int {
+        // SAFETY: By the invariants, `raw` is usable.
+        unsafe { sys::ibdev_to_node(self.0.raw) }
+    }
+
     /// The C device, usable while `self` exists.
     #[inline]
     pub fn as_raw(&self) -> *mut sys::ib_device {

@@ -52,7 +52,7 @@ enum Source {
     Exact,
 }
 
-/// Physically contiguous memory.
+/// Physically contiguous memory, from the NUMA node of the device that it is for if that has some.
 ///
 /// # Invariants
 ///
@@ -76,18 +76,19 @@ impl Memory {
     }
 
     /// Zeroed memory from the slab allocator.
-    pub(crate) fn small(len: u32) -> Result<Self> {
+    pub(crate) fn small(device: &Device, len: u32) -> Result<Self> {
+        let gfp = sys::GFP_KERNEL | sys::__GFP_ZERO;
         // SAFETY: Any size may be asked for.
-        let start = unsafe { sys::kmalloc(len.max(1) as usize, sys::GFP_KERNEL | sys::__GFP_ZERO) };
+        let start = unsafe { sys::kmalloc_node(len.max(1) as usize, gfp, device.node()) };
         Self::checked(start, len.max(1), Source::Slab)
     }
 
     /// Whole pages that cover `len` bytes, not zeroed.
-    pub(crate) fn pages(len: u32) -> Result<Self> {
+    pub(crate) fn pages(device: &Device, len: u32) -> Result<Self> {
         let len = len.max(1).checked_next_multiple_of(PAGE_SIZE as u32);
         let (len, gfp) = (len.ok_or(ENOMEM)?, sys::GFP_KERNEL | sys::__GFP_NOWARN);
         // SAFETY: Any size may be asked for, and one that is too large fails quietly.
-        let start = unsafe { sys::alloc_pages_exact(len as usize, gfp) };
+        let start = unsafe { sys::alloc_pages_exact_node(device.node(), len as usize, gfp) };
         Self::checked(start, len, Source::Exact)
     }
 
@@ -98,14 +99,14 @@ impl Memory {
     }
 
     /// A zeroed compound page. It never calls for the OOM killer, nor for reclaim if `order > 0`.
-    pub(crate) fn compound(order: u32) -> Result<Self> {
+    pub(crate) fn compound(device: &Device, order: u32) -> Result<Self> {
         let mut gfp =
             sys::GFP_KERNEL | sys::__GFP_ZERO | sys::__GFP_NOWARN | sys::__GFP_RETRY_MAYFAIL;
         if order > 0 {
             gfp = (gfp | sys::__GFP_COMP) & !sys::__GFP_DIRECT_RECLAIM;
         }
         // SAFETY: Any order may be asked for, and one that is too large fails quietly.
-        let page = unsafe { sys::alloc_pages(gfp, order) };
+        let page = unsafe { sys::alloc_pages_node(device.node(), gfp, order) };
         if page.is_null() {
             return Err(ENOMEM);
         }

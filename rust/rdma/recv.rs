@@ -100,12 +100,12 @@ impl RecvBuf {
         });
         let (start, end) = (head - offset, end_with(head)?);
         let memory = match (is_small, payload_offset) {
-            (true, None) => Memory::small(end)?,
+            (true, None) => Memory::small(device, end)?,
             // Such an object is aligned to its size, and so lies within one page.
-            (true, Some(_)) => Memory::small(end.max(ALIGNMENT).next_power_of_two())?,
+            (true, Some(_)) => Memory::small(device, end.max(ALIGNMENT).next_power_of_two())?,
             // Mapping copies it to memory that the host of a confidential VM can read.
-            (false, _) if device.bounces() => Memory::pages(end)?.zeroed(),
-            (false, _) => Memory::pages(end)?,
+            (false, _) if device.bounces() => Memory::pages(device, end)?.zeroed(),
+            (false, _) => Memory::pages(device, end)?,
         };
         let mut payload = PageList::default();
         if payload_offset.is_some() {

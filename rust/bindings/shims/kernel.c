@@ -54,19 +54,28 @@ unsigned long cmx_shim_totalram_pages(void)
 	return totalram_pages();
 }
 
-void *cmx_shim_kmalloc(size_t size, gfp_t gfp)
+void *cmx_shim_kmalloc_node(size_t size, gfp_t gfp, int node)
 {
-	return kmalloc(size, gfp);
+	return kmalloc_node(size, gfp, node);
 }
 
-struct page *cmx_shim_alloc_pages(gfp_t gfp, unsigned int order)
+struct page *cmx_shim_alloc_pages_node(int node, gfp_t gfp, unsigned int order)
 {
-	return alloc_pages(gfp, order);
+	return alloc_pages_node(node, gfp, order);
 }
 
-void *cmx_shim_alloc_pages_exact(size_t size, gfp_t gfp)
+/* alloc_pages_exact_nid(), which is not exported. */
+void *cmx_shim_alloc_pages_exact_node(int node, size_t size, gfp_t gfp)
 {
-	return alloc_pages_exact(size, gfp);
+	unsigned int order = get_order(size);
+	struct page *page = alloc_pages_node(node, gfp, order);
+	size_t used = PAGE_ALIGN(size);
+
+	if (!page)
+		return NULL;
+	split_page(page, order);
+	free_pages_exact(page_address(page) + used, (PAGE_SIZE << order) - used);
+	return page_address(page);
 }
 
 void *cmx_shim_page_address(struct page *page)

@@ -173,3 +173,8 @@ u64 cmx_shim_ib_dma_bounce_size(struct ib_device *dev)
 #endif
 	return 0;
 }
+
+int cmx_shim_ibdev_to_node(struct ib_device *device)
+{
+	return ibdev_to_node(device);
+}

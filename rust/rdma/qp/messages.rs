@@ -31,7 +31,7 @@ impl Messages {
         let stride = size.next_power_of_two().max(64);
         let mut pages = KVVec::new();
         for _ in 0..(count as usize).saturating_mul(stride).div_ceil(PAGE_SIZE) {
-            let page = Mapped::new(device, Memory::compound(0)?, DmaDirection::ToDevice)?;
+            let page = Mapped::new(device, Memory::compound(device, 0)?, DmaDirection::ToDevice)?;
             pages.push(page, GFP_KERNEL)?;
         }
         Ok(Self {
@@ -47,7 +47,7 @@ impl Messages {
     /// # Safety
     ///
     /// Fewer of the messages than the ring's `count` may be unfinished.
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn compose(&mut self, fill: impl FnOnce(&mut [u8]) -> usize) -> (u64, u32) {
         let (page, offset) = (&self.pages[self.next / PAGE_SIZE], self.next % PAGE_SIZE);
         // SAFETY: The buffer is inside the page. By the caller's promise, the device is done with it.

@@ -23,7 +23,7 @@ impl Region {
     ///
     /// `pd` must outlive the result.
     pub(super) unsafe fn new(pd: &Pd, len: u32) -> Result<(Self, Remote)> {
-        let memory = Memory::pages(len)?.zeroed();
+        let memory = Memory::pages(pd.device(), len)?.zeroed();
         let size = memory.len();
         let mut memory = Mapped::new(pd.device(), memory, DmaDirection::Both)?;
         memory.hand_over(size, DmaDirection::Both);
