@@ -148,6 +148,10 @@ table! {
         IbCmOnRoce = ib_cm_on_roce {
             scope: Scope::Parameter, unit: Unit::Flag, default: Some(0), is_fixed: true,
         }
+        /// Let the scheduler and each workqueue's cpumask place the target's work, not the interrupts
+        UnboundWorkqueues = unbound_workqueues {
+            scope: Scope::Parameter, unit: Unit::Flag, default: Some(0), is_fixed: true,
+        }
         /// An address ACL names the initiator, where that of `ib_srpt` names the target
         MatchInitiatorAddress = match_initiator_address {
             scope: Scope::Parameter, unit: Unit::Flag, default: Some(1),

@@ -97,6 +97,7 @@ number_parameter!(SRQ_SIZE, Setting::SrqSize);
 number_parameter!(DEAD_PEER_TIMEOUT, Setting::DeadPeerTimeout);
 flag_parameter!(MATCH_INITIATOR_ADDRESS, Setting::MatchInitiatorAddress);
 flag_parameter!(IB_CM_ON_ROCE, Setting::IbCmOnRoce);
+flag_parameter!(UNBOUND_WORKQUEUES, Setting::UnboundWorkqueues);
 
 parameter! {
     setting: Setting::MaxChannels,

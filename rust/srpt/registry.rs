@@ -21,7 +21,7 @@ use support::{
     quota::{Permit, Quota},
     sysfs::Directory,
     text::Text,
-    work::{Launcher, Queue},
+    work::{Launcher, Placement, Queue},
 };
 
 /// The most channels between one initiator port and one target port. Linux opens one for each CPU.
@@ -50,9 +50,9 @@ struct Registry {
 
 static REGISTRY: Global<Registry> = Global::new(Registry::default);
 
-pub(crate) fn start(module: &'static ThisModule) -> Result {
+pub(crate) fn start(module: &'static ThisModule, placement: Placement) -> Result {
     let runtime = Runtime {
-        queue: Queue::for_io(c"srpt_rs")?,
+        queue: Queue::visible(c"srpt_rs", placement)?,
         directory: Directory::new(module, c"channels", Arc::new((), GFP_KERNEL)?, &[])?,
         quota: Quota::new()?,
     };

@@ -40,8 +40,11 @@ mod status;
 mod submitters;
 mod sync;
 
-use kernel::{prelude::*, sync::Arc};
-use support::{log, sysfs::Directory};
+use kernel::{
+    prelude::*,
+    sync::{atomic::Relaxed, Arc},
+};
+use support::{log, sysfs::Directory, work::Placement};
 
 module! {
     type: Target,
@@ -90,9 +93,13 @@ impl kernel::Module for Target {
                 );
             }
         })?;
-        registry::start(module)?;
+        let placement = match parameters::UNBOUND_WORKQUEUES.load(Relaxed) {
+            true => Placement::Unbound,
+            false => Placement::PerCpu,
+        };
+        registry::start(module, placement)?;
         let running = Running;
-        submitters::start()?;
+        submitters::start(placement)?;
         exports::start(module)?;
         let stats = stats::directories(module)?;
         let logins = Arc::new(login::Logins, GFP_KERNEL)?;

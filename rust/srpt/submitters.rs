@@ -23,7 +23,7 @@ use kernel::{
 use lio::Plug;
 use support::{
     global::Global,
-    work::{jiffies, Context, Job, Launcher, Next, Queue, Waker},
+    work::{jiffies, Context, Job, Launcher, Next, Placement, Queue, Waker},
 };
 
 /// The sum, over all [`Submitters`], of their turns beyond one. It is limited, so that stuck
@@ -33,8 +33,8 @@ static EXTRA: Atomic<u32> = Atomic::new(0);
 /// Apart from the channels' queue, so that a disk cannot take their rescuer.
 static QUEUE: Global<Option<Queue>> = Global::new(|| None);
 
-pub(crate) fn start() -> Result {
-    let queue = Queue::for_io(c"srpt_rs_submit")?;
+pub(crate) fn start(placement: Placement) -> Result {
+    let queue = Queue::visible(c"srpt_rs_submit", placement)?;
     *QUEUE.lock() = Some(queue);
     Ok(())
 }

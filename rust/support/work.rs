@@ -36,6 +36,16 @@ pub fn now_ms() -> u64 {
 /// Lets launchers join their queue's jobs until the queue is dropped.
 type Gate = Arc<Mutex<Option<Member>>>;
 
+/// Where the jobs of a [`Queue`] run.
+#[derive(Clone, Copy)]
+pub enum Placement {
+    /// On the CPU that wakes them, and so near the device whose interrupt does. One thread runs
+    /// that CPU's jobs in turn, until one sleeps.
+    PerCpu,
+    /// Where the scheduler likes, among the CPUs in the queue's `cpumask`.
+    Unbound,
+}
+
 /// A workqueue. Dropping it waits until its jobs have exited and its functions have returned.
 pub struct Queue {
     gate: Gate,
@@ -84,6 +94,17 @@ impl Queue {
             sys::WQ_UNBOUND | sys::WQ_MEM_RECLAIM,
             sys::WQ_MAX_ACTIVE as u16,
         )
+    }
+
+    /// Like [`Self::for_io`], but with this `placement`, and shown in
+    /// `/sys/bus/workqueue/devices/NAME`. No other queue may have that name.
+    pub fn visible(name: &CStr, placement: Placement) -> Result<Self> {
+        let placement = match placement {
+            Placement::PerCpu => sys::WQ_PERCPU,
+            Placement::Unbound => sys::WQ_UNBOUND,
+        };
+        let flags = placement | sys::WQ_MEM_RECLAIM | sys::WQ_SYSFS;
+        Self::new(name, flags, sys::WQ_MAX_ACTIVE as u16)
     }
 
     /// A queue for work that sleeps, running at most `concurrency` items at once.

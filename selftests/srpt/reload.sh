@@ -45,4 +45,17 @@ unloads_under_a_logged_in_initiator() {
 	resources_check
 }
 
-run_tests many_rounds unloads_under_a_logged_in_initiator
+# With a cpumask of one CPU, every work item of the target runs there.
+an_operator_places_the_workqueues() {
+	local queue
+
+	target_load srpt_rs unbound_workqueues=1
+	for queue in srpt_rs srpt_rs_submit; do put "/sys/bus/workqueue/devices/$queue/cpumask" 1; done
+	target_export
+	srp_login
+	probe_calls target_submit
+	taskset -c $(($(nproc) - 1)) dd if="$DISK" of=/dev/null bs=4k count=50 iflag=direct status=none
+	assert_eq "$(probed_calls | cut -d ' ' -f 1 | sort -u)" "[000]" "the CPUs that submit"
+}
+
+run_tests many_rounds unloads_under_a_logged_in_initiator an_operator_places_the_workqueues
