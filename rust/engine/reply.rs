@@ -254,7 +254,10 @@ impl<H: Host> Channel<H> {
             },
         }
         let credits = self.credits.grant();
-        self.wire.send(|out| report.write(task.tag(), credits, out));
+        self.wire.send(
+            #[inline(always)]
+            |out| report.write(task.tag(), credits, out),
+        );
     }
 
     #[inline]

@@ -5,6 +5,9 @@
 use crate::collections::{NoMemory, Vector};
 use srp::request::Attribute;
 
+/// The set of a LUN below this has that index. The others take turns at the places beyond.
+const DIRECT: usize = 256;
+
 /// A logical unit's commands on one channel, from their arrival to their outcome.
 #[derive(Default)]
 pub(crate) struct TaskSet {
@@ -16,10 +19,10 @@ pub(crate) struct TaskSet {
     held: u32,
     /// Whether the last to start, other than at the head of the queue, was ordered.
     after_ordered: bool,
-    /// Whether this pass over the waiting commands has left one behind.
-    passed: bool,
-    /// Whether one of those was ORDERED, so that not even a light command may pass.
-    passed_ordered: bool,
+    /// The last pass over the waiting commands that left one behind.
+    passed: u64,
+    /// The last that left an ORDERED one, which not even a light command may pass.
+    passed_ordered: u64,
 }
 
 /// What a command asks of its task set.
@@ -45,6 +48,8 @@ pub(crate) struct TaskSets<V> {
     limit: u32,
     /// The bytes beyond the limit for light commands. Small first buffers may use half of them.
     reserve: u32,
+    /// The number of the present or the next pass, from 1.
+    pass: u64,
     /// Whether this pass has left behind a set that holds nothing, for lack of memory.
     starving: bool,
 }
@@ -56,27 +61,36 @@ impl<V: Vector<TaskSet>> TaskSets<V> {
             held: 0,
             limit,
             reserve,
+            pass: 1,
             starving: false,
         }
     }
 
     #[inline]
     pub(crate) fn join(&mut self, lun: u64) -> Result<Member, NoMemory> {
-        let set = match self.sets.iter().position(|set| set.lun == lun) {
-            Some(set) => set,
-            None => self.open(lun)?,
+        let set = match usize::try_from(lun) {
+            Ok(lun @ ..DIRECT) if lun < self.sets.len() => lun,
+            _ => self.open(lun)?,
         };
         self.sets.get_mut(set).ok_or(NoMemory)?.commands += 1;
         Ok(Member { set, held: None })
     }
 
+    /// Finds or makes a set that is not there by its index.
     #[inline(never)]
     fn open(&mut self, lun: u64) -> Result<usize, NoMemory> {
-        let fresh = TaskSet {
+        let fresh = |lun| TaskSet {
             lun,
             ..TaskSet::default()
         };
-        self.sets.place(fresh, |set| set.commands == 0)
+        while (self.sets.len() as u64) <= lun.min(DIRECT as u64 - 1) {
+            self.sets.try_push(fresh(self.sets.len() as u64))?;
+        }
+        let is_free = |set: &TaskSet| set.lun >= DIRECT as u64 && set.commands == 0;
+        match self.sets.iter().rposition(|set| set.lun == lun) {
+            Some(set) => Ok(set),
+            None => self.sets.place(fresh(lun), is_free),
+        }
     }
 
     /// The bytes that all sets hold.
@@ -103,10 +117,11 @@ impl<V: Vector<TaskSet>> TaskSets<V> {
         let Some(set) = self.sets.get(member.set) else {
             return false;
         };
-        let is_behind = set.passed_ordered || (set.passed && !demand.is_light);
+        let passed = set.passed == self.pass;
+        let is_behind = passed && (!demand.is_light || set.passed_ordered == self.pass);
         let in_order = match demand.attribute {
             Attribute::HeadOfQueue => true,
-            Attribute::Ordered => !set.passed && set.started == 0,
+            Attribute::Ordered => !passed && set.started == 0,
             _ => !is_behind && (!set.after_ordered || set.started == 0),
         };
         let size = demand.size;
@@ -117,7 +132,10 @@ impl<V: Vector<TaskSet>> TaskSets<V> {
         match set.held {
             _ if demand.is_light => self.held + size <= self.limit + self.reserve,
             // Two stuck sets can have all of the limit, in their first buffers.
-            0 => size <= left || self.held + size <= self.limit + self.reserve / 2 && size <= self.reserve / 2,
+            0 => {
+                size <= left
+                    || self.held + size <= self.limit + self.reserve / 2 && size <= self.reserve / 2
+            }
             held => held + size <= left / 2 && !self.starving,
         }
     }
@@ -125,17 +143,18 @@ impl<V: Vector<TaskSet>> TaskSets<V> {
     /// Leaves a command behind, and with it the rest of its set, until [`Self::end_pass`].
     pub(crate) fn pass(&mut self, member: &Member, demand: Demand) {
         if let Some(set) = self.sets.get_mut(member.set) {
-            self.starving |= !set.passed && set.held == 0 && self.held + demand.size > self.limit;
-            set.passed = true;
-            set.passed_ordered |= demand.attribute == Attribute::Ordered;
+            self.starving |=
+                set.passed != self.pass && set.held == 0 && self.held + demand.size > self.limit;
+            set.passed = self.pass;
+            if demand.attribute == Attribute::Ordered {
+                set.passed_ordered = self.pass;
+            }
         }
     }
 
     pub(crate) fn end_pass(&mut self) {
         self.starving = false;
-        for set in self.sets.iter_mut() {
-            (set.passed, set.passed_ordered) = (false, false);
-        }
+        self.pass += 1;
     }
 
     /// Starts a command that the set [admits](Self::admits).

@@ -197,7 +197,11 @@ impl<T: Payload> Command<T> {
             if (*raw).se_cmd.scsi_sense_length != 0 {
                 (*raw).sense = [0; SENSE_LEN];
             }
-            (&raw mut (*raw).se_cmd).write_bytes(0, 1);
+            // Plain stores: as volatile ones they do not become a call of `memset()`, which is slower.
+            let words = (&raw mut (*raw).se_cmd).cast::<usize>();
+            for word in 0..size_of::<sys::se_cmd>() / size_of::<usize>() {
+                words.add(word).write_volatile(0);
+            }
         }
         // SAFETY: `raw` is cleared. LIO uses the submission's buffer only until the release, and
         // nothing else reaches the payload before that: with `mailbox` null, a release delivers

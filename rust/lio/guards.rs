@@ -14,7 +14,7 @@ const IMMEDIATE: u8 = 0x02;
 
 /// The first bytes of the names of the backends that fill all of a READ or fail it, if their disk
 /// does.
-const FILLING_BACKENDS: [[u8; 7]; 2] = [*b"iblock\0", *b"fileio\0"];
+const FILLING_BACKENDS: [[u8; 7]; 3] = [*b"iblock\0", *b"fileio\0", *b"rd_mcp\0"];
 
 /// The SCSI status.
 const GOOD: u8 = 0;

@@ -2,7 +2,13 @@
 
 //! The logical units that a session's ACL maps, and the backstores behind them.
 
-use kernel::{prelude::*, sync::rcu};
+use kernel::{
+    prelude::*,
+    sync::{
+        atomic::{Acquire, Atomic},
+        rcu,
+    },
+};
 
 /// The same for all logical units of one backstore. A removed backstore's may be used again.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,6 +46,26 @@ pub struct Unit {
     /// The backstore's LUN RESETs that have begun and PREEMPT AND ABORTs that have ended, by any
     /// fabric.
     pub resets: u64,
+}
+
+/// [`Unit::resets`].
+///
+/// # Safety
+///
+/// `device` must be valid.
+#[inline(always)]
+pub(crate) unsafe fn resets(device: *mut sys::se_device) -> u64 {
+    // SAFETY: By the caller's promise. LIO writes `next` and `counter` each with one store.
+    unsafe {
+        let list = &raw mut (*device).dev_tmr_list;
+        // The list first, so that a reset that leaves it meanwhile is in `num_resets`.
+        let first = Atomic::<usize>::from_ptr((&raw mut (*list).next).cast()).load(Acquire);
+        let running = match first == list.addr() {
+            true => 0,
+            false => sys::dev_running_resets(device),
+        };
+        running.wrapping_add((&raw const (*device).num_resets.counter).read_volatile() as u64)
+    }
 }
 
 /// Calls `visit` with the device that LIO would send a command for `lun` to, and, if the ACL maps
@@ -85,7 +111,7 @@ pub(crate) unsafe fn unit(session: *mut sys::se_session, lun: u64) -> Option<Uni
             read_only: read_only.unwrap_or(true),
             passes_through: flags & sys::TRANSPORT_FLAG_PASSTHROUGH != 0,
             reports_aborts: (&raw const (*device).dev_attrib.emulate_tas).read_volatile(),
-            resets: sys::dev_resets(device),
+            resets: resets(device),
         }
     };
     // SAFETY: By the caller's promise.

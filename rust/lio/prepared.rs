@@ -2,7 +2,10 @@
 
 //! Commands that LIO has accepted, and that have yet to enter their backstore.
 
-use crate::{command::Command, mapping::BackstoreId};
+use crate::{
+    command::Command,
+    mapping::{self, BackstoreId},
+};
 use core::{mem::ManuallyDrop, ptr::NonNull};
 use support::fifo::Node;
 
@@ -45,7 +48,7 @@ impl<T> Prepared<T> {
     #[inline]
     pub fn resets(&self) -> u64 {
         // SAFETY: A prepared command holds its logical unit, and with it `se_dev`.
-        unsafe { sys::dev_resets((*self.as_raw()).se_dev) }
+        unsafe { mapping::resets((*self.as_raw()).se_dev) }
     }
 
     /// Gives it back as [`crate::Outcome::Withdrawn`].

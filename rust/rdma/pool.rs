@@ -123,7 +123,7 @@ impl BufferPool {
     }
 
     /// Like [`Self::take`], but prefers a buffer that was last taken for the same `purpose`.
-    #[inline]
+    #[inline(always)]
     pub fn take_for(&mut self, len: u32, purpose: u64) -> Result<Buffer> {
         let size = Self::size_for(len);
         let idle = self.idle.get_mut(class_of(len)).ok_or(ENOBUFS)?;

@@ -102,7 +102,7 @@ impl Report<'_> {
     /// Writes the response for `tag` into `out`, granting `credits`, and returns its length.
     ///
     /// Sense data is cut to fit. With less room than [`MIN_LEN`], nothing is written.
-    #[inline]
+    #[inline(always)]
     pub fn write(&self, tag: u64, credits: u32, out: &mut [u8]) -> usize {
         let Some((head, tail @ [_, _, _, _, ..])) = out.split_first_chunk_mut::<HEAD_LEN>() else {
             return 0;

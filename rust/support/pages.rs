@@ -120,7 +120,7 @@ impl Lent<'_> {
 
     /// Leaves only zeros and `owner`'s data in the first `len` bytes, of which `stored` are new
     /// data for it. Unless the list began as zeros, that holds only for a claim that stores all.
-    #[inline]
+    #[inline(always)]
     pub fn claim(&mut self, owner: u32, stored: u32, len: u32) {
         let len = len.min(self.len);
         let clean = self.list.residue.claim(owner, stored, len);

@@ -41,20 +41,18 @@ struct se_device *cmx_shim_dev_entry_device(const struct se_dev_entry *entry)
 	return rcu_dereference(entry->se_lun->lun_se_dev);
 }
 
-/* The resets that have ended, and those that have begun: LIO lists each until it has counted it. */
-u64 cmx_shim_dev_resets(struct se_device *dev)
+/* The LUN RESETs that have no response yet. LIO adds each to num_resets just before that. */
+u64 cmx_shim_dev_running_resets(struct se_device *dev)
 {
 	struct se_tmr_req *tmr;
 	unsigned long flags;
 	u64 running = 0;
 
-	if (unlikely(!list_empty_careful(&dev->dev_tmr_list))) {
-		spin_lock_irqsave(&dev->se_tmr_lock, flags);
-		list_for_each_entry(tmr, &dev->dev_tmr_list, tmr_list)
-			running += tmr->function == TMR_LUN_RESET && !READ_ONCE(tmr->response);
-		spin_unlock_irqrestore(&dev->se_tmr_lock, flags);
-	}
-	return running + atomic_long_read(&dev->num_resets);
+	spin_lock_irqsave(&dev->se_tmr_lock, flags);
+	list_for_each_entry(tmr, &dev->dev_tmr_list, tmr_list)
+		running += tmr->function == TMR_LUN_RESET && !READ_ONCE(tmr->response);
+	spin_unlock_irqrestore(&dev->se_tmr_lock, flags);
+	return running;
 }
 
 /* Calls @visit, which must not sleep, for each persistent registration. */

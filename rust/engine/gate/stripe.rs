@@ -170,11 +170,12 @@ impl<R: Resources> Stripe<R> {
         self.is_uniform = newest.is_none_or(|newest| self.is_uniform && newest.origin == origin);
         let is_behind = (!self.is_uniform && self.meet(extent, origin)) || self.is_in_doubt(extent);
         let starts = ready && !is_behind;
-        let entry = Entry {
+        let (arrival, next) = (self.arrivals, self.first);
+        let entry = || Entry {
             extent,
             origin,
-            arrival: self.arrivals,
-            wanted_at: self.arrivals,
+            arrival,
+            wanted_at: arrival,
             state: if starts {
                 State::Started
             } else {
@@ -185,15 +186,12 @@ impl<R: Resources> Stripe<R> {
             blocked: None,
             waker: None,
             previous: END,
-            next: self.first,
+            next,
         };
         let mut key = self.free;
         match self.entries.get_mut(key as usize) {
-            Some(free) => self.free = mem::replace(free, entry).next,
-            None => {
-                key = self.entries.len() as u32;
-                self.entries.try_push(entry)?;
-            }
+            Some(free) => self.free = mem::replace(free, entry()).next,
+            None => key = self.grow(entry())?,
         }
         self.claimed += 1;
         let second = mem::replace(&mut self.first, key);
@@ -201,6 +199,12 @@ impl<R: Resources> Stripe<R> {
             second.previous = key;
         }
         Ok((key, starts))
+    }
+
+    #[cold]
+    fn grow(&mut self, entry: Entry<R::Waker>) -> Result<u32, NoMemory> {
+        self.entries.try_push(entry)?;
+        Ok(self.entries.len() as u32 - 1)
     }
 
     /// Returns whether a write of another origin overlaps the one that is arriving.
@@ -326,7 +330,7 @@ impl<R: Resources> Stripe<R> {
 
     /// The write has ended or will never start, unless it is `in_doubt`. Returns whether a fence
     /// has to be told.
-    #[inline]
+    #[inline(always)]
     pub(super) fn leave(&mut self, key: u32, in_doubt: bool) -> bool {
         self.retire(key);
         if let Some(entry) = self.entries.get_mut(key as usize) {

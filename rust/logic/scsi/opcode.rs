@@ -57,7 +57,7 @@ pub enum Layout {
 
 impl Operation {
     /// Classifies a CDB by its first bytes.
-    #[inline]
+    #[inline(always)]
     pub fn of(cdb: &[u8; FIXED_CDB_LEN]) -> Self {
         let service_action = cdb[1] & 0x1f;
         match cdb[0] {

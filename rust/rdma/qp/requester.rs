@@ -106,7 +106,7 @@ impl Requester {
     /// # Safety
     ///
     /// A slot must be free.
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn send_with(&mut self, fill: impl FnOnce(&mut [u8]) -> usize) {
         let first_sge = self.queue.begin();
         // SAFETY: There is a message for each slot, and a slot is free.

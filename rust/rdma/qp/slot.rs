@@ -28,7 +28,7 @@ impl<'a> Slot<'a> {
     }
 
     /// Sends the message that `fill` writes. It gets `message_size` bytes, and returns the length.
-    #[inline]
+    #[inline(always)]
     pub fn send_with(self, fill: impl FnOnce(&mut [u8]) -> usize) {
         // SAFETY: By the invariants.
         unsafe { self.0.send_with(fill) }
