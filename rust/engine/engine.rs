@@ -34,6 +34,7 @@ mod order;
 mod reply;
 mod resources;
 mod round;
+mod siblings;
 mod task;
 mod task_set;
 

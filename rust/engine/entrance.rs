@@ -36,7 +36,8 @@ impl<R: Resources> Task<R> {
             false if is_plain => return Some(pass),
             false => self.check_access(gate, access).err(),
         };
-        // `was_reset` discounts each PREEMPT AND ABORT that has begun, but LIO has yet to see this one.
+        // `was_reset` discounts each PREEMPT AND ABORT that has begun, but LIO has yet to see this
+        // one.
         let resets = pass
             .resets
             .wrapping_sub(u64::from(!self.victims.is_empty()));

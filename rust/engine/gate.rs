@@ -14,12 +14,14 @@
 
 mod fences;
 mod memory;
+mod seats;
 mod stripe;
 mod turns;
 mod writes;
 
-pub use fences::{Acl, Pass, Seat, Unit};
+pub use fences::{Pass, Unit};
 pub use memory::Budget;
+pub use seats::{Acl, Seat};
 pub use stripe::{PATIENCE_MS, STUCK_MS, URGENT_PATIENCE_MS};
 pub use turns::{LaneId, Standing, Turn, Turns};
 
@@ -30,9 +32,10 @@ use crate::{
     collections::{NoMemory, Vector},
     resources::{Lock, Rank, Resources},
 };
-use fences::Seats;
+use seats::Seats;
 use stripe::Stripe;
-use writes::STRIPES;
+
+const STRIPES: u64 = 32;
 
 /// One backstore's fences, writes and memory.
 ///

@@ -4,7 +4,8 @@
 //!
 //! An initiator reuses a command's tag and memory as soon as it has the reply. The backend knows only
 //! the commands that it is running, so the channel ends those that have not got there, and holds
-//! the reply until the others have been answered. A reset also waits for its fence and its barriers.
+//! the reply until the others have been answered. A reset also waits for its fence and its
+//! barriers.
 
 use crate::{
     channel::{Channel, Commands},

@@ -91,7 +91,8 @@ impl<H: Host> Channel<H> {
                         .destination(task.lun(), &name)?
                         .zip(Some(extent));
                 }
-                // A backstore that passes commands through may know more kinds of copy than LIO does.
+                // A backstore that passes commands through may know more kinds of copy than LIO
+                // does.
                 target.or(Some((own, Extent::ALL)))
             }
             _ => return Ok(()),
@@ -210,7 +211,8 @@ impl<H: Host> Channel<H> {
         }
     }
 
-    /// Whether no write that the backstore has failed can land any more. If one can, asks for a round.
+    /// Whether no write that the backstore has failed can land any more. If one can, asks for a
+    /// round.
     #[cold]
     pub(crate) fn has_no_doubts(&self, path: usize) -> bool {
         let gate = self.backend.gate(path);

@@ -184,8 +184,8 @@ impl<H: Host> Channel<H> {
         let was_reset = matches!(H::Backend::outcome(&command), Outcome::Reset);
         match command.verdict {
             Some(verdict) => self.fail(command, verdict),
-            // LIO also counts another fabric's PREEMPT AND ABORT as a reset. That may not cover this
-            // command, so it gets BUSY where TAS would leave it unanswered.
+            // LIO also counts another fabric's PREEMPT AND ABORT as a reset. That may not cover
+            // this command, so it gets BUSY where TAS would leave it unanswered.
             None if was_reset
                 && (self.is_abandoned(&command) || self.backend.reports_aborts(command.lun())) =>
             {

@@ -128,8 +128,8 @@ impl<T: Payload> Command<T> {
         })
     }
 
-    /// Whether it was aborted in its backstore, or failed there with no word from the disk. A command
-    /// that tcmu has timed out ends so, while the daemon still has it.
+    /// Whether it was aborted in its backstore, or failed there with no word from the disk. A
+    /// command that tcmu has timed out ends so, while the daemon still has it.
     #[inline]
     pub fn was_cut_short(&self) -> bool {
         // SAFETY: By the invariants, since safe code cannot reach a command that LIO has.
@@ -197,7 +197,8 @@ impl<T: Payload> Command<T> {
             if (*raw).se_cmd.scsi_sense_length != 0 {
                 (*raw).sense = [0; SENSE_LEN];
             }
-            // Plain stores: as volatile ones they do not become a call of `memset()`, which is slower.
+            // Plain stores: as volatile ones they do not become a call of `memset()`, which is
+            // slower.
             let words = (&raw mut (*raw).se_cmd).cast::<usize>();
             for word in 0..size_of::<sys::se_cmd>() / size_of::<usize>() {
                 words.add(word).write_volatile(0);

@@ -20,7 +20,8 @@ impl BackstoreId {
         Self(device.addr())
     }
 
-    /// Whether tcmu's daemon has answered every command, timed out or not. True of other backstores.
+    /// Whether tcmu's daemon has answered every command, timed out or not. True of other
+    /// backstores.
     pub fn has_drained(self) -> bool {
         crate::tcmu::has_drained(self.0)
     }
@@ -135,7 +136,8 @@ pub(crate) unsafe fn registrants(
     }
 
     unsafe extern "C" fn note(search: *mut c_void, acl: *mut sys::se_node_acl, key: u64) {
-        // SAFETY: The shim passes on the pointer to `search` below, which nothing else uses meanwhile.
+        // SAFETY: The shim passes on the pointer to `search` below, which nothing else uses
+        // meanwhile.
         let search = unsafe { &mut *search.cast::<Search>() };
         if search.key == 0 || search.key == key {
             search.count += 1;
@@ -152,7 +154,8 @@ pub(crate) unsafe fn registrants(
             found,
             count: 0,
         };
-        // SAFETY: The session is running, `with_device` gives a valid device, and `note` does not sleep.
+        // SAFETY: The session is running, `with_device` gives a valid device, and `note` does not
+        // sleep.
         unsafe {
             with_device(session, lun, |device, _| {
                 sys::for_each_registration(device, (&raw mut search).cast(), Some(note))

@@ -2,8 +2,9 @@
 
 //! Whether the daemon of a tcmu backstore still has commands.
 //!
-//! tcmu fails a command after `cmd_time_out`, and tells nobody when its daemon has finished with it.
-//! But each command has an entry in the ring until then, and the ring's mailbox is part of the UAPI.
+//! tcmu fails a command after `cmd_time_out`, and tells nobody when its daemon has finished with
+//! it. But each command has an entry in the ring until then, and the ring's mailbox is part of the
+//! UAPI.
 
 use kernel::prelude::*;
 

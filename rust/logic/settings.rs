@@ -148,7 +148,7 @@ table! {
         IbCmOnRoce = ib_cm_on_roce {
             scope: Scope::Parameter, unit: Unit::Flag, default: Some(0), is_fixed: true,
         }
-        /// Let the scheduler and each workqueue's cpumask place the target's work, not the interrupts
+        /// Place the target's work by each workqueue's cpumask, not by the interrupts
         UnboundWorkqueues = unbound_workqueues {
             scope: Scope::Parameter, unit: Unit::Flag, default: Some(0), is_fixed: true,
         }

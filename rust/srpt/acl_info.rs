@@ -2,7 +2,7 @@
 
 //! An ACL's `info` file, from which targetcli lists sessions.
 
-use crate::{config::GroupId, registry, status::Status};
+use crate::{nexus::GroupId, registry, status::Status};
 use core::fmt::{self, Write};
 use kernel::{prelude::*, str::Formatter, sync::atomic::Relaxed};
 use srp::names::Hex;

@@ -6,8 +6,8 @@
 //! operator gave it, and a login searches by what the names stand for.
 
 use crate::{
-    config::{self, Group, GroupId},
-    nexus::AclName,
+    config::{self, Group},
+    nexus::{AclName, GroupId},
     parameters::MATCH_INITIATOR_ADDRESS,
     registry,
 };

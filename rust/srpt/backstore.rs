@@ -9,8 +9,8 @@ use kernel::{prelude::*, sync::Arc};
 use lio::BackstoreId;
 use support::global::Global;
 
-/// How many commands of each [`engine::Class`] can sleep in one backstore, besides the few that each
-/// initiator is assured of.
+/// How many commands of each [`engine::Class`] can sleep in one backstore, besides the few that
+/// each initiator is assured of.
 const SUBMITTERS: [u32; 3] = [64, 8, 8];
 
 pub(crate) struct Backstore {

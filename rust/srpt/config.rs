@@ -4,6 +4,7 @@
 
 use crate::{
     command::Payload,
+    nexus::GroupId,
     ports::{Ports, Wwn},
 };
 use core::net::IpAddr;
@@ -12,10 +13,6 @@ use lio::PortalGroup;
 use rdma::Port;
 use srp::names::{Gid, PortName};
 use support::global::Global;
-
-/// Tells portal groups apart, even one that is removed and made again.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct GroupId(u64);
 
 pub(crate) struct Group {
     pub(crate) id: GroupId,

@@ -20,7 +20,8 @@ use support::work::now_ms;
 const FIRST_PAUSE_MS: u64 = 100;
 const LONGEST_PAUSE_MS: u64 = 5000;
 
-/// Between pauses the I/O goes on for so many times as long, since the daemon may be keeping the write.
+/// Between pauses the I/O goes on for so many times as long, since the daemon may be keeping the
+/// write.
 const RUNS_FOR: u64 = 3;
 
 /// Looking at the ring searches all of the kernel's devices.

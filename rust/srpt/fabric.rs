@@ -5,8 +5,8 @@
 use crate::{
     acl_info, acls, adapter,
     command::Payload,
-    config::{self, GroupId},
-    exports, listen,
+    config, exports, listen,
+    nexus::GroupId,
     parameters::number,
     ports::{Settings, Wwn},
     registry,

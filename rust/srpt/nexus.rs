@@ -2,12 +2,16 @@
 
 //! Who is logged in, and where: the I_T nexus, which all channels of one initiator port share.
 
-use crate::{config::GroupId, ports::Wwn};
+use crate::ports::Wwn;
 use core::net::IpAddr;
 use srp::{acl::MAX_NAME_LEN, login::PortId};
 use support::text::Text;
 
 pub(crate) type AclName = Text<{ MAX_NAME_LEN + 1 }>;
+
+/// Tells portal groups apart, even one that is removed and made again.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct GroupId(pub(crate) u64);
 
 #[derive(Clone, Copy)]
 pub(crate) struct Nexus {

@@ -3,8 +3,8 @@
 //! The jobs that enter a backstore, which can sleep for any length of time.
 //!
 //! A submitter takes a turn at a lane, and the whole batch there, so that its block requests can be
-//! merged. If it is about to sleep while more commands wait, the dispatcher wakes another, and so on
-//! for as long as [`Turns`] has a turn for one.
+//! merged. If it is about to sleep while more commands wait, the dispatcher wakes another, and so
+//! on for as long as [`Turns`] has a turn for one.
 
 use crate::{
     command::{Command, Kernel},

@@ -9,9 +9,9 @@
 . "$(dirname "$0")/../lib/peer.sh"
 
 LUN_RESET=8 ORDERED=2
-REGISTER=0 RESERVE=1 PREEMPT=4 PREEMPT_AND_ABORT=5 REGISTRANTS_ONLY=5
+declare -i REGISTER=0 RESERVE=1 PREEMPT=4 PREEMPT_AND_ABORT=5 REGISTRANTS_ONLY=5
 # The hosts, by their channels. Each one's key is its number plus 10.
-FENCER=0 VICTIM=1 BYSTANDER=2
+declare -i FENCER=0 VICTIM=1 BYSTANDER=2
 ABORTED=status=40
 
 setup() {
@@ -90,7 +90,7 @@ preempt_and_abort() {
 	expect status=00 "wait all=1"
 	assert_eq "$(pages_written)" "$ENTERED" "pages written at the reply"
 	ask "use channel=$VICTIM" "wait all=1"
-	[[ $2 == "$VICTIM" ]] || assert_eq "$(answers $ABORTED)" $((100 - ENTERED)) aborted
+	[[ $2 == "$VICTIM" ]] || assert_eq "$(answers "$ABORTED")" $((100 - ENTERED)) aborted
 	assert_eq "$(pages_written)" "$ENTERED" "pages written in the end"
 }
 
@@ -125,7 +125,7 @@ reset() {
 	wait_for 60 channel_sum_is in_flight 0
 	assert_eq "$(pages_written)" "$ENTERED" "pages written"
 	ask "use channel=$VICTIM" "idle ms=200" "use channel=$BYSTANDER" "idle ms=200"
-	assert_eq "$(answers status=) $(answers $ABORTED)" "$((102 * $1)) $((102 * $1))" "responses"
+	assert_eq "$(answers status=) $(answers "$ABORTED")" "$((102 * $1)) $((102 * $1))" "responses"
 }
 
 find_loopback() {
@@ -162,7 +162,7 @@ a_reset_through_another_fabric() {
 	gate_open shared
 	wait "$resetting"
 	ask "wait all=1"
-	assert_eq "$(answers $ABORTED) $(pages_written)" "100 $ENTERED" "aborted and written"
+	assert_eq "$(answers "$ABORTED") $(pages_written)" "100 $ENTERED" "aborted and written"
 	expect "status=02 sense=6/29/03*" "$(write10 0 8) lun=1"
 }
 

@@ -63,7 +63,8 @@ flood() {
 	local channel
 
 	for ((channel = 0; channel < CHANNELS_NEEDED; channel++)); do
-		ask "use channel=$channel" "command cdb=28000000000000000100 in=$LARGEST aside=1 lun="{$1,$2}
+		ask "use channel=$channel" \
+			"command cdb=28000000000000000100 in=$LARGEST aside=1 lun="{"$1","$2"}
 	done
 	wait_for 60 is_settled $((2 * CHANNELS_NEEDED))
 }

@@ -89,8 +89,8 @@ bytes_held_for_all_channels() {
 	lun_add 3
 	peer_start ""
 	for ((i = 1; i <= FITTING; i++)); do
-		acl_add "$(initiator_id $i)"
-		hoard "initiator=$(initiator_id $i)"
+		acl_add "$(initiator_id "$i")"
+		hoard "initiator=$(initiator_id "$i")"
 	done
 	wait_for 120 has_staged $((FITTING * 36))
 	peer_login

@@ -69,7 +69,7 @@ protection_is_verified_outside_interrupts() {
 	scsi_debug_disk dif=1 dix=1
 	backstore_add iblock_7000 checked "udev_path=$BACKING"
 	put "$BACKSTORE/attrib/pi_prot_type" 1
-	lun_add $CHECKED
+	lun_add "$CHECKED"
 	probe_calls sbc_dif_verify
 
 	session "$CHECKED"

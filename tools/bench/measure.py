@@ -152,7 +152,9 @@ class Runner:
             )
             if kind == "fetched":
                 undo.enter_context(self.initiator.without_immediate_data())
-            sessions = undo.enter_context(self.initiator.sessions(portal, count, len(disks)))
+            sessions = undo.enter_context(
+                self.initiator.sessions(portal, count, len(disks))
+            )
             self.initiator.pass_straight(sessions.disks)
             yield sessions.disks
 
@@ -166,15 +168,22 @@ class Runner:
             program = Path(__file__).with_name("compare_and_write.py").read_text()
             with self._disks_of("storing") as [disk]:
                 command = f"python3 -c {quote(program)} {disk} {self.plan.seconds}"
-                self._note("compare-and-write", iops=float(self.initiator.shell.run(command)))
+                self._note(
+                    "compare-and-write", iops=float(self.initiator.shell.run(command))
+                )
 
     def _light_host(self) -> None:
         """One host reads from the page cache, while two queue for the disk under it."""
         shell, seconds = self.initiator.shell, self.plan.seconds
         light = fio.Workload("read", "4k", 1, kind="light")
         with self._disks_of("narrow", 3) as [own, *others]:
-            shell.run(f"dd if={own} of=/dev/null bs=1M count=1 iflag=direct status=none")
-            jobs = [(light, own), *((replace(fio.SLOW, depth=62), disk) for disk in others)]
+            shell.run(
+                f"dd if={own} of=/dev/null bs=1M count=1 iflag=direct status=none"
+            )
+            jobs = [
+                (light, own),
+                *((replace(fio.SLOW, depth=62), disk) for disk in others),
+            ]
             outcome, *busy = fio.run(shell, jobs, 4 * seconds)
         self._note(
             "light-host",

@@ -51,14 +51,18 @@ DISKS = (
 LUNS = {disk.name: lun for lun, disk in enumerate(DISKS)}
 
 RAMDISK = Disk("ram", "rd_mcp")
-STORING = Disk("storing", "iblock", (("size", 64), ("memory_backed", 1), ("discard", 1)))
+STORING = Disk(
+    "storing", "iblock", (("size", 64), ("memory_backed", 1), ("discard", 1))
+)
 # Two hosts have many times more reads for it than it takes at once.
 NARROW = Disk(
     "narrow",
     "fileio",
     (("irqmode", 2), ("completion_nsec", 10_000_000), ("hw_queue_depth", 4)),
 )
-MANY = tuple(Disk(f"many{lun}", "iblock", (("hw_queue_depth", 32),)) for lun in range(256))
+MANY = tuple(
+    Disk(f"many{lun}", "iblock", (("hw_queue_depth", 32),)) for lun in range(256)
+)
 
 
 def mkdir(undo: ExitStack, path: Path) -> Path:

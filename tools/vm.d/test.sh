@@ -30,7 +30,7 @@ test_names() {
 # These start first, so that no guest is left alone with one at the end.
 LONGEST=(cm_pacing cm_record bench srpt_channels cmxctl_boot cmxctl_target srpt_stalls
 	srpt_dead_peer api_backlog srpt_dma srpt_conformance cmxctl_settings cm_transport
-	cmxctl_switch srpt_ports srpt_targetcli srpt_hotplug)
+	cmxctl_switch srpt_ports srpt_targetcli srpt_hotplug peer_shares peer_fences peer_write_order)
 
 # Says what is wrong with a selftest's output, beyond its failed cases.
 ktap_defect() {

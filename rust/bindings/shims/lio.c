@@ -55,9 +55,10 @@ u64 cmx_shim_dev_running_resets(struct se_device *dev)
 	return running;
 }
 
+typedef void (*cmx_visit_key_fn)(void *data, struct se_node_acl *acl, u64 key);
+
 /* Calls @visit, which must not sleep, for each persistent registration. */
-void cmx_shim_for_each_registration(struct se_device *dev, void *data,
-				    void (*visit)(void *data, struct se_node_acl *acl, u64 key))
+void cmx_shim_for_each_registration(struct se_device *dev, void *data, cmx_visit_key_fn visit)
 {
 	struct t10_pr_registration *registration;
 
@@ -67,8 +68,10 @@ void cmx_shim_for_each_registration(struct se_device *dev, void *data,
 	spin_unlock(&dev->t10_pr.registration_lock);
 }
 
+typedef void (*cmx_visit_ring_fn)(void *data, const struct uio_info *info, u32 head, u32 tail);
+
 struct cmx_ring_visitor {
-	void (*visit)(void *data, const struct uio_info *info, u32 head, u32 tail);
+	cmx_visit_ring_fn visit;
 	void *data;
 };
 
@@ -80,7 +83,7 @@ static int cmx_visit_tcmu_ring(struct device *child, void *data)
 
 	if (!child->class || strcmp(child->class->name, "uio"))
 		return 0;
-	/* uio_unregister_device() clears the pointer under this lock, before tcmu frees the ring. */
+	/* uio_unregister_device() clears the pointer under this lock before the ring is freed. */
 	mutex_lock(&uio->info_lock);
 	if (uio->info) {
 		mailbox = (struct tcmu_mailbox *)(uintptr_t)uio->info->mem[0].addr;
@@ -92,8 +95,7 @@ static int cmx_visit_tcmu_ring(struct device *child, void *data)
 }
 
 /* Calls @visit for the command ring of each tcmu backstore. May sleep. */
-void cmx_shim_for_each_tcmu_ring(void *data, void (*visit)(void *data, const struct uio_info *info,
-							   u32 head, u32 tail))
+void cmx_shim_for_each_tcmu_ring(void *data, cmx_visit_ring_fn visit)
 {
 	struct cmx_ring_visitor visitor = { visit, data };
 	/* The set of all devices is not exported, but each device points to it. */

@@ -2,19 +2,14 @@
 
 //! Raising a fence, and the check that stops the commands behind it.
 
-use super::Gate;
+use super::{
+    seats::{Acl, Occupant, Seat},
+    Gate,
+};
 use crate::{
     collections::{NoMemory, Vector},
     resources::{Counter, Lock, Resources, Wake},
 };
-
-/// An ACL, for which LIO keeps registrations. The host chooses the numbers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Acl(pub usize);
-
-/// A channel's place at a gate.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Seat(pub(super) u32);
 
 /// A logical unit, as its ACL maps it at this moment.
 #[derive(Clone, Copy, Debug)]
@@ -38,36 +33,6 @@ pub struct Pass {
     pub(crate) generation: u64,
     /// [`Unit::resets`], less those of our own PREEMPT AND ABORTs that had come back.
     pub(crate) resets: u64,
-}
-
-struct Occupant<W> {
-    acl: Acl,
-    waker: W,
-    /// The generation of the last fence that covered it.
-    fenced: u64,
-    /// Whether it waits for a fence of its own to settle.
-    awaits: bool,
-}
-
-pub(super) struct Seats<R: Resources>(R::Vec<Option<Occupant<R::Waker>>>);
-
-impl<R: Resources> Unpin for Seats<R> {}
-
-impl<R: Resources> Default for Seats<R> {
-    fn default() -> Self {
-        Self(Default::default())
-    }
-}
-
-impl<R: Resources> Seats<R> {
-    fn get_mut(&mut self, seat: Seat) -> Option<&mut Occupant<R::Waker>> {
-        self.0.get_mut(seat.0 as usize)?.as_mut()
-    }
-
-    fn fenced(&self, seat: Seat) -> u64 {
-        let occupant = self.0.get(seat.0 as usize).and_then(Option::as_ref);
-        occupant.map_or(0, |occupant| occupant.fenced)
-    }
 }
 
 impl<R: Resources> Gate<R> {

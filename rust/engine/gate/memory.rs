@@ -2,8 +2,8 @@
 
 //! Dividing the target's memory among initiators and backstores.
 //!
-//! Each may hold only a multiple of what is still free. So nobody can take all of it, and the limits
-//! tighten as more of them are greedy or stuck.
+//! Each may hold only a multiple of what is still free. So nobody can take all of it, and the
+//! limits tighten as more of them are greedy or stuck.
 
 use super::Gate;
 use crate::resources::{Counter, Resources};

@@ -5,7 +5,7 @@
 //! A write waits for each earlier one to its blocks that an initiator may have given up. That is
 //! any with another [`Origin`], unless its own channel has since shown that it is still wanted.
 
-use super::fences::Seat;
+use super::seats::Seat;
 use crate::{
     collections::{NoMemory, Vector},
     footprint::Extent,
@@ -209,9 +209,9 @@ impl<R: Resources> Stripe<R> {
 
     /// Returns whether a write of another origin overlaps the one that is arriving.
     ///
-    /// An unstarted write of its own origin, to none but its blocks, is as wanted as this one, which
-    /// may land on all that are here already. So that one ceases to hold them up, and channels that
-    /// contend for a block take turns in batches.
+    /// An unstarted write of its own origin, to none but its blocks, is as wanted as this one,
+    /// which may land on all that are here already. So that one ceases to hold them up, and
+    /// channels that contend for a block take turns in batches.
     #[inline(never)]
     fn meet(&mut self, extent: Extent, origin: Origin) -> bool {
         let (mut index, mut is_behind, mut frees_waiters) = (self.first, false, false);
@@ -280,7 +280,8 @@ impl<R: Resources> Stripe<R> {
         }
         let blockers = self.listed().filter(|(_, other)| other.blocks(entry));
         let blockers = blockers.map(|(index, other)| (index, other.arrival, other.state));
-        // Among equals `max_by_key` takes the last: the known one, whose clock goes on, or the oldest.
+        // Among equals `max_by_key` takes the last: the known one, whose clock goes on, or the
+        // oldest.
         blockers.chain(known).max_by_key(|&(.., state)| state)
     }
 

@@ -139,7 +139,8 @@ impl<R: Resources, L: Clone> Turns<R, L> {
         self.offered += 1;
     }
 
-    /// Offers again each lane that has a thread and `has_commands`, since that thread may be asleep.
+    /// Offers again each lane that has a thread and `has_commands`, since that thread may be
+    /// asleep.
     pub fn offer_unfinished(&mut self, has_commands: impl Fn(&L) -> bool) {
         for index in 0..self.slots.len() {
             let slot = self.slots.get(index);

@@ -4,7 +4,7 @@
 
 use super::{
     stripe::{Origin, Stripe, Wait, Waiter},
-    Gate,
+    Gate, STRIPES,
 };
 use crate::{
     collections::{NoMemory, Vector},
@@ -14,7 +14,6 @@ use crate::{
 
 /// Consecutive steps of this many blocks go to consecutive stripes.
 const STEP: u64 = 4096;
-pub(super) const STRIPES: u64 = 32;
 
 /// A write's entries in a gate's table. Each task has one, and reuses it.
 pub(crate) struct Claim<R: Resources> {
@@ -116,7 +115,8 @@ impl<R: Resources> Gate<R> {
         }
     }
 
-    /// Starts a write that has its data, or says why not. The `waiter` is woken when that may change.
+    /// Starts a write that has its data, or says why not. The `waiter` is woken when that may
+    /// change.
     #[inline(never)]
     pub(crate) fn start(
         &self,
