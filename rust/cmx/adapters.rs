@@ -36,6 +36,15 @@ pub(crate) fn announce(device: &Device) {
     each_name(device, hooks::rules::adapter_named);
 }
 
+/// Unties the rules in force from an `adapter` whose device has been removed.
+pub(crate) fn forget_if_gone(adapter: Adapter) {
+    let mut exists = false;
+    rdma::each_device(|device| exists |= device.index() == adapter.index);
+    if !exists {
+        hooks::rules::device_removed(adapter.index);
+    }
+}
+
 /// Finds what `name` stands for, in a rule that was last `tied` to an adapter that may be gone.
 pub(crate) fn find(name: &DeviceName, tied: Option<Adapter>) -> Named {
     let mut found = Named::default();

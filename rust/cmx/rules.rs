@@ -85,8 +85,10 @@ impl State {
 
     fn enable(&mut self) -> Result {
         self.slot.enable(&self.draft, adapters::find)?;
-        if self.draft.devices.is_some() {
-            // A name may have changed before the rule was in the table.
+        if let Some(names) = &self.draft.devices {
+            // A device may have gone, or a name changed, before the rule was in the table.
+            let tied = names.iter().filter_map(|name| self.slot.tied_to(name));
+            tied.for_each(adapters::forget_if_gone);
             rdma::each_device(adapters::announce);
         }
         if self.draft.choices.decided().overlaps(SettingSet::TIMERS) {

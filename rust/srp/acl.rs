@@ -173,7 +173,9 @@ fn parse_name(name: &str, form: Form) -> Option<(Identity<'_>, Spelling)> {
     match (parse_address(name), form) {
         (None, _) => parse_number(name, form),
         // `ib_srpt` logs a port ID in this way.
-        (Some(Identity::Address(IpAddr::V6(v6), None)), Form::Gid) if !is_for_hosts(v6) => {
+        (Some(Identity::Address(IpAddr::V6(v6), None)), Form::Gid)
+            if !is_for_hosts(v6) && !name.contains("::") && !name.contains(['[', '.']) =>
+        {
             Some((Identity::PortId(v6.octets()), Spelling::Loose))
         }
         (Some(address), Form::Gid) => Some((address, Spelling::Loose)),
@@ -313,6 +315,13 @@ mod tests {
         ];
         assert_one_identity(Gid, stating(GUID.into()), &names);
         assert!(!acl(ID, Guid).admits(&stating(GUID.into())));
+    }
+
+    #[test]
+    fn a_shortened_address_is_never_a_port_id() {
+        for (name, id) in [("::", 0), ("[::]", 0), ("aaaa::2", (0xaaaa << 112) + 2)] {
+            assert!(!acl(name, Gid).admits(&stating(id)), "{name}");
+        }
     }
 
     #[test]

@@ -108,7 +108,7 @@ pub(crate) fn store_tag<F: Fabric>(id: GroupId, directory: &lio::Acl<F>, text: &
         text => text,
     };
     let (mut config, name) = (config::lock(), directory.name());
-    let group = &*config.group_mut(id).ok_or(ENOENT)?;
+    let group = config.group_mut(id).ok_or(ENOENT)?;
     let Some(acl) = Acl::new(name.to_bytes(), text, group.wwn.form) else {
         log_limited!(
             pr_warn,
@@ -122,6 +122,11 @@ pub(crate) fn store_tag<F: Fabric>(id: GroupId, directory: &lio::Acl<F>, text: &
     let tag = AclTag::from_bytes(text);
     if tag != directory.tag() {
         check_twins(group, name, &acl)?;
+        // Whoever registers under the tag, it may not be the last host without one.
+        let untagged = Acl::new(name.to_bytes(), b"", group.wwn.form);
+        if untagged.is_some_and(|acl| acl.identity == Identity::PortId([0; 16])) {
+            group.nameless_host = None;
+        }
         directory.set_tag(&tag);
         log_out(group, name);
     }

@@ -159,8 +159,9 @@ fn check_arrival(request: &Request) -> Result<(), Refusal> {
         port.device().name(),
         [port.netdev_name(), request.netdev_name()],
     );
+    let is_the_hosts = port.device().foreign_namespace().is_none();
     let names = [
-        device.as_bytes(),
+        if is_the_hosts { device.as_bytes() } else { b"" },
         netdevs[0].as_bytes(),
         netdevs[1].as_bytes(),
     ];

@@ -47,7 +47,9 @@ impl<const N: usize> Text<N> {
 
     /// Copies `bytes`. What does not fit is left out.
     pub fn from_bytes(bytes: &[u8]) -> Self {
-        let (mut buf, len) = ([0; N], bytes.len().min(N - 1));
+        // What follows a terminator would make equal texts differ.
+        let text = bytes.iter().take(N - 1).take_while(|&&byte| byte != 0);
+        let (mut buf, len) = ([0; N], text.count());
         buf[..len].copy_from_slice(&bytes[..len]);
         Self(buf)
     }

@@ -47,6 +47,9 @@ one_acl_admits_one_host() {
 
 	ask disconnect
 	peer_login "source=$OTHER initiator=$id"
+	# LIO leaves the end of the longer tag behind the empty one.
+	put "$ACL/tag" NULL
+	expect "status=*" "command cdb=00"
 }
 
 a_reservation_stays_with_its_host() {
@@ -116,6 +119,9 @@ stating_an_address_admits_nobody() {
 	peer_login "source=$ONE"
 	put "$ACL/tag" NULL
 	peer_login "source=$OTHER initiator=$id"
+	# LIO leaves the end of the longer tag behind the empty one.
+	put "$ACL/tag" NULL
+	expect "status=*" "command cdb=00"
 }
 
 address_acls_admit_both() {

@@ -80,7 +80,7 @@ impl Connection {
             Err(error) => return Err((error, id, phase)),
         };
         id.events().report_to(config.waker, 0);
-        let link = Link {
+        let mut link = Link {
             id,
             qp,
             is_passive: matches!(phase, Phase::Requested(_)),
@@ -93,6 +93,7 @@ impl Connection {
             peer_host: None,
             _permit: None,
         };
+        join_peer_host(&mut link);
         Ok(Self(ManuallyDrop::new(KBox::write(room, fifo::node(link)))))
     }
 
@@ -302,15 +303,7 @@ impl Connection {
         if !matches!(link.phase, Phase::Accepted) && !link.phase.is_open() {
             return Ok(());
         }
-        let is_iwarp_adapter =
-            link.port.transport() == Transport::Iwarp && !link.port.device().quirks().has_socket;
-        let must_listen = is_iwarp_adapter && link.is_passive;
-        if must_listen && link.peer_host.is_none() {
-            // SAFETY: `link` owns the id, which came with a request and so has its final addresses.
-            let addresses = unsafe { id::addresses(link.id.as_rdma_cm()?) };
-            // Without memory, the next check tries again.
-            link.peer_host = addresses.and_then(|(_, peer)| PeerHost::join(peer.ip()).ok());
-        }
+        let must_listen = join_peer_host(link);
         // SAFETY: The connection has been accepted or established.
         let progress = match unsafe { link.id.socket() } {
             Some(socket) => socket.progress(),
@@ -426,10 +419,29 @@ impl Connection {
     }
 }
 
+/// Returns whether the adapter may hold back what `link` sends until the peer has spoken.
+fn join_peer_host(link: &mut Link) -> bool {
+    let is_iwarp_adapter =
+        link.port.transport() == Transport::Iwarp && !link.port.device().quirks().has_socket;
+    let must_listen = is_iwarp_adapter && link.is_passive;
+    if let (true, None, Ok(id)) = (must_listen, &link.peer_host, link.id.as_rdma_cm()) {
+        // SAFETY: `link` owns the id, which came with a request and so has its final addresses.
+        let addresses = unsafe { id::addresses(id) };
+        // Without memory, the next check tries again.
+        link.peer_host = addresses.and_then(|(_, peer)| PeerHost::join(peer.ip()).ok());
+    }
+    must_listen
+}
+
 impl Drop for Connection {
     fn drop(&mut self) {
         // SAFETY: The field is not used again.
         let mut link = unsafe { ManuallyDrop::take(&mut self.0) };
+        // It may end before its first check.
+        let has_heard = link.qp.polled() != 0;
+        if let Some(host) = link.peer_host.as_mut().filter(|_| has_heard) {
+            host.heard();
+        }
         link.qp.stop();
         // On iWARP, stopping the queue pair has closed its TCP connection.
         let was_open = link.phase.is_open() || link.id.events().has(flag::ESTABLISHED);
