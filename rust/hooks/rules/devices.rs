@@ -2,7 +2,7 @@
 
 //! What the names in a rule's `device` stand for. They are those of the host's network namespace.
 
-use crate::id::Id;
+use crate::id::{until_nul, Id};
 use kernel::sync::atomic::{Atomic, Relaxed};
 use logic::rules::DeviceName;
 
@@ -94,14 +94,17 @@ pub(super) struct LocalPort {
     port: u32,
     /// The netdev that has the local address, which may be a VLAN or IPoIB.
     netdev: [u8; 16],
+    netdev_len: usize,
 }
 
 impl LocalPort {
     pub(super) fn of(id: Id<'_>) -> Option<Self> {
+        let netdev = id.host_netdev_name();
         Some(Self {
             index: id.device()?.index(),
             port: id.port_number(),
-            netdev: id.host_netdev_name(),
+            netdev,
+            netdev_len: until_nul(&netdev).len(),
         })
     }
 
@@ -113,8 +116,7 @@ impl LocalPort {
                 index == self.index && port.is_none_or(|port| [0, port].contains(&self.port))
             })
         };
-        let name = name.as_bytes();
-        let is_netdev = || self.netdev.get(name.len()) == Some(&0) && self.netdev.starts_with(name);
+        let is_netdev = || self.netdev.get(..self.netdev_len) == Some(name.as_bytes());
         is_here(&named.tied) || is_here(&named.current) || is_netdev()
     }
 }

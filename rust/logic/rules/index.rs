@@ -15,30 +15,41 @@ struct Network {
     /// 0 for all peers.
     ip_version: u8,
     /// In words, because the kernel lacks some 128-bit intrinsics. IPv4 is in the top bits.
-    address: [u64; 2],
+    high: u64,
+    low: u64,
     bits: u8,
 }
 
 impl Network {
     #[inline]
     fn new(address: Option<IpAddr>, bits: u8) -> Self {
-        let (ip_version, address) = match address {
-            None => (0, [0; 2]),
-            Some(IpAddr::V4(ip)) => (4, [u64::from(ip.to_bits()) << 32, 0]),
-            Some(IpAddr::V6(ip)) => (6, [(ip.to_bits() >> 64) as u64, ip.to_bits() as u64]),
+        let (ip_version, high, low) = match address {
+            None => (0, 0, 0),
+            Some(IpAddr::V4(ip)) => (4, u64::from(ip.to_bits()) << 32, 0),
+            Some(IpAddr::V6(ip)) => (6, (ip.to_bits() >> 64) as u64, ip.to_bits() as u64),
         };
         Self {
             ip_version,
-            address,
+            high,
+            low,
             bits,
         }
+    }
+
+    /// Whether it starts no later than `other`. This is quicker than the derived comparison.
+    #[inline]
+    fn starts_by(&self, other: &Self) -> bool {
+        if self.ip_version != other.ip_version {
+            return self.ip_version < other.ip_version;
+        }
+        self.high < other.high || self.high == other.high && self.low <= other.low
     }
 
     /// Whether it holds the first address of `other`.
     #[inline]
     fn holds(&self, other: &Self) -> bool {
-        let shared_bits = match self.address[0] ^ other.address[0] {
-            0 => u64::BITS + (self.address[1] ^ other.address[1]).leading_zeros(),
+        let shared_bits = match self.high ^ other.high {
+            0 => u64::BITS + (self.low ^ other.low).leading_zeros(),
             high => high.leading_zeros(),
         };
         self.ip_version == 0
@@ -52,9 +63,26 @@ impl Network {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Key {
     network: Network,
-    port_span: u16,
-    first_port: u16,
+    ports: Ports,
     is_for_any_device: bool,
+}
+
+/// A port range in one word, which sorts by the span and then by the first port.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Ports(u32);
+
+impl Ports {
+    const ALL: Self = Self::new(u16::MAX, 0);
+
+    #[inline]
+    const fn new(span: u16, first: u16) -> Self {
+        Self(((span as u32) << u16::BITS) | first as u32)
+    }
+
+    #[inline]
+    fn span(self) -> u16 {
+        (self.0 >> u16::BITS) as u16
+    }
 }
 
 impl Key {
@@ -62,8 +90,7 @@ impl Key {
     pub fn all_of(rule: &Rule) -> impl Iterator<Item = Self> + '_ {
         let key = |prefix: Option<Prefix>, ports: Option<PortRange>| Self {
             network: Network::new(prefix.map(Prefix::network), prefix.map_or(0, Prefix::bits)),
-            port_span: ports.map_or(u16::MAX, PortRange::span),
-            first_port: ports.map_or(0, PortRange::first),
+            ports: ports.map_or(Ports::ALL, |ports| Ports::new(ports.span(), ports.first())),
             is_for_any_device: rule.devices.is_none(),
         };
         List::or_any(&rule.destinations)
@@ -123,7 +150,7 @@ pub fn link<T>(index: &mut [Entry<T>]) {
 #[inline]
 pub fn each_match<'a, T>(index: &'a [Entry<T>], request: &Request, mut visit: impl FnMut(&'a T)) {
     let peer = Network::new(request.peer.map(|peer| peer.to_canonical()), u8::MAX);
-    let mut rest = &index[..index.partition_point(|entry| entry.key.network <= peer)];
+    let mut rest = &index[..index.partition_point(|entry| entry.key.network.starts_by(&peer))];
     while let held @ [.., last] = up_to_holder(rest, &peer) {
         each_with_port(&held[last.start..], request.port, &mut visit);
         rest = &held[..last.wider_end];
@@ -133,18 +160,24 @@ pub fn each_match<'a, T>(index: &'a [Entry<T>], request: &Request, mut visit: im
 /// Visits those of one network's `entries` that have `port`.
 #[inline]
 fn each_with_port<'a, T>(mut entries: &'a [Entry<T>], port: u16, visit: &mut impl FnMut(&'a T)) {
-    let ports = |entry: &Entry<T>| (entry.key.port_span, entry.key.first_port);
-    while let [first, ..] = entries {
-        let span = first.key.port_span;
-        let lowest = (span, port.saturating_sub(span));
-        entries = &entries[entries.partition_point(|entry| ports(entry) < lowest)..];
-        let fitting = entries.iter();
-        for entry in fitting.take_while(|entry| ports(entry) <= (span, port)) {
+    while let (Some(first), Some(last)) = (entries.first(), entries.last()) {
+        let span = first.key.ports.span();
+        let (lowest, highest) = (
+            Ports::new(span, port.saturating_sub(span)),
+            Ports::new(span, port),
+        );
+        if first.key.ports < lowest {
+            entries = &entries[entries.partition_point(|entry| entry.key.ports < lowest)..];
+        }
+        for entry in entries
+            .iter()
+            .take_while(|entry| entry.key.ports <= highest)
+        {
             visit(&entry.rule);
         }
-        if entries.last().is_none_or(|last| last.key.port_span == span) {
+        if last.key.ports.span() == span {
             return;
         }
-        entries = &entries[entries.partition_point(|entry| entry.key.port_span == span)..];
+        entries = &entries[entries.partition_point(|entry| entry.key.ports.span() == span)..];
     }
 }
