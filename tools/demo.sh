@@ -26,7 +26,7 @@ silent_peer() {
 	rig_silent rxe
 	load_module rdma_cmx
 	show "cat $KNOBS/give_up_ms"
-	show "cmxctl set --give-up-after 3s | head -n 1"
+	show "cmxctl set --give-up-after 3s | head -n 2"
 	defer put "$KNOBS/cm_timers" '20 15'
 	show "cmxctl record on"
 	defer rmdir /sys/kernel/tracing/instances/rdma_cmx

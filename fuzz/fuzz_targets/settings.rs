@@ -23,7 +23,7 @@ use settings::{
     layers::Layers,
     reader::{Layer, VERSION},
     rewrite::rewrite,
-    timers, writer, Cm, Values,
+    writer, Cm, Values,
 };
 
 fn layers(bytes: &[u8]) -> Layers {
@@ -36,7 +36,7 @@ fn layers(bytes: &[u8]) -> Layers {
 fuzz_target!(|bytes: &[u8]| {
     if let Ok(text) = std::str::from_utf8(bytes) {
         let _ = units::duration(text).map(units::human);
-        let _ = units::duration(text).and_then(timers::timers_for);
+        let _ = units::duration(text);
         let _ = codes::tos_for(text);
         let _ = units::timeout(text);
     }

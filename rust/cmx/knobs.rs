@@ -39,7 +39,7 @@ macro_rules! knobs {
             })*
             cm_timers => { show: |_| host().timers(), store: |_, text| store_timers(text) }
             wait_per_try_ms => { show: |_| host().timers().wait_per_try_ms() }
-            give_up_ms => { show: |_| host().timers().give_up_ms() }
+            give_up_ms => { show: |_| host().give_up_ms() }
             ack_timeout_us => { show: |_| host().ack_timeout_us() }
             dead_link_ms => { show: |_| host().dead_link_ms() }
             min_rnr_timer_us => { show: |_| host().min_rnr_timer_us() }
@@ -64,13 +64,13 @@ fn set(setting: Setting, text: &[u8]) -> Result {
     match rdma::settings::Setting::find(setting) {
         Some(own) => own.set(value.ok_or(EINVAL)?),
         None if setting == Setting::Record => hooks::set_recording(value == Some(1)),
-        None => update_host(|host| host.set(setting, value)),
+        None => update_host(|host| host.choose(setting, value)),
     }
 }
 
 fn store(setting: Setting, text: &[u8]) -> Result {
     set(setting, text)?;
-    if SettingSet::TIMERS.contains(setting) {
+    if SettingSet::GIVING_UP.contains(setting) {
         remind();
     }
     Ok(())
@@ -85,7 +85,7 @@ fn store_timers(text: &[u8]) -> Result {
 
 /// Not for the parameters, which can be set before the module knows any device.
 fn remind() {
-    if host().timers() != Timers::KERNEL {
+    if host().tuned().overlaps(SettingSet::GIVING_UP) {
         iwarp::remind(&DeviceSelector::ALL);
     }
 }

@@ -91,7 +91,7 @@ impl State {
             tied.for_each(adapters::forget_if_gone);
             rdma::each_device(adapters::announce);
         }
-        if self.draft.choices.decided().overlaps(SettingSet::TIMERS) {
+        if self.draft.choices.decided().overlaps(SettingSet::GIVING_UP) {
             iwarp::remind(&self.adapters());
         }
         Ok(())
@@ -123,7 +123,7 @@ macro_rules! editor {
             hits => { show: |this| this.state.lock().slot.hits() }
             adapter => { show: |this| this.state.lock().adapters() }
             wait_per_try_ms => { show: |this| this.policy().timers().wait_per_try_ms() }
-            give_up_ms => { show: |this| this.policy().timers().give_up_ms() }
+            give_up_ms => { show: |this| this.policy().give_up_ms() }
             ack_timeout_us => { show: |this| this.policy().ack_timeout_us() }
             dead_link_ms => { show: |this| this.policy().dead_link_ms() }
             min_rnr_timer_us => { show: |this| this.policy().min_rnr_timer_us() }
@@ -146,7 +146,7 @@ impl Editor {
     fn set_choice(&self, setting: Setting, text: &[u8]) -> Result {
         let choice = setting.row().parse_for_rule(text);
         let choice = choice.map_err(|e| self.refuse(setting, text, e))?;
-        self.state.lock().draft.choices.set(setting, choice);
+        self.state.lock().draft.choices.choose(setting, choice);
         Ok(())
     }
 

@@ -160,6 +160,7 @@ pub struct Hooks {
 impl Hooks {
     /// Puts in force the host-wide values that were set while the module loaded.
     pub fn start() -> Result<Self> {
+        crate::messages::read_window_size()?;
         let queue = Queue::unbound(c"rdma_cmx_hooks", 1)?;
         let launcher = queue.prepare()?;
         let job = KBox::new(Reaper, GFP_KERNEL)?;

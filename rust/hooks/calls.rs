@@ -22,6 +22,9 @@ pub(crate) struct Call {
 /// One entry for each thread that is inside `rdma_connect`. Further threads wait their turn.
 static CALLS: [Call; 64] = [const { Call::new() }; 64];
 
+/// How many are in use, which spares most requests the search. A call's own thread reads it.
+static ACTIVE: Atomic<u32> = Atomic::new(0);
+
 impl Call {
     const fn new() -> Self {
         Self {
@@ -39,6 +42,7 @@ impl Call {
                 policy.set_timers(timers);
                 call.timers.set(policy);
                 call.applied.store(false, Relaxed);
+                ACTIVE.add(1, Relaxed);
                 return call;
             }
             fsleep(Delta::from_millis(1));
@@ -48,6 +52,7 @@ impl Call {
     /// Frees the entry and tells whether the probe used it.
     pub(crate) fn end(&self) -> bool {
         let applied = self.applied.load(Relaxed);
+        ACTIVE.fetch_sub(1, Relaxed);
         self.id.store(0, Release);
         applied
     }
@@ -55,6 +60,9 @@ impl Call {
 
 /// The timers of the call that is connecting `id`, if there is one.
 pub(crate) fn timers_for(id: Id<'_>) -> Option<Timers> {
+    if ACTIVE.load(Relaxed) == 0 {
+        return None;
+    }
     let call = CALLS
         .iter()
         .find(|call| call.id.load(Relaxed) == id.key())?;

@@ -9,7 +9,10 @@ mod disconnects;
 mod mad;
 mod tracker;
 
+pub(crate) use tracker::read_window_size;
+
 use crate::{
+    calls,
     cell::RcuCell,
     probe::{arguments, Tap},
     record, settings,
@@ -23,7 +26,11 @@ use kernel::{
     },
     time::{delay::fsleep, Delta},
 };
-use logic::{backoff::REVIEW_MS, policy::Policy};
+use logic::{
+    backoff::REVIEW_MS,
+    policy::Policy,
+    settings::{Setting, SettingSet},
+};
 use mad::{Header, Mad, PortKey, Request};
 use support::{
     spin::IrqLock,
@@ -72,10 +79,20 @@ unsafe extern "C" fn posting(raw: *const c_ulong) -> bool {
     } else if let Some(id) = id {
         // SAFETY: The id is sending a REQ or a DREQ, so its `path_rec` is final.
         if let Some((side, gid)) = unsafe { id.path() } {
-            (peer, policy) = (gid, settings::of(id, side, |_| ()));
+            let wanted = match mad.key().request {
+                Request::Connect => SettingSet::GIVING_UP.with(Setting::Pacing),
+                _ => SettingSet::EMPTY.with(Setting::Pacing),
+            };
+            (peer, policy) = (gid, settings::only(wanted, id, side));
         }
     }
-    let policy = policy.unwrap_or(Policy::KERNEL);
+    let mut policy = policy.unwrap_or(Policy::KERNEL);
+    // The timers that a caller of our API has passed replace `give_up_after`.
+    if mad.key().request == Request::Connect && policy.give_up_after_ms().is_some() {
+        if let Some(own) = id.and_then(calls::timers_for) {
+            policy.set_timers(own);
+        }
+    }
     with_shared(|shared| {
         let now_ms = now_ms();
         if (shared.tracker).with(|tracker| tracker.enter(mad, peer, &policy, now_ms)) {
@@ -133,7 +150,7 @@ unsafe extern "C" fn completing(raw: *const c_ulong) -> bool {
         if (shared.tracker).with(|tracker| tracker.is_timing_out(port, &key, buffer)) {
             // `clear_mad_error_list` goes on to use the same status for messages that the CM has
             // cancelled. Their ids have left the state in which they were sent, so
-            // `cm_process_send_error` ignores it.
+            // `cm_process_send_error` ignores it. `cancel_mads` runs only once the CM has no users.
             // SAFETY: `mad_send_wc` is on the caller's stack, and is not `const`.
             unsafe { (*completion).status = sys::IB_WC_RESP_TIMEOUT_ERR };
         }
@@ -194,7 +211,7 @@ impl Taps {
     pub(crate) fn arm() -> Result<Self> {
         let queue = Queue::for_io(c"rdma_cmx_pacing")?;
         let launcher = queue.prepare()?;
-        let (tracker, reviewer) = (Tracker::new()?, launcher.waker().clone());
+        let (tracker, reviewer) = (Tracker::new(), launcher.waker().clone());
         let shared = pin_init!(Shared {
             tracker <- IrqLock::new(new_spinlock!(tracker)),
             reviewer,

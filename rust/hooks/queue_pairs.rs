@@ -79,12 +79,17 @@ unsafe extern "C" fn tune(raw: *const c_ulong, result: c_int) {
         return;
     };
     let is_last = mask & sys::IB_QP_TIMEOUT != 0;
-    let policy = settings::by_rule(id, side, |rule, decided| {
-        // The connecting side has counted its request.
-        if is_last && side == Side::Accept && decided.overlaps(SettingSet::QUEUE_PAIR) {
-            rule.identity.hits.increment();
-        }
-    });
+    let policy = if is_last {
+        settings::by_rule(id, side, |rule, decided| {
+            // The connecting side has counted its request.
+            if side == Side::Accept && decided.overlaps(SettingSet::QUEUE_PAIR) {
+                rule.identity.hits.increment();
+            }
+        })
+    } else {
+        let wanted = ATTRIBUTES.iter().filter(|(_, bit, _)| mask & bit != 0);
+        settings::only(wanted.map(|&(setting, ..)| setting).collect(), id, side)
+    };
     let Some(policy) = policy else {
         return;
     };

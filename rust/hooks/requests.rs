@@ -38,11 +38,11 @@ unsafe fn tune_req(id: *mut sys::ib_cm_id, param: *mut sys::ib_cm_req_param) {
     };
     // SAFETY: The caller of the probed function lends it the parameters, which are not `const`.
     let param = unsafe { &mut *param };
-    let timers = policy.timers();
-    if timers != Timers::KERNEL {
+    if is_tuned(&policy) {
+        let (timers, theirs) = policy.on_the_wire();
         param.remote_cm_response_timeout = timers.timeout.get();
         // The accepting side waits this long for us, and adds no packet lifetime.
-        param.local_cm_response_timeout = timers.floored_timeout().get();
+        param.local_cm_response_timeout = theirs.get();
         param.max_cm_retries = timers.retries.get();
     }
     // The request tells the peer the class of the path, so both directions get it.
@@ -60,20 +60,29 @@ unsafe fn tune_sidr_req(id: *mut sys::ib_cm_id, param: *mut sys::ib_cm_sidr_req_
     let Some(policy) = unsafe { Id::of_ib(id) }.and_then(choose) else {
         return;
     };
-    let timers = policy.timers();
+    let (timers, _) = policy.on_the_wire();
     // SAFETY: The caller of the probed function lends it the parameters, which are not `const`.
     let param = unsafe { &mut *param };
-    if timers != Timers::KERNEL {
-        param.timeout_ms = timers.floored_timeout().millis() as c_ulong;
+    if is_tuned(&policy) {
+        // A SIDR REQ has no MRA and no DREQ, so its timers can give the time by themselves.
+        let wait_ms = match policy.give_up_after_ms() {
+            Some(after_ms) => after_ms.div_ceil(timers.tries().max(1)),
+            None => timers.floored_timeout().millis(),
+        };
+        param.timeout_ms = wait_ms as c_ulong;
         param.max_cm_retries = timers.retries.get();
     }
+}
+
+fn is_tuned(policy: &Policy) -> bool {
+    policy.timers() != Timers::KERNEL || policy.give_up_after_ms().is_some()
 }
 
 /// Returns the settings for a request, or `None` to leave it as it is.
 fn choose(id: Id<'_>) -> Option<Policy> {
     let own = calls::timers_for(id);
     let found = settings::by_rule(id, Side::Connect, |rule, decided| {
-        if own.is_none() || decided.without(SettingSet::TIMERS) != SettingSet::EMPTY {
+        if own.is_none() || decided.without(SettingSet::GIVING_UP) != SettingSet::EMPTY {
             rule.identity.hits.increment();
         }
     });
@@ -81,7 +90,7 @@ fn choose(id: Id<'_>) -> Option<Policy> {
     if let Some(own) = own {
         policy.set_timers(own);
     }
-    if policy.timers() != Timers::KERNEL {
+    if is_tuned(&policy) {
         stats::REQUESTS_TUNED.increment();
     }
     Some(policy)

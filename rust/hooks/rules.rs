@@ -17,7 +17,10 @@ use kernel::{
         rcu, Arc,
     },
 };
-use logic::rules::{self, DeviceName, Key, List, Request, Rule, MAX_VALUES};
+use logic::{
+    rules::{self, DeviceName, Key, List, Request, Rule, MAX_VALUES},
+    settings::SettingSet,
+};
 use support::{counter::Counter, global::Global, text::Word};
 
 /// What a rule keeps through its edits.
@@ -82,6 +85,8 @@ struct Table {
     index: KVVec<Entry>,
     /// Each rule of `index` once.
     rules: KVVec<Arc<InForce>>,
+    /// The settings that any of them decides.
+    decided: SettingSet,
 }
 
 impl Table {
@@ -114,7 +119,13 @@ impl Table {
             index.push(entry.clone(), GFP_KERNEL)?;
         }
         rules::link(&mut index);
-        Ok(Self { index, rules })
+        let decided = rules.iter().map(|one| one.rule.choices.decided());
+        let decided = decided.fold(SettingSet::EMPTY, SettingSet::union);
+        Ok(Self {
+            index,
+            rules,
+            decided,
+        })
     }
 }
 
@@ -128,6 +139,7 @@ fn with_table<R>(_writer: &mut (), visit: impl FnOnce(&Table) -> R) -> R {
     let empty = Table {
         index: KVVec::new(),
         rules: KVVec::new(),
+        decided: SettingSet::EMPTY,
     };
     // SAFETY: Only a holder of `WRITER` replaces the table.
     visit(unsafe { TABLE.get_unguarded() }.unwrap_or(&empty))
@@ -139,6 +151,13 @@ pub(crate) fn publish(new: &Arc<InForce>) -> Result {
     let table = with_table(&mut writer, |table| table.with(new))?;
     TABLE.replace(Some(KBox::new(table, GFP_KERNEL)?));
     Ok(())
+}
+
+/// Whether a search for any of `settings` could find a rule that decides it.
+pub(crate) fn may_decide(settings: SettingSet, guard: &rcu::Guard) -> bool {
+    TABLE
+        .get(guard)
+        .is_some_and(|table| table.decided.overlaps(settings))
 }
 
 /// Takes `old` out of force.

@@ -31,6 +31,15 @@ pub(crate) fn of(id: Id<'_>, side: Side, highest: impl FnOnce(&InForce)) -> Opti
     })
 }
 
+/// Like [`of`], but only right for the `wanted` settings. That spares the search if no rule has one.
+pub(crate) fn only(wanted: SettingSet, id: Id<'_>, side: Side) -> Option<Policy> {
+    let guard = rcu::read_lock();
+    if rules::may_decide(wanted, &guard) {
+        return resolve(id, side, &mut |_, _| ());
+    }
+    id.request(side).map(|_| HOST.get(&guard))
+}
+
 /// Like [`of`], but `visit` is also shown each lower rule that decides a setting, and which.
 pub(crate) fn by_rule(
     id: Id<'_>,

@@ -5,7 +5,7 @@
 use crate::{
     backoff::Pacing,
     settings::{Choice, Setting, SettingSet},
-    timers::Timers,
+    timers::{Retries, Timeout, Timers},
     transport,
 };
 
@@ -76,6 +76,14 @@ impl Policy {
         }
     }
 
+    /// Like [`Self::set`], for an operator. A timer that is set by hand replaces `give_up_after`.
+    pub fn choose(&mut self, setting: Setting, value: Option<u32>) {
+        self.set(setting, value);
+        if SettingSet::TIMERS.contains(setting) {
+            self.set(Setting::GiveUpAfter, None);
+        }
+    }
+
     /// The settings that do not have their default.
     #[inline]
     pub fn tuned(&self) -> SettingSet {
@@ -93,11 +101,37 @@ impl Policy {
             .unwrap_or_default()
     }
 
-    /// Changes both of the CM's timers.
+    /// [Chooses](Self::choose) both of the CM's timers.
     #[inline]
     pub fn set_timers(&mut self, Timers { timeout, retries }: Timers) {
-        self.set(Setting::CmResponseTimeout, Some(timeout.get().into()));
-        self.set(Setting::MaxCmRetries, Some(retries.get().into()));
+        self.choose(Setting::CmResponseTimeout, Some(timeout.get().into()));
+        self.choose(Setting::MaxCmRetries, Some(retries.get().into()));
+    }
+
+    /// The silence of its peer after which a connect fails, unless the timers decide that.
+    #[inline]
+    pub fn give_up_after_ms(&self) -> Option<u32> {
+        self.get(Setting::GiveUpAfter)
+    }
+
+    /// How long a connect to a silent peer takes to fail, on RoCE if the timers decide that.
+    pub fn give_up_ms(&self) -> u32 {
+        (self.give_up_after_ms()).unwrap_or_else(|| self.timers().give_up_ms())
+    }
+
+    /// The timers that a REQ carries, and the wait for our answers that it gives the accepting side.
+    ///
+    /// That side ignores a repeated REQ once it has sent its REP (`cm_dup_req_handler`). So with
+    /// `give_up_after` it has to repeat a lost REP by itself, and soon enough.
+    #[inline]
+    pub fn on_the_wire(&self) -> (Timers, Timeout) {
+        let mut timers = self.timers();
+        let mut theirs = timers.floored_timeout();
+        if let Some(after_ms) = self.give_up_after_ms() {
+            theirs = theirs.min(Timeout::within(after_ms / 5 * 2));
+            timers.retries = timers.retries.max(Retries::ENOUGH_FOR_LOSS);
+        }
+        (timers, theirs)
     }
 
     /// Who times the CM's resends.
@@ -157,6 +191,14 @@ impl Choices {
         self.decided = decided.collect();
     }
 
+    /// Like [`Self::set`], for an operator. A timer that is set by hand replaces `give_up_after`.
+    pub fn choose(&mut self, setting: Setting, choice: Choice) {
+        self.set(setting, choice);
+        if SettingSet::TIMERS.contains(setting) && choice != Choice::Inherit {
+            self.set(Setting::GiveUpAfter, Choice::Inherit);
+        }
+    }
+
     /// The settings that it does not inherit.
     #[inline]
     pub fn decided(&self) -> SettingSet {
@@ -190,7 +232,15 @@ impl Resolution {
     /// Adds a rule that ranks below those so far, and returns the settings that it decides.
     #[inline]
     pub fn add(&mut self, rule: &Choices) -> SettingSet {
-        let new = rule.decided.without(self.decided);
+        let mut new = rule.decided.without(self.decided);
+        // Its timers say when its connects fail, whatever `give_up_after` is set to below it.
+        if new.overlaps(SettingSet::TIMERS) && !self.decided.contains(Setting::GiveUpAfter) {
+            let has_own = |timer| rule.get(timer).value().is_some();
+            if !new.contains(Setting::GiveUpAfter) && SettingSet::TIMERS.iter().any(has_own) {
+                self.policy.set(Setting::GiveUpAfter, None);
+            }
+            new = new.with(Setting::GiveUpAfter);
+        }
         for setting in new.iter() {
             if let Choice::Value(value) = rule.get(setting) {
                 self.policy.set(setting, Some(value));

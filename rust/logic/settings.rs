@@ -70,6 +70,10 @@ table! {
             scope: Scope::Handshake, alias: Some("retries"), unit: Unit::Resends,
             range: 0..=Retries::MAX as u32, default: Some(Timers::KERNEL.retries.get() as u32),
         }
+        /// Fail a connect once its peer has been silent for this long
+        GiveUpAfter = give_up_after {
+            scope: Scope::Handshake, unit: Unit::Milliseconds, range: 400..=150_000_000,
+        }
         /// With auto, resends are timed from each peer's round trip
         Pacing = pacing {
             scope: Scope::Handshake, unit: Unit::Word(&["off", "auto"]), default: Some(0),
@@ -223,6 +227,8 @@ impl SettingSet {
     pub const TIMERS: Self = Self::EMPTY
         .with(Setting::CmResponseTimeout)
         .with(Setting::MaxCmRetries);
+    /// Those that say when a connect fails.
+    pub const GIVING_UP: Self = Self::TIMERS.with(Setting::GiveUpAfter);
     /// Those of [`Scope::QueuePair`].
     pub const QUEUE_PAIR: Self = {
         let (mut set, mut rest) = (Self::EMPTY, Setting::OF_CONNECTIONS);

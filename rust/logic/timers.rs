@@ -28,6 +28,12 @@ impl Timeout {
     pub const fn millis(self) -> u32 {
         1 << self.0.saturating_sub(8)
     }
+
+    /// Returns the longest wait of at most `millis`, or else that of 1 ms.
+    pub fn within(millis: u32) -> Self {
+        let code = millis.checked_ilog2().unwrap_or(0) + 8;
+        Self(code.min(Self::MAX.into()) as u8)
+    }
 }
 
 /// How often an unanswered CM message is sent again.
@@ -37,6 +43,9 @@ pub struct Retries(u8);
 impl Retries {
     /// The largest count that the four bits on the wire hold.
     pub const MAX: u8 = 15;
+
+    /// With fewer, a few lost packets end a connect.
+    pub const ENOUGH_FOR_LOSS: Self = Self(3);
 }
 
 /// The methods of a field of the wire that holds any number up to its `MAX`.

@@ -215,7 +215,10 @@ the_other_hooks_are_armed_only_when_needed() {
 	write_file "$KNOBS/retry_count" inherit
 	hooks_are "${FOR_TRANSPORT[@]}" "${FOR_REQUESTS[@]}"
 	write_file "$KNOBS/tos" inherit
+	write_file "$KNOBS/give_up_after" 3000
+	hooks_are "${FOR_REQUESTS[@]}" "${FOR_MESSAGES[@]}"
 	write_file "$KNOBS/pacing" auto
+	write_file "$KNOBS/give_up_after" inherit
 	hooks_are "${FOR_MESSAGES[@]}"
 	write_file "$KNOBS/record" 1
 	write_file "$KNOBS/record" 1

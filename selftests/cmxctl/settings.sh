@@ -81,8 +81,8 @@ tuning_is_set_saved_and_restored() {
 	fresh
 	ctl 0 save "$TMP/plain"
 	ctl 0 set --give-up-after 3s --pacing auto --ack-timeout 70ms --dscp 26
-	says "5 tries of 576 ms, 2.88 s in all"
-	assert_eq "$(<"$KNOBS"/give_up_ms)" 2880
+	says "has been silent for 3 s"
+	assert_eq "$(<"$KNOBS"/give_up_ms)" 3000
 	ctl 0 rule set a --port 4420,4421 --destination 192.0.2.9/24,::1 --give-up-after 1s \
 		--pacing off --retry-count 2 --rnr-retry 0 --min-rnr-timer 1.3ms --tos 1 --json
 	has dead_link_ms "$(<"$RULES"/a/dead_link_ms)"
@@ -93,10 +93,10 @@ tuning_is_set_saved_and_restored() {
 	tuning_is "$KNOBS" "auto 14 $i $i $i 104"
 	tuning_is "$RULES"/a "off $i 2 0 14 1"
 	assert_eq "$(cd "$RULES"/a && cat port destination give_up_ms | xargs)" \
-		"4420,4421 192.0.2.0/24,::1 1026"
+		"4420,4421 192.0.2.0/24,::1 1000"
 
 	ctl 0 rule set a --give-up-after inherit --pacing inherit
-	assert_eq "$(cd "$RULES"/a && cat give_up_ms pacing | xargs)" "2880 $i"
+	assert_eq "$(cd "$RULES"/a && cat give_up_ms pacing | xargs)" "3000 $i"
 	ctl 0 set --dscp inherit
 	# A file from before these settings leaves the host's alone, and gives its rules none.
 	ctl 0 restore - <<<$'version = 1\n[host]\nmax_cm_retries = 3\n[rules.a]\nport = 1'

@@ -53,9 +53,12 @@ impl Needs {
     pub(super) fn of(policy: Policy) -> Self {
         let tuned = policy.tuned();
         Self {
-            requests: tuned.overlaps(SettingSet::TIMERS.with(Setting::Tos)).into(),
+            requests: tuned
+                .overlaps(SettingSet::GIVING_UP.with(Setting::Tos))
+                .into(),
             queue_pairs: tuned.overlaps(SettingSet::QUEUE_PAIR).into(),
-            messages: tuned.contains(Setting::Pacing).into(),
+            messages: (tuned.contains(Setting::Pacing) || tuned.contains(Setting::GiveUpAfter))
+                .into(),
             record: 0,
         }
     }

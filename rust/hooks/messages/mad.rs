@@ -273,7 +273,7 @@ impl Mad {
 
     /// Starts the current try's wait anew, and sets that of the later ones. 0 cancels the message.
     fn modify(&mut self, wait_ms: u32) -> bool {
-        // SAFETY: The buffer is alive and holds its agent. `find_send_wr` skips one that does not wait.
+        // SAFETY: The buffer is alive and holds its agent. `find_send_wr` skips one that has ended.
         unsafe { sys::ib_modify_mad(self.buffer, wait_ms) == 0 }
     }
 }
@@ -315,7 +315,7 @@ impl backoff::Mad for Mad {
         let wait_ms = self.wait_ms();
         let is_modified = self.modify(1);
         if is_modified {
-            // `retry_send` takes the next try's wait from here, a tick from now at the earliest.
+            // `retry_send` takes the next try's wait from here. If it comes first, that costs a try.
             self.set_wait_ms(wait_ms);
         }
         is_modified

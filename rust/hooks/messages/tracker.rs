@@ -9,6 +9,7 @@ use kernel::{
     error::to_result,
     prelude::*,
     rbtree::{Entry, RBTree, RBTreeNodeReservation},
+    sync::atomic::{Atomic, Relaxed},
 };
 use logic::{
     backoff::{self, Kind, Mad as _, Map, Pacing, Storage, DEFAULT_WINDOW, REVIEW_MS},
@@ -60,17 +61,22 @@ impl Storage for Trees {
 
 type Port = backoff::Port<Trees>;
 
-/// As `get_sol_fc_max_outstanding` works it out. Sleeps.
-fn window_size() -> Result<usize> {
+static WINDOW_SIZE: Atomic<usize> = Atomic::new(DEFAULT_WINDOW);
+
+/// Works out the size of each port's window, as `get_sol_fc_max_outstanding` does. Sleeps.
+///
+/// It takes `ib_core`'s `param_lock`. Lockdep cannot tell that from ours, which comes before `STATE`.
+pub(crate) fn read_window_size() -> Result {
     let (module, name) = (c"ib_core".as_char_ptr(), c"recv_queue_size".as_char_ptr());
     let mut size = 0;
     // SAFETY: Both names are C strings, and this module imports from `ib_core`.
     match to_result(unsafe { sys::read_module_param(module, name, &mut size) }) {
-        Ok(()) => Ok(usize::try_from(size / 4)?),
+        Ok(()) => WINDOW_SIZE.store(usize::try_from(size / 4)?, Relaxed),
         // A kernel without sysfs does not tell.
-        Err(error) if error == ENOENT => Ok(DEFAULT_WINDOW),
-        Err(error) => Err(error),
+        Err(error) if error == ENOENT => {}
+        Err(error) => return Err(error),
     }
+    Ok(())
 }
 
 /// How far a round of reviews has come.
@@ -81,7 +87,6 @@ pub(super) struct Round {
 
 pub(super) struct Tracker {
     ports: Tree<PortKey, Port>,
-    window_size: usize,
     /// The REPs and when they were posted, for the record alone. Their agent has no window.
     replies: Tree<Key, (Mad, u64)>,
     /// The REP whose tries are reported next.
@@ -91,15 +96,13 @@ pub(super) struct Tracker {
 }
 
 impl Tracker {
-    /// Sleeps.
-    pub(super) fn new() -> Result<Self> {
-        Ok(Self {
+    pub(super) fn new() -> Self {
+        Self {
             ports: Tree::default(),
-            window_size: window_size()?,
             replies: Tree::default(),
             next_reply: Key::default(),
             is_reviewing: false,
-        })
+        }
     }
 
     /// Follows a message that is being posted, if there is memory. Returns whether reviews must begin.
@@ -124,7 +127,7 @@ impl Tracker {
             kind,
             limits: mad.limits(),
             pacing: policy.pacing(),
-            give_up_after_ms: None,
+            give_up_after_ms: policy.give_up_after_ms(),
         };
         let Some(port) = self.find_or_add(mad.port()) else {
             return false;
@@ -146,7 +149,8 @@ impl Tracker {
         if let Some((&oldest, _)) = idle().next().filter(|_| idle().count() >= MAX_IDLE_PORTS) {
             self.ports.remove(&oldest);
         }
-        self.ports.try_insert(key, Port::new(self.window_size))
+        self.ports
+            .try_insert(key, Port::new(WINDOW_SIZE.load(Relaxed)))
     }
 
     fn find(&mut self, port: PortKey, key: &Key) -> Option<&mut Mad> {

@@ -60,8 +60,8 @@ pub struct Request {
 
 /// The kernel's side of one request.
 ///
-/// The calls that return a `bool` fail while a try is being transmitted, and once the request has
-/// ended. They search the kernel's lists, which is quick only for a request in the window.
+/// The calls that return a `bool` fail once the request has ended. Success does not show that a try
+/// has left. They search the kernel's lists, which is quick only for a request in the window.
 pub trait Mad {
     /// Changes what it is about to be posted with.
     fn set_limits(&mut self, limits: Limits);
@@ -266,7 +266,10 @@ impl Message {
 
     fn note_expiry(&mut self, tries: u32, waited_ms: u32, peer: &mut Peer, now_ms: u64) {
         self.resends += tries;
-        self.spent_ms = self.spent_ms.saturating_add(waited_ms);
+        self.spent_ms = (self.spent_ms.saturating_add(waited_ms)).min(self.age_ms(now_ms));
+        if self.request.kind == Kind::Connect {
+            peer.vain_connect_ms = peer.vain_connect_ms.max(self.sent_ms);
+        }
         self.is_held = false;
         peer.probed_ms = now_ms;
     }

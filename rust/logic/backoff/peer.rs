@@ -74,6 +74,8 @@ pub(super) struct Peer {
     pub(super) recovered_ms: u64,
     /// When a try of one of its requests last expired.
     pub(super) probed_ms: u64,
+    /// When the latest try of a connect that has since expired had left.
+    pub(super) vain_connect_ms: u64,
 }
 
 /// The milliseconds from `since_ms` to `now_ms`.

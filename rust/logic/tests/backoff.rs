@@ -254,11 +254,13 @@ fn giving_up_spares_a_busy_peer_until_it_falls_silent() {
                 accept_delay,
                 ..peer
             };
-            scenario(&[busy], &[burst(Connect, 0, count, 0, 0)]).run(&sender)
+            let mut far = scenario(&[busy], &[burst(Connect, 0, count, 0, 0)]);
+            far.paths[0].round_trip = ms(150);
+            far.run(&sender)
         };
         for count in [1, 50] {
-            assert_all(&run(Peer::default(), count), true, 200_000..200_100);
-            assert_all(&run(away(30_000..u64::MAX), count), false, 31_000..33_100);
+            assert_all(&run(Peer::default(), count), true, 200_000..200_200);
+            assert_all(&run(away(30_000..u64::MAX), count), false, 31_000..33_300);
         }
 
         // It answers one connect in 100 ms, and drops the others.
@@ -285,6 +287,21 @@ fn waiting_for_the_window_is_no_silence_of_the_peer() {
     // Its first try leaves after 32 s, and is lost.
     let fates = scenario(&[dead(), away(0..34_000)], &bursts).run(&giving_up(3000, STOCK));
     assert_all(&to(1, &fates), true, 60_000..70_000);
+}
+
+#[test]
+fn a_disconnect_that_is_ignored_is_no_reason_to_give_up_on_a_connect() {
+    let bursts = [
+        burst(Disconnect, 0, 500, 0, 0),
+        burst(Disconnect, 1, 1, 0, 0),
+        burst(Disconnect, 0, 500, 0, 0),
+        burst(Connect, 1, 1, 20_000, 0),
+    ];
+    // The connect leaves after 50 s, and is the first that its peer answers.
+    let mut full = scenario(&[dead(), away(0..50_000)], &bursts);
+    full.paths[1].round_trip = ms(150);
+    let fates = full.run(&giving_up(3000, STOCK));
+    assert!(to(1, &fates).iter().all(|fate| fate.is_answered));
 }
 
 fn limits() -> impl Strategy<Value = Limits> {

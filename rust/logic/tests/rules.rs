@@ -230,7 +230,11 @@ fn each_setting_comes_from_the_highest_rule_that_decides_it() {
     let decided = [high, low, low].map(|rule| Vec::from_iter(resolution.add(&rule).iter()));
     assert_eq!(
         decided,
-        [vec![CmResponseTimeout, RetryCount], vec![Tos], vec![]]
+        [
+            vec![CmResponseTimeout, Setting::GiveUpAfter, RetryCount],
+            vec![Tos],
+            vec![]
+        ]
     );
     let settings = [
         CmResponseTimeout,

@@ -68,3 +68,21 @@ fn a_refused_pair_names_the_field_and_its_range() {
         assert_eq!(Timers::parse(text.as_bytes()), Err(TimersError::NotAPair));
     }
 }
+
+#[test]
+fn giving_up_leaves_the_peer_time_to_repeat_its_reply_twice() {
+    use logic::{policy::Policy, settings::Setting};
+
+    for (after_ms, reply_ms) in [
+        (400, 128),
+        (1000, 256),
+        (3000, 1024),
+        (8000, 2048),
+        (60_000, 4096),
+    ] {
+        let mut policy = Policy::KERNEL;
+        policy.choose(Setting::GiveUpAfter, Some(after_ms));
+        let (timers, theirs) = policy.on_the_wire();
+        assert_eq!((timers, theirs.millis()), (Timers::KERNEL, reply_ms));
+    }
+}

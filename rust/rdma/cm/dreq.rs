@@ -61,6 +61,8 @@ pub(super) fn send(link: &Link, ids: CommIds) -> Result {
     to_result(unsafe { sys::ib_query_qp(link.qp.as_raw(), &mut *qp, mask, &mut unused) })?;
 
     let path = &mut qp.ah_attr;
+    // `rvt_query_qp` copies the queue pair's pointer without a reference. The index finds the GID.
+    path.grh.sgid_attr = core::ptr::null();
     // A RoCE driver need not report the peer's MAC address, which the RDMA CM has in its path.
     if let Raw::Rdma(id) = link.id.as_raw() {
         // SAFETY: The link owns the id. It has been connected, so it has a `path_rec` and holds
@@ -72,7 +74,7 @@ pub(super) fn send(link: &Link, ids: CommIds) -> Result {
     }
     let datagram = format(ids, qp.dest_qp_num);
     let pkey_index = qp.pkey_index;
-    // SAFETY: `ib_query_qp` has cleared `grh.sgid_attr`, unless it was given a reference just now.
+    // SAFETY: `grh.sgid_attr` is null, unless `ib_init_ah_attr_from_path` has given it a reference.
     let sent = unsafe { mad::send_once(&link.port, &mut qp.ah_attr, pkey_index, &datagram) };
     // SAFETY: It drops only that reference.
     unsafe { sys::rdma_destroy_ah_attr(&mut qp.ah_attr) };

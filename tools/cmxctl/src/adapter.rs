@@ -103,7 +103,11 @@ pub fn netdev_to(peer: IpAddr) -> Option<String> {
     // Connecting a datagram socket only looks up the route, and sends nothing.
     let socket = UdpSocket::bind((any, 0)).ok()?;
     socket.connect((peer, ROCE_V2_PORT)).ok()?;
-    let source = socket.local_addr().ok()?.ip();
+    netdev_with(socket.local_addr().ok()?.ip())
+}
+
+/// Returns the netdev that has the address `own`.
+pub fn netdev_with(own: IpAddr) -> Option<String> {
     let mut all = addresses().ok()?.into_iter();
-    all.find_map(|(address, netdev)| (address == source).then_some(netdev))
+    all.find_map(|(address, netdev)| (address == own).then_some(netdev))
 }

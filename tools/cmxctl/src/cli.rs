@@ -17,7 +17,7 @@ use std::path::PathBuf;
 const AFTER_HELP: &str = "\
 Examples:
   cmxctl status
-  cmxctl set --pacing auto --give-up-after 3s
+  cmxctl set --pacing auto
   cmxctl rule set far --destination 192.0.2.0/24 --timeout 16s
   cmxctl rule match --peer 192.0.2.7 --port 4420
   cmxctl record on

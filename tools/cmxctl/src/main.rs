@@ -11,6 +11,7 @@ mod commands;
 mod error;
 mod kmod;
 mod lock;
+mod nvme;
 mod output;
 mod record;
 mod report;

@@ -68,13 +68,15 @@ fn a_recipe_reads_as_on_the_command_line() {
     let file = "version = 2\n[rules.nvme]\nport = ['4420-4430', 8009]\ndevice = 'a, b'\n\
                 give_up_after = '3s'\ndscp = 'AF31'\nack_timeout_code = 14\npacing = 'HOST'\n";
     let expected = "[rules.nvme]\ndevice = [\"a\", \"b\"]\nport = [\"4420-4430\", 8009]\n\
-                    cm_response_timeout = 14 # 64 ms\nmax_cm_retries = 4\npacing = \"host\"\n\
+                    give_up_after = \"3s\"\npacing = \"host\"\n\
                     ack_timeout = 14 # 67.1 ms\ntos = 104 # DSCP 26\n";
     assert_eq!(understood(file), expected);
     for (more, message) in [
         ("tos = 4", "-:9: tos and dscp both set tos"),
-        ("retries = 4", "retries and give_up_after both set"),
-        ("timeout = 20", "both set cm_response_timeout"),
+        (
+            "timeout = '1s'\ntimeout_code = 20",
+            "both set cm_response_timeout",
+        ),
         (
             "match_all = true",
             "-:2: in [rules.nvme], match_all cannot go",
@@ -233,8 +235,7 @@ port = [ 4420, 4421 ]  # both
 fn edited_host(name: &str) -> std::path::PathBuf {
     let root = host(name);
     let files = [
-        "cm_response_timeout=14",
-        "max_cm_retries=4",
+        "give_up_after=3000",
         "ack_timeout=14",
         "tos=104",
         "min_rnr_timer=14",
@@ -274,7 +275,8 @@ fn saving_changes_only_the_lines_that_differ() {
         ("tos=inherit", "\"AF31\"", "\"inherit\""),
         ("ack_timeout=15", "70ms", "134.2ms"),
         ("min_rnr_timer=12", "14 # 1.28 ms", "12 # 640 us"),
-        ("max_cm_retries=15", "\"3s\"", "\"9.22s\""),
+        ("give_up_after=9220", "\"3s\"", "\"9.22s\""),
+        ("give_up_after=inherit", "\"3s\"", "\"inherit\""),
         ("pacing=auto", "1.28 ms\n", "1.28 ms\npacing = \"auto\"\n"),
         (
             "tos=105",

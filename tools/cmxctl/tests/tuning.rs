@@ -51,6 +51,11 @@ fn the_file_takes_durations_and_lists() {
         ("4420]", "1, 2, 3, 4, 5, 6, 7]", "a list holds 8 values"),
         ("[4420, \"4421\", 4420]", "[]", "the value is empty"),
         ("0x6a", "[1]", "tos takes one value"),
+        (
+            "tos = 0x6a",
+            "give_up_after = 600",
+            "-:7: give_up_after = 600",
+        ),
     ] {
         let text = TYPED.replace(old, new);
         expect("restore --check -", text.as_bytes(), 2, message);
@@ -66,7 +71,7 @@ fn a_wrong_option_is_named_with_what_would_do() {
         ("--retry-count 7", "never give up on soft-RoCE"),
         ("--dscp 64", "expected 0..63"),
         ("--dscp 1 --tos 4", "cannot be used with"),
-        ("--give-up-after 100ms", "can give up after 513 ms"),
+        ("--give-up-after 100ms", "400..150000000 (in milliseconds)"),
         ("--give-up-after 3s --retries 2", "cannot be used with"),
         ("--give-up-after 3s --timeout 1s", "cannot be used with"),
     ] {
@@ -75,7 +80,7 @@ fn a_wrong_option_is_named_with_what_would_do() {
             expect(&line, b"", 2, message);
         }
     }
-    for option in ["--give-up-after", "--timeout", "--retries", "--pacing"] {
+    for option in ["--timeout", "--retries", "--pacing"] {
         let line = |command| format!("--sysfs absent {command} {option} inherit");
         expect(&line("set"), b"", 2, "invalid value");
         expect(&line("rule set a"), b"", 3, "is not loaded");
@@ -116,4 +121,93 @@ fn a_renamed_adapter_is_saved_under_its_present_name() {
     assert_eq!(devices.collect::<String>(), r#""rocep1""eth0""later""#);
     assert!(status == 0 && said.contains("Rule \"a\" names rxe0"));
     assert_eq!(said.lines().count(), 1);
+}
+
+#[test]
+fn giving_up_and_timers_by_hand_replace_each_other() {
+    let root = host("replace");
+    let timers = [
+        "cm_response_timeout=14",
+        "max_cm_retries=4",
+        "cm_timers=14 4",
+    ];
+    put(&root.join(HOST_SETTINGS), &timers);
+    let set = json("--sysfs replace set --give-up-after 1min");
+    assert_eq!(
+        (&set["max_cm_retries"], &set["give_up_ms"]),
+        (&15.into(), &60_000.into())
+    );
+    expect("--sysfs replace status", b"", 0, "has been silent for 60 s");
+    expect(
+        "--sysfs replace save -",
+        b"",
+        0,
+        "give_up_after = \"60s\"\n",
+    );
+
+    rule(&root, "patient", &["port=1", "max_cm_retries=14"]);
+    rule(&root, "paced", &["port=2", "pacing=auto"]);
+    rule(&root, "shielded", &["port=3", "max_cm_retries=host"]);
+    rule(&root, "quick", &["port=1-4", "give_up_after=500"]);
+    for (port, give_up_ms) in [(1, 15 * 4608), (2, 500), (3, 60_000), (5, 60_000)] {
+        let found = json(&format!(
+            "--sysfs replace rule match --peer 192.0.2.7 --port {port}"
+        ));
+        assert_eq!(found["give_up_ms"], give_up_ms, "{port}");
+    }
+
+    let set = json("--sysfs replace set --timeout-code 20 --retries 15");
+    assert_eq!(set["give_up_ms"], 73_728);
+    json("--sysfs replace set --give-up-after 3s");
+    let old_file = b"version = 1\n[host]\nmax_cm_retries = 15\n";
+    expect(
+        "--sysfs replace restore --dry-run -",
+        old_file,
+        0,
+        "give_up_after 3000 (3 s) -> inherit",
+    );
+}
+
+#[test]
+fn an_nvme_controller_that_would_go_sooner_is_named() {
+    let root = host("nvme");
+    for (name, transport, port, loss) in [
+        ("nvme0", "rdma", 4420, "600"),
+        ("nvme1", "rdma", 4420, "off"),
+        ("nvme2", "tcp", 4420, "600"),
+        ("nvme3", "rdma", 4421, "60"),
+    ] {
+        let files = [
+            &format!("transport={transport}"),
+            &format!("address=traddr=192.0.2.7,trsvcid={port}"),
+            &format!("ctrl_loss_tmo={loss}"),
+            "reconnect_delay=10",
+        ];
+        put(&root.join("class/nvme").join(name), &files);
+    }
+    put(&root.join(HOST_SETTINGS), &["cm_timers=20 15"]);
+    rule(&root, "storage", &["port=4420"]);
+    let named = |line: &str| {
+        let text = cmxctl(&format!("--sysfs nvme {line}"), b"").1;
+        let names = text.split("NVMe controller ").skip(1);
+        Vec::from_iter(names.map(|rest| &rest[..5])).join(" ")
+    };
+    for (line, expected) in [
+        ("doctor", ""),
+        ("rule set storage --give-up-after 3s", "nvme0"),
+        ("doctor", "nvme0"),
+        ("set --pacing auto", ""),
+        ("set --retries 3", "nvme0 nvme3"),
+        ("rule set storage --give-up-after 2min", ""),
+        ("set --give-up-after 3s", "nvme3"),
+        ("rule set storage --give-up-after inherit", "nvme0"),
+    ] {
+        assert_eq!(named(line), expected, "{line}");
+    }
+    for part in [
+        "13 min of silence, where the stock kernel takes 83.7 min",
+        "--ctrl-loss-tmo -1",
+    ] {
+        expect("--sysfs nvme set --give-up-after 3s", b"", 0, part);
+    }
 }

@@ -4,6 +4,7 @@
 //!
 //! Any answer of the peer ends a silence, also one to another request. A peer whose program is busy
 //! with a REQ sends an MRA, but only for a duplicate (`cm_dup_req_handler`), so a silence is probed.
+//! It sends none while a kernel listener is still in its handler, which thus counts as silence.
 
 use super::{Message, Step};
 use crate::backoff::{
@@ -18,7 +19,8 @@ const PROBES_IN_STORM: u32 = 4;
 impl Message {
     /// The step that a silence calls for, if any.
     pub(super) fn step_by_silence(&self, peer: &Peer, now_ms: u64) -> Option<Step> {
-        let after_ms = self.request.give_up_after_ms?;
+        // Without probes a silence proves nothing, so the timers decide once the spare tries are used.
+        let after_ms = (self.request.give_up_after_ms).filter(|_| self.has_spare_try())?;
         let silent_ms = peer.silence_ms(now_ms).min(self.age_ms(now_ms));
         let probes = if peer.has_short_line() {
             PROBES
@@ -31,13 +33,14 @@ impl Message {
 
         if silent_ms >= after_ms {
             // A full window may have kept the probes in, and one lost packet must not be enough.
-            let is_probed = elapsed(peer.probed_ms, now_ms) <= silent_ms - after_ms / 2;
+            // DREQs prove nothing, since `cm_dreq_handler` leaves the answer to the peer's program.
+            let is_probed = elapsed(peer.vain_connect_ms, now_ms) <= silent_ms - after_ms / 4;
             if is_probed || (has_waited && self.resends > 0 && !self.is_answered()) {
                 return Some(Step::End);
             }
         }
         // A peer that has shown life is only busy, and is left in peace for longer.
         let is_suspect = peer.heard_ms < self.ticket.posted_ms || silent_ms >= after_ms / 2;
-        (is_suspect && has_waited && self.has_spare_try()).then_some(Step::Resend)
+        (is_suspect && has_waited).then_some(Step::Resend)
     }
 }

@@ -95,5 +95,8 @@ pub fn changes(sysfs: &Sysfs, wanted: &Cm) -> Result<Vec<Change>> {
         }
         now.rules.insert(name, values);
     }
-    Ok([changes::of_cm(&now, wanted), others].concat())
+    // A file of version 1 can give the host's timers and leave `give_up_after` out.
+    let mut wanted = wanted.clone();
+    wanted.host.replace_give_up();
+    Ok([changes::of_cm(&now, &wanted), others].concat())
 }

@@ -13,11 +13,18 @@ use crate::{
     sysfs::{self, Sysfs},
     transaction::{self, Transaction},
 };
-use logic::limits::MAX_RULES;
+use logic::{limits::MAX_RULES, settings::Choice};
 use std::collections::BTreeSet;
 
 fn write_host(transaction: &mut Transaction<'_>, sysfs: &Sysfs, values: &Values) -> Result {
-    let dir = sysfs.host_settings();
+    let (dir, mut values) = (sysfs.host_settings(), values.clone());
+    values.replace_give_up();
+    // Undoing a timer ends `give_up_after`, so that is put back last.
+    let give_up = dir.join(Setting::GiveUpAfter.name());
+    let old_give_up = sysfs::read(&give_up)?;
+    if old_give_up != Choice::INHERIT && values.has(Setting::GiveUpAfter) {
+        transaction.on_failure(move || sysfs::write(&give_up, &old_give_up));
+    }
     // One write, so that no request gets the new timeout with the old retries.
     if values.has(Setting::CmResponseTimeout) && values.has(Setting::MaxCmRetries) {
         let both = values.to_policy().timers().to_string();

@@ -20,11 +20,12 @@ use std::path::PathBuf;
 
 type Check = fn(&Host<'_>) -> Result<Vec<Finding>>;
 
-const CHECKS: [(&str, Check); 9] = [
+const CHECKS: [(&str, Check); 10] = [
     ("module", kernel::module),
     ("hooks", kernel::hooks),
     ("record", kernel::record),
     ("rules", rules::rules),
+    ("nvme", rules::nvme),
     ("saved", saved::saved),
     ("reboot", saved::reboot),
     ("target-module", target::module),

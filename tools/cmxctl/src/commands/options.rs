@@ -7,7 +7,7 @@ use crate::{
     settings::{key::Key, Place, Setting, Values},
 };
 use clap::{error::ErrorKind, Arg, ArgAction, ArgMatches, Command, Error};
-use logic::settings::Scope;
+use logic::settings::{Scope, SettingSet};
 
 #[derive(Default)]
 pub struct Options<const IN_RULE: bool> {
@@ -20,11 +20,16 @@ impl<const IN_RULE: bool> Options<IN_RULE> {
     const PLACE: Place = if IN_RULE { Place::Rule } else { Place::Host };
 }
 
+/// Whether one command cannot give both.
+fn are_rivals(one: Setting, other: Setting) -> bool {
+    let both = SettingSet::EMPTY.with(one).with(other);
+    one == other || both.contains(Setting::GiveUpAfter) && both.overlaps(SettingSet::TIMERS)
+}
+
 fn argument(key: &'static Key) -> Arg {
     let (placeholder, help) = key.help();
-    let rivals = Key::options(key.place).filter(|other| {
-        other.name != key.name && (other.settings().iter()).any(|one| key.settings().contains(one))
-    });
+    let rivals = Key::options(key.place)
+        .filter(|other| other.name != key.name && are_rivals(key.setting, other.setting));
     let argument = Arg::new(key.name.as_str())
         .long(key.long())
         .help(help)
@@ -72,6 +77,8 @@ impl<const IN_RULE: bool> clap::FromArgMatches for Options<IN_RULE> {
             })?);
             (self.remarks).extend(key.remarks(&text).into_iter().map(|line| line + "\n"));
         }
+        self.values.replace_timers(Self::PLACE);
+        self.values.replace_give_up();
         Ok(())
     }
 }

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     cm,
     error::{Error, Kind, Result},
-    lock,
+    lock, nvme,
     output::Output,
     report,
     settings::{
@@ -127,6 +127,7 @@ impl Edit {
         let changes = cm::edit_rule(sysfs, &name, &rule)?;
         report::journal(sysfs, "rule", &changes);
         let view = RuleView::read(sysfs, &name, cm::host(sysfs)?.to_policy())?;
+        nvme::warn(sysfs, output, Some(&name));
         drop(lock);
         output.show(
             &report::with_changes(view.json(), &changes),

@@ -6,11 +6,12 @@ use super::{options::Options, status::settings as view};
 use crate::{
     cm,
     error::{Kind, Result},
-    lock,
+    lock, nvme,
     output::Output,
     report,
     sysfs::Sysfs,
 };
+use logic::settings::SettingSet;
 
 /// Change host-wide settings, all or none
 ///
@@ -22,7 +23,8 @@ use crate::{
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
-  cmxctl set --pacing auto --give-up-after 3s
+  cmxctl set --pacing auto
+  cmxctl set --give-up-after 10s
   cmxctl set --ack-timeout 70ms --retry-count 6 --dscp 26
   cmxctl set --ack-timeout inherit
   cmxctl set --timeout 500ms --retries 3
@@ -44,8 +46,11 @@ impl Set {
         let changes = cm::set_host(sysfs, &values)?;
         report::journal(sysfs, "set", &changes);
         let host = cm::host(sysfs)?;
+        let given: SettingSet = values.iter().map(|(setting, _)| setting).collect();
+        if given.overlaps(SettingSet::GIVING_UP) {
+            nvme::warn(sysfs, output, None);
+        }
         drop(lock);
-        let given = values.iter().map(|(setting, _)| setting).collect();
         let effect = view::effect(sysfs, host.to_policy(), given);
         output.show(
             &report::with_changes(view::host_json(&host), &changes),

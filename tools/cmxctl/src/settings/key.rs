@@ -5,16 +5,15 @@
 use super::{
     codes, names,
     place::Place,
-    timers,
     value::{self, Value},
     values::Values,
 };
-use crate::units::{self, counted, human, human_ms};
+use crate::units::{self, human};
 use logic::{
     rules::Prefix,
     settings::{Scope, Setting, Unit},
 };
-use std::{net::IpAddr, sync::LazyLock, time::Duration};
+use std::{net::IpAddr, sync::LazyLock};
 
 /// How a key spells its value.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -27,8 +26,6 @@ enum Form {
     Code,
     /// As a DSCP.
     Dscp,
-    /// As the time after which both CM timers together give up.
-    GiveUp,
 }
 
 #[derive(Debug)]
@@ -41,8 +38,7 @@ pub struct Key {
 }
 
 /// The options that are another way to give a setting.
-const OTHER_WAYS: [(&str, Setting, Form); 3] = [
-    ("give_up_after", Setting::CmResponseTimeout, Form::GiveUp),
+const OTHER_WAYS: [(&str, Setting, Form); 2] = [
     ("dscp", Setting::Tos, Form::Dscp),
     ("peer", Setting::Destination, Form::Option),
 ];
@@ -66,6 +62,10 @@ fn keys_of(place: Place) -> Vec<Key> {
             (setting.name().into(), Form::File),
             (option.into(), Form::Option),
         ];
+        // Nothing would say that a bare number is in milliseconds.
+        if setting.row().unit == Unit::Milliseconds && !setting.name().ends_with("_ms") {
+            ways.retain(|(_, form)| *form != Form::File);
+        }
         ways.extend(codes::is_code(setting).then(|| (format!("{option}_code"), Form::Code)));
         let others = OTHER_WAYS.iter().filter(|(_, own, _)| *own == setting);
         ways.extend(others.map(|&(name, _, form)| (name.into(), form)));
@@ -101,35 +101,21 @@ impl Key {
         self.name.replace('_', "-")
     }
 
-    /// The settings that it gives.
-    pub fn settings(&self) -> Vec<Setting> {
-        match self.form {
-            Form::GiveUp => vec![Setting::CmResponseTimeout, Setting::MaxCmRetries],
-            _ => vec![self.setting],
-        }
-    }
-
     pub fn is_list(&self) -> bool {
         value::is_list(self.setting)
     }
 
     pub fn parse(&self, text: &str) -> Result<Values, String> {
-        let (setting, mut retries) = (self.setting, None);
+        let setting = self.setting;
         let value = self.place.word_or(setting, text, || {
             Ok(Value::Number(match self.form {
                 Form::Option if codes::is_time(setting) => self.duration(text)?,
                 Form::File | Form::Option => return Value::literal(setting, text),
                 Form::Code => (setting.row().parse(text.as_bytes())).map_err(|e| e.to_string())?,
                 Form::Dscp => codes::tos_for(text)?,
-                Form::GiveUp => {
-                    let timers = timers::timers_for(units::duration(text)?)?;
-                    retries = Some(Value::Number(timers.retries.get().into()));
-                    timers.timeout.get().into()
-                }
             }))
         })?;
-        let values = [value.clone(), retries.unwrap_or(value)];
-        Ok(self.settings().into_iter().zip(values).collect())
+        Ok(Values::one(setting, value))
     }
 
     /// Refuses a bare number, and names the option that would take it as a code.
@@ -150,12 +136,7 @@ impl Key {
     /// Finds a text for this key that gives `wanted`. It tries a duration first if `as_duration`.
     pub fn spell(&self, wanted: &Values, as_duration: bool) -> Option<String> {
         let value = wanted.get(self.setting)?;
-        let time = value.number().and_then(|number| match self.form {
-            Form::GiveUp => Some(Duration::from_millis(
-                wanted.to_policy().timers().give_up_ms().into(),
-            )),
-            _ => codes::time(self.setting, number),
-        });
+        let time = (value.number()).and_then(|number| codes::time(self.setting, number));
         let mut texts = vec![value.text(self.setting)];
         texts.extend(
             value
@@ -184,21 +165,7 @@ impl Key {
         if self.setting == Setting::Destination {
             return text.split(',').filter_map(subnet_remark).collect();
         }
-        let wanted = units::duration(text)
-            .ok()
-            .filter(|_| self.form == Form::GiveUp);
-        let chosen = wanted.and_then(|wanted| Some((wanted, timers::timers_for(wanted).ok()?)));
-        Vec::from_iter(chosen.map(|(wanted, timers)| {
-            format!(
-                "To give up after {}, chose --timeout-code {} --retries {}: {} of {}, {} in all.",
-                human(wanted),
-                timers.timeout,
-                timers.retries,
-                counted(timers.tries(), "try", "tries"),
-                human_ms(timers.wait_per_try_ms()),
-                human_ms(timers.give_up_ms()),
-            )
-        }))
+        Vec::new()
     }
 
     /// The option's placeholder in `--help`, and its help.
@@ -207,12 +174,6 @@ impl Key {
         let range = format!("{}..{}", row.range.start(), row.range.end());
         let help = row.help.to_owned();
         let (placeholder, help) = match (self.form, row.unit) {
-            (Form::GiveUp, _) => (
-                "DURATION",
-                "Pick the timeout and the retries so that a connect to a silent peer fails after \
-                 this long"
-                    .into(),
-            ),
             (Form::Code, _) => ("CODE", format!("The same as the wire's code, {range}")),
             (Form::Dscp, _) => (
                 "N",

@@ -263,11 +263,9 @@ impl<'s> Source<'s> {
                 );
                 return Err(self.error_at(at, message));
             };
-            for setting in key.settings() {
-                if let Some(other) = given_by.insert(setting, &key.name) {
-                    let message = format!("{name} and {other} both set {}", key::name(setting));
-                    return Err(self.error_at(at, message));
-                }
+            if let Some(other) = given_by.insert(key.setting, &key.name) {
+                let message = format!("{name} and {other} both set {}", key::name(key.setting));
+                return Err(self.error_at(at, message));
             }
             let list = || self.list(item).filter(|_| key.is_list());
             let text = self.scalar(item).or_else(list);

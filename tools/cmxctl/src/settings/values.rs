@@ -7,7 +7,7 @@ use crate::error::Result;
 use logic::{
     policy::Policy,
     rules::Rule,
-    settings::{Choice, Scope, Setting},
+    settings::{Choice, Scope, Setting, SettingSet},
 };
 use std::collections::BTreeMap;
 
@@ -110,6 +110,29 @@ impl Values {
             }
         }
         self
+    }
+
+    /// Lets a timer that is set by hand end an earlier `give_up_after`, as it does in the kernel.
+    pub fn replace_give_up(&mut self) {
+        let is_set = |timer| {
+            self.get(timer)
+                .is_some_and(|value| *value != Value::Inherit)
+        };
+        if SettingSet::TIMERS.iter().any(is_set) && !self.has(Setting::GiveUpAfter) {
+            self.set(Setting::GiveUpAfter, Value::Inherit);
+        }
+    }
+
+    /// Lets `give_up_after` put the timers back to their defaults.
+    pub fn replace_timers(&mut self, place: Place) {
+        let is_off = |value: &Value| (place, value) == (Place::Host, &Value::Inherit);
+        if self
+            .get(Setting::GiveUpAfter)
+            .is_some_and(|value| !is_off(value))
+        {
+            let default = |timer| Some((timer, place.default(timer)?));
+            self.extend(SettingSet::TIMERS.iter().filter_map(default).collect());
+        }
     }
 
     /// Leaves out what has its default.

@@ -141,9 +141,8 @@ fn edit_table(item: &mut Item, place: Place, old: &Values, wanted: &Values, extr
     let names = Vec::from_iter(editor.table.iter().map(|(name, _)| name.to_owned()));
     for name in names {
         if let Some(key) = Key::find(place, &name) {
-            for setting in editor.update(&name, key) {
-                missing.remove(setting);
-            }
+            editor.update(&name, key);
+            missing.remove(key.setting);
         }
     }
     for setting in place.settings().into_iter().filter(|&one| missing.has(one)) {
@@ -174,11 +173,11 @@ struct TableEditor<'a> {
 }
 
 impl TableEditor<'_> {
-    /// Brings one line up to date, and returns the settings that it gives afterwards.
-    fn update(&mut self, name: &str, key: &Key) -> Vec<Setting> {
-        let (setting, settings) = (key.setting, key.settings());
-        if (settings.iter()).all(|&one| self.old.get(one) == self.wanted.get(one)) {
-            return settings;
+    /// Brings one line up to date.
+    fn update(&mut self, name: &str, key: &Key) {
+        let setting = key.setting;
+        if self.old.get(setting) == self.wanted.get(setting) {
+            return;
         }
         let value = self.table.get(name).and_then(Item::as_value);
         let was_duration = (value.and_then(|value| value.as_str()))
@@ -186,7 +185,7 @@ impl TableEditor<'_> {
         let decor = value.map(|value| value.decor().clone());
         if let Some(text) = key.spell(self.wanted, was_duration) {
             self.put(name, setting, Some(text), decor);
-            return settings;
+            return;
         }
 
         // The value is gone, or only the setting's own name can spell it.
@@ -201,7 +200,6 @@ impl TableEditor<'_> {
         if let Some((mut key, above)) = self.table.key_mut(key::name(setting)).zip(above) {
             *key.leaf_decor_mut() = above;
         }
-        vec![setting]
     }
 
     /// Sets `name`. It keeps the comment in `decor`, unless we wrote that for the old value.

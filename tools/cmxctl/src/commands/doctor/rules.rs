@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Checks of the rules that are enabled.
+//! Checks of the rules that are enabled, and of what they do to other programs.
 
 use super::finding::{
     Finding, Host,
@@ -9,6 +9,7 @@ use super::finding::{
 use crate::{
     adapter, cm,
     error::Result,
+    nvme,
     settings::{Setting, Value},
     sysfs::{self, Sysfs},
 };
@@ -17,6 +18,17 @@ use std::path::Path;
 pub fn rules(host: &Host<'_>) -> Result<Vec<Finding>> {
     let found = sysfs::each(&host.sysfs.rules(), |dir, name| rule(host.sysfs, dir, name))?;
     Ok(found.into_iter().flatten().collect())
+}
+
+pub fn nvme(host: &Host<'_>) -> Result<Vec<Finding>> {
+    // The `module` check names a missing module.
+    if host.sysfs.require_settings().is_err() {
+        return Ok(Vec::new());
+    }
+    let found = nvme::at_risk(host.sysfs)?.into_iter();
+    Ok(found
+        .map(|one| Warning.that(one.message, one.remedy))
+        .collect())
 }
 
 fn rule(sysfs: &Sysfs, dir: &Path, name: &str) -> Result<Option<Finding>> {

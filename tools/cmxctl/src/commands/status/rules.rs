@@ -90,8 +90,8 @@ impl RuleView {
             text(Setting::Port),
             text(Setting::Destination),
             if_decided(
-                SettingSet::TIMERS,
-                Some(human_ms(self.policy.timers().give_up_ms())),
+                SettingSet::GIVING_UP,
+                Some(human_ms(self.policy.give_up_ms())),
             ),
             if_decided(view::DEAD_LINK, view::dead_link(self.policy)),
             self.hits.to_string(),

@@ -14,7 +14,6 @@ use logic::{
     backoff::Pacing,
     policy::Policy,
     settings::{Setting, SettingSet},
-    timers::Timers,
 };
 use serde_json::Value;
 
@@ -28,17 +27,34 @@ pub fn everything() -> SettingSet {
 }
 
 /// Says what a request will carry, after rounding.
-fn on_the_wire(timers: Timers) -> String {
-    let (ours, theirs) = (timers.timeout, timers.floored_timeout());
-    format!(
+fn on_the_wire(policy: Policy) -> String {
+    let (timers, theirs) = policy.on_the_wire();
+    let ours = timers.timeout;
+    let carried = format!(
         "Requests carry timeout code {ours} ({}) and {} retries; the accepting side gets code \
-         {theirs} ({}).\nOn RoCE each try waits {}, and a silent peer is given up after {}.\n",
+         {theirs} ({}).",
         human_ms(ours.millis()),
         timers.retries,
         human_ms(theirs.millis()),
+    );
+    let (wait, deadline) = (
         human_ms(timers.wait_per_try_ms()),
         human_ms(timers.give_up_ms()),
-    )
+    );
+    if let Some(after_ms) = policy.give_up_after_ms() {
+        return format!(
+            "A connect fails once its peer has been silent for {}. On RoCE a disconnect still gets \
+             {deadline}.\n{carried}\n",
+            human_ms(after_ms)
+        );
+    }
+    let mut text = format!(
+        "{carried}\nOn RoCE each try waits {wait}, and a silent peer is given up after {deadline}.\n"
+    );
+    if policy.pacing() == Pacing::Auto {
+        text += "Pacing replaces that fixed wait, but gives up no sooner.\n";
+    }
+    text
 }
 
 /// How long a send over a dead link takes to fail, if a setting changes that.
@@ -72,11 +88,8 @@ pub fn effect(sysfs: &Sysfs, policy: Policy, about: SettingSet) -> String {
             text += "That is with RoCE's own ACK timeout, unless the program sets another.\n";
         }
     }
-    if about.overlaps(SettingSet::TIMERS) {
-        text += &on_the_wire(policy.timers());
-        if policy.pacing() == Pacing::Auto {
-            text += "Pacing replaces that fixed wait, but gives up on a connect no sooner.\n";
-        }
+    if about.overlaps(SettingSet::GIVING_UP) {
+        text += &on_the_wire(policy);
     }
     if adapter::any_is_iwarp(sysfs) {
         text += &on_iwarp(about.iter().filter(|&one| tuned.contains(one)).collect());
@@ -88,7 +101,7 @@ pub fn add_waits(json: &mut Value, policy: Policy) {
     let timers = policy.timers();
     json["timeout_ms"] = timers.timeout.millis().into();
     json["wait_per_try_ms"] = timers.wait_per_try_ms().into();
-    json["give_up_ms"] = timers.give_up_ms().into();
+    json["give_up_ms"] = policy.give_up_ms().into();
     json["ack_timeout_us"] = policy.ack_timeout_us().into();
     json["dead_link_ms"] = policy.dead_link_ms().into();
     json["min_rnr_timer_us"] = policy.min_rnr_timer_us().into();
