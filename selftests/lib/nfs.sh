@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck shell=bash
 #
-# The kernel's own NFSv3 over RDMA: a server here, and a client at the far end of
+# The kernel's own NFS over RDMA: a server here, and a client at the far end of
 # a rig_pair. Source net.sh and lio.sh first.
 
 NFS_PORT=20049
@@ -35,7 +35,25 @@ nfs_export() {
 	wait_for 60 rpc_serves mountd
 }
 
-# nfs_mount [OPTIONS]: on NFS_MOUNT.
+# nfs_export_root: lets version 4 reach NFS_EXPORT, as the guests' own root cannot be exported.
+nfs_export_root() {
+	local root=$TMP/root
+
+	need_modules nfsv4
+	mkdir "$root"
+	defer rmdir "$root"
+	mount -t tmpfs root "$root"
+	defer umount --recursive --lazy "$root"
+	mkdir -p "$root$NFS_EXPORT"
+	mount --bind "$NFS_EXPORT" "$root$NFS_EXPORT"
+	exportfs -i -o rw,fsid=0,insecure,no_root_squash,no_subtree_check "$PEER_ADDR4:$root"
+	defer exportfs -u "$PEER_ADDR4:$root"
+	exportfs -i -o rw,fsid=7001,insecure,no_root_squash,no_subtree_check \
+		"$PEER_ADDR4:$root$NFS_EXPORT"
+	defer exportfs -u "$PEER_ADDR4:$root$NFS_EXPORT"
+}
+
+# nfs_mount [OPTIONS]: version 3, on NFS_MOUNT.
 nfs_mount() {
 	in_peer mount.nfs -n "$ADDR4:$NFS_EXPORT" "$NFS_MOUNT" \
 		-o "vers=3,proto=rdma,port=$NFS_PORT,mountproto=tcp,nolock,retry=0${1:+,$1}"

@@ -10,22 +10,31 @@ NVME_NQN=nqn.2026-12.com.example:disk
 
 # nvme_export [ADDRESS [PORT]]: a disk of 8 MiB, by default at ADDR4 and 4420.
 nvme_export() {
-	local subsystem=$NVMET/subsystems/$NVME_NQN port=$NVMET/ports/7000 setting
+	local subsystem=$NVMET/subsystems/$NVME_NQN
 
 	need_modules nvme_rdma
 	# Unloaded afterwards, so that lockdep does not add up the lock orders of two tests.
 	load_module nvmet
 	load_module nvmet_rdma
 	null_disk nvme 8
-	mkdir "$subsystem" "$subsystem/namespaces/1" "$port"
-	defer rmdir "$port" "$subsystem/namespaces/1" "$subsystem"
+	mkdir "$subsystem" "$subsystem/namespaces/1"
+	defer rmdir "$subsystem/namespaces/1" "$subsystem"
 	put "$subsystem/attr_allow_any_host" 1
 	put "$subsystem/namespaces/1/device_path" "$BACKING"
 	put "$subsystem/namespaces/1/enable" 1
-	for setting in trtype=rdma adrfam=ipv4 "traddr=${1:-$ADDR4}" "trsvcid=${2:-4420}"; do
+	nvme_port 7000 "${1:-$ADDR4}" "${2:-4420}"
+}
+
+# nvme_port ID ADDRESS PORT: a path to that disk.
+nvme_port() {
+	local port=$NVMET/ports/$1 setting
+
+	mkdir "$port"
+	defer rmdir "$port"
+	for setting in trtype=rdma adrfam=ipv4 "traddr=$2" "trsvcid=$3"; do
 		put "$port/addr_${setting%=*}" "${setting#*=}"
 	done
-	ln -s "$subsystem" "$port/subsystems/disk"
+	ln -s "$NVMET/subsystems/$NVME_NQN" "$port/subsystems/disk"
 	defer unlink "$port/subsystems/disk"
 }
 
