@@ -9,7 +9,7 @@ static inline void check(int failed, const char *what)
 		err(1, "%s", what);
 }
 
-/* The first call makes the completion queue for all. */
+/* The first call for a device makes the completion queue for all that follow on it. */
 static inline void create_smallest_qp(struct rdma_cm_id *id, int cq_entries)
 {
 	static struct ibv_cq *cq;
@@ -18,7 +18,7 @@ static inline void create_smallest_qp(struct rdma_cm_id *id, int cq_entries)
 		.qp_type = IBV_QPT_RC,
 	};
 
-	if (!cq)
+	if (!cq || cq->context != id->verbs)
 		cq = ibv_create_cq(id->verbs, cq_entries, NULL, NULL, 0);
 	attr.send_cq = cq;
 	attr.recv_cq = cq;

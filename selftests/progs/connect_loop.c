@@ -3,6 +3,7 @@
  * Connects to itself through librdmacm and closes again, one connection at a time,
  * for the benchmark. It does no more than it must, so that nothing hides what the
  * kernel adds. It prints "ready" after a warm-up, and at last the count since then.
+ * With several peers it goes round consecutive IPv4 addresses, which it must have.
  */
 #include <err.h>
 #include <netdb.h>
@@ -18,6 +19,7 @@
 
 static struct rdma_event_channel *channel;
 static struct addrinfo *address;
+static int peers;
 
 /* Returns the id that the next event is for. */
 static struct rdma_cm_id *expect(enum rdma_cm_event_type type)
@@ -40,13 +42,25 @@ static void destroy(struct rdma_cm_id *id)
 	check(rdma_destroy_id(id), "destroying an id");
 }
 
+static struct sockaddr *next_peer(void)
+{
+	static struct sockaddr_in peer;
+	static int turn;
+
+	if (peers == 1)
+		return address->ai_addr;
+	peer = *(struct sockaddr_in *)address->ai_addr;
+	peer.sin_addr.s_addr = htonl(ntohl(peer.sin_addr.s_addr) + turn++ % peers);
+	return (struct sockaddr *)&peer;
+}
+
 static void connect_and_close(void)
 {
 	struct rdma_conn_param offer = { .retry_count = 7, .rnr_retry_count = 7 };
 	struct rdma_cm_id *client, *server;
 
 	check(rdma_create_id(channel, &client, NULL, RDMA_PS_TCP) ||
-	      rdma_resolve_addr(client, NULL, address->ai_addr, RESOLVE_MS), "resolving");
+	      rdma_resolve_addr(client, NULL, next_peer(), RESOLVE_MS), "resolving");
 	expect(RDMA_CM_EVENT_ADDR_RESOLVED);
 	check(rdma_resolve_route(client, RESOLVE_MS), "routing");
 	expect(RDMA_CM_EVENT_ROUTE_RESOLVED);
@@ -78,16 +92,22 @@ static double now(void)
 int main(int argc, char **argv)
 {
 	struct addrinfo numeric = { .ai_flags = AI_NUMERICHOST | AI_NUMERICSERV };
+	struct sockaddr_in any = { .sin_family = AF_INET };
 	struct rdma_cm_id *listener;
+	struct sockaddr *local;
 	long count = 0;
 	double end;
 
-	if (argc != 4 || getaddrinfo(argv[1], argv[2], &numeric, &address))
-		errx(2, "usage: connect_loop ADDRESS PORT SECONDS");
+	peers = argc == 5 ? atoi(argv[4]) : 0;
+	if (peers < 1 || getaddrinfo(argv[1], argv[2], &numeric, &address) ||
+	    (peers > 1 && address->ai_family != AF_INET))
+		errx(2, "usage: connect_loop ADDRESS PORT SECONDS PEERS");
+	any.sin_port = htons(atoi(argv[2]));
+	local = peers > 1 ? (struct sockaddr *)&any : address->ai_addr;
 	channel = rdma_create_event_channel();
 	check(!channel, "opening the RDMA CM");
 	check(rdma_create_id(channel, &listener, NULL, RDMA_PS_TCP) ||
-	      rdma_bind_addr(listener, address->ai_addr) || rdma_listen(listener, 0), "listening");
+	      rdma_bind_addr(listener, local) || rdma_listen(listener, 0), "listening");
 	setlinebuf(stdout);
 
 	for (int i = 0; i < WARM_UP; i++)

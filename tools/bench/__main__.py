@@ -41,6 +41,7 @@ GUESTS = {
     "disks": Preset("rxe", True, measure.DISK_MEASURES, 3, 0.2),
     "siw": Preset("siw", True, IO, 3, 0.2),
     "hooks": Preset("rxe", True, ["connect"], 3, 0.5, states=("stock", "armed")),
+    "peers": Preset("rxe", True, ["peers"], 3, 1, states=("stock", "armed")),
     "record": Preset("rxe", True, ["connect"], 3, 0.5, states=("idle", "recording")),
     "wall": Preset("rxe", False, IO, 5, 0.5),
 }

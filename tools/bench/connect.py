@@ -4,6 +4,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from ipaddress import IPv4Address
 from pathlib import Path
 from shlex import quote
 
@@ -20,17 +21,29 @@ TRACING = Path("/sys/kernel/tracing")
 INSTANCE = TRACING / "instances/rdma_cmx_bench"
 MAX_RULES = 1024
 WINNER = "winner"
+# How many peers each measure goes round.
+PEERS = {"connect": 1, "peers": 1000}
+# A GID's index has 8 bits in `struct ib_global_route`.
+ADDRESSES_PER_DEVICE = 250
+FIRST_PEER = IPv4Address("198.18.0.1")
 
 # None is the default, so that each hook has something to change.
 SETTINGS = {
     "cm_response_timeout": "18",
     "max_cm_retries": "7",
+    "give_up_after": "3000",
     "ack_timeout": "14",
     "retry_count": "5",
     "rnr_retry": "5",
     "min_rnr_timer": "12",
     "tos": "96",
     "pacing": "auto",
+}
+RULE_SETTINGS = {
+    "max_cm_retries": "5",
+    "give_up_after": "2000",
+    "ack_timeout": "15",
+    "enable": "1",
 }
 
 
@@ -85,8 +98,7 @@ def configured(state: str, link: Link) -> Iterator[None]:
         if state == "armed":
             _write(HOST, SETTINGS)
             for name, conditions in rules(link).items():
-                own = {"max_cm_retries": "5", "ack_timeout": "15", "enable": "1"}
-                _write(mkdir(undo, RULES / name), conditions | own)
+                _write(mkdir(undo, RULES / name), conditions | RULE_SETTINGS)
         yield
 
 
@@ -95,15 +107,36 @@ def _traced() -> int:
     return sum(map(int, re.findall(r"(?m)^(?:entries|overrun): (\d+)", stats)))
 
 
-def run(state: str, link: Link, seconds: float) -> dict[str, float]:
+@contextmanager
+def _peers(link: Link, count: int) -> Iterator[str]:
+    """Makes that many consecutive addresses on rxe devices, and yields the first."""
+    if count == 1:
+        yield link.address
+        return
+    with ExitStack() as undo:
+        for start in range(0, count, ADDRESSES_PER_DEVICE):
+            name = f"peers{start}"
+            end = min(start + ADDRESSES_PER_DEVICE, count)
+            addresses = " ".join(str(FIRST_PEER + n) for n in range(start, end))
+            LOCAL.run(f"ip link add {name} up mtu 9000 type dummy")
+            undo.callback(LOCAL.run, f"ip link delete {name}")
+            LOCAL.run(
+                f"""printf 'address add %s/32 dev {name}\\n' {addresses} | ip -batch -
+                rdma link add {name} type rxe netdev {name}"""
+            )
+        yield str(FIRST_PEER)
+
+
+def run(state: str, link: Link, seconds: float, peers: int) -> dict[str, float]:
     """The cost of one connection, from resolving to destroying, on both of its ends."""
-    command = f"exec {quote(str(PROGRAM))} {link.address} {PORT} {seconds}"
-    with LOCAL.start(command) as job:
-        job.line()
-        meter = CpuMeter()
-        count = int(job.line())
-        _, busy = meter.read()
-        job.output()
+    with _peers(link, peers) as first:
+        command = f"exec {quote(str(PROGRAM))} {first} {PORT} {seconds} {peers}"
+        with LOCAL.start(command) as job:
+            job.line()
+            meter = CpuMeter()
+            count = int(job.line())
+            _, busy = meter.read()
+            job.output()
     # A hook that does not run would look cheap.
     if state in ("recording", "armed") and _traced() < 4 * count:
         raise BenchError(f"{count} connections left only {_traced()} trace events")

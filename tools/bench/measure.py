@@ -44,7 +44,7 @@ TARGET_MEASURES = [
     "light-host",
     "growth",
 ]
-MEASURES = [*TARGET_MEASURES, "connect"]
+MEASURES = [*TARGET_MEASURES, *connect.PEERS]
 
 
 @dataclass(frozen=True)
@@ -127,12 +127,11 @@ class Runner:
             self._sharing()
         if "light-host" in wanted:
             self._light_host()
-        if "connect" in wanted:
+        for name in connect.PEERS.keys() & wanted:
             state = self.plan.targets[self.turn.side]
             with connect.configured(state, self.link):
-                self._note(
-                    "connect", **connect.run(state, self.link, self.plan.seconds)
-                )
+                peers, seconds = connect.PEERS[name], self.plan.seconds
+                self._note(name, **connect.run(state, self.link, seconds, peers))
 
     def _serve(
         self, count: int, luns: int = 1

@@ -86,7 +86,7 @@ def _suite(name: str, suite: Suite, top: int) -> Iterator[str]:
     targets = suite.plan["targets"]
     cpu = "instructions" if suite.environment["clock"] == "instructions" else "CPU ns"
     yield f"== {name}: {setting(suite)}"
-    if suite.plan["measures"] != ["connect"]:
+    if suite.plan["measures"] not in (["connect"], ["peers"]):
         yield f"Initiator in {suite.environment['initiator']}."
     yield f"Medians of {suite.plan['rounds']} rounds, ± half their range."
     heading = None
