@@ -16,6 +16,8 @@ mod fences;
 mod memory;
 mod seats;
 mod stripe;
+#[cfg(test)]
+mod threads;
 mod turns;
 mod writes;
 
