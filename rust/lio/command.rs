@@ -225,8 +225,8 @@ impl<T: Payload> Command<T> {
         let refusal = match started {
             Ok(Progress::Prepared) => return NonNull::new(this.cast()),
             Ok(Progress::Released) => None,
-            // SAFETY: `raw` is still cleared. Unless this fails, LIO now has the command.
             Ok(Progress::Manage(lun, function)) => {
+                // SAFETY: `raw` is still cleared. Unless this fails, LIO now has the command.
                 Some(unsafe { manage(raw.cast(), session, lun, function) }.err()?)
             }
             Err(error) => Some(error),

@@ -135,9 +135,11 @@ pub(crate) unsafe fn registrants(
         count: usize,
     }
 
+    /// # Safety
+    ///
+    /// `search` must point to a `Search` that nothing else uses meanwhile.
     unsafe extern "C" fn note(search: *mut c_void, acl: *mut sys::se_node_acl, key: u64) {
-        // SAFETY: The shim passes on the pointer to `search` below, which nothing else uses
-        // meanwhile.
+        // SAFETY: By the caller's promise.
         let search = unsafe { &mut *search.cast::<Search>() };
         if search.key == 0 || search.key == key {
             search.count += 1;
