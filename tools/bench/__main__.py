@@ -107,6 +107,8 @@ def guests(args: argparse.Namespace) -> None:
 
 def guest(args: argparse.Namespace) -> None:
     preset = GUESTS[args.suite]
+    # With use_srq, ib_srpt warns when it frees a channel. See selftests/lib/tolerate.awk.
+    Path("/dev/kmsg").write_text("<6>selftest tolerates: at srpt_cache_put+\n")
     with loopback_link(preset.driver) as link:
         initiator = Initiator(LOCAL, link.device, link.port)
         measure.measure(

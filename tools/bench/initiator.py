@@ -60,6 +60,11 @@ class Initiator:
         finally:
             self._log_out(self._hosts(portal))
 
+    def discard_with_unmap(self, disk: str) -> None:
+        """sd would use WRITE SAME."""
+        device = f"/sys/block/{disk.removeprefix('/dev/')}/device"
+        self.shell.run(f"echo unmap | tee {device}/scsi_disk/*/provisioning_mode")
+
     def pass_straight(self, disks: Sequence[str]) -> None:
         """Has each I/O reach the target at once and by itself: no scheduler, and no merges."""
         names = " ".join(disk.removeprefix("/dev/") for disk in disks)

@@ -155,6 +155,8 @@ class Runner:
                 self.initiator.sessions(portal, count, len(disks))
             )
             self.initiator.pass_straight(sessions.disks)
+            if kind == "storing":
+                self.initiator.discard_with_unmap(sessions.disks[0])
             yield sessions.disks
 
     def _variants(self) -> None:
