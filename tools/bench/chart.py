@@ -33,14 +33,15 @@ def bars(
         legend_at_bottom_columns=len(series),
         truncate_label=-1,
         truncate_legend=-1,
-        margin_right=40,
+        margin_right=50,
         print_values=True,
         print_values_position="top",
         formatter=lambda value: f"{value:.{2 if value < 10 else 1}f}",
-        # A file for the manual: no script, and the same names in every run.
         js=[],
-        no_prefix=True,
+        css=[..., "inline:.value { text-anchor: start }"],
     )
+    # A random one would change the manual's file in every run.
+    chart.uuid = "bars"
     # pygal draws from the bottom up.
     chart.x_labels = list(groups)[::-1]
     for index, name in reversed(list(enumerate(series))):

@@ -5,7 +5,8 @@ import json
 from pathlib import Path
 from typing import Any
 
-from .render import Report, chart, table
+from ..chart import bars
+from .render import Report, table
 
 Runs = dict[int, dict[str, Any]]
 
@@ -61,7 +62,7 @@ def batch_report(results: Path) -> Report:
     return Report(
         {
             "batch.inc": table(header, rows, _setting(every[0])),
-            "batch.svg": chart("Percent lost at a busy receiver", bounds, loss),
+            "batch.svg": bars("Percent lost at a busy receiver", bounds, loss),
         },
         {
             "a busy receiver loses unbounded batches": loss["batch 4096"][0] > 0,
@@ -89,7 +90,7 @@ def read_depth_report(results: Path) -> Report:
             "read_depth.inc": table(
                 [*header, "128 to 4"], rows, _setting(runs[0]["4"])
             ),
-            "read_depth.svg": chart("READ MB/s, by added round trip", series, rates),
+            "read_depth.svg": bars("READ MB/s, by added round trip", series, rates),
         },
         {
             "each depth was granted": all(

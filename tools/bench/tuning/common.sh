@@ -4,9 +4,9 @@
 # The experiments are written like selftests, which undo their own set-up. Each
 # leaves its JSON under build/tuning/.
 
-. "${BASH_SOURCE[0]%/*}/../../selftests/lib/core.sh"
-. "${BASH_SOURCE[0]%/*}/../../selftests/lib/net.sh"
-. "${BASH_SOURCE[0]%/*}/../../selftests/lib/load.sh"
+. "${BASH_SOURCE[0]%/*}/../../../selftests/lib/core.sh"
+. "${BASH_SOURCE[0]%/*}/../../../selftests/lib/net.sh"
+. "${BASH_SOURCE[0]%/*}/../../../selftests/lib/load.sh"
 
 # results NAME: makes an empty directory, RESULTS.
 results() {
