@@ -80,7 +80,7 @@ impl<T> Mailbox<T> {
 /// # Invariants
 ///
 /// While LIO has the command, only the callbacks below touch it, and `mailbox` is valid or, during
-/// [`Self::prepare`], null. Otherwise `raw` is initialised and unused.
+/// `prepare`, null. Otherwise `raw` is initialised and unused.
 #[repr(C)]
 pub struct Command<T> {
     // First, so that LIO's pointer is a pointer to the command, and to its node.

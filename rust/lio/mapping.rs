@@ -160,7 +160,7 @@ pub(crate) unsafe fn registrants(
         // sleep.
         unsafe {
             with_device(session, lun, |device, _| {
-                sys::for_each_registration(device, (&raw mut search).cast(), Some(note))
+                sys::visit_registrations(device, (&raw mut search).cast(), Some(note))
             })
         };
         if search.count == search.found.len() {

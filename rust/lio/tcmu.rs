@@ -33,6 +33,6 @@ pub(crate) fn has_drained(device: usize) -> bool {
         has_drained: true,
     };
     // SAFETY: The shim only passes the pointer to `look`, before it returns.
-    unsafe { sys::for_each_tcmu_ring((&raw mut search).cast(), Some(look)) };
+    unsafe { sys::visit_tcmu_rings((&raw mut search).cast(), Some(look)) };
     search.has_drained
 }

@@ -9,15 +9,15 @@
 . "$(dirname "$0")/../lib/peer.sh"
 
 LUN_RESET=8 ORDERED=2
-declare -i REGISTER=0 RESERVE=1 PREEMPT=4 PREEMPT_AND_ABORT=5 REGISTRANTS_ONLY=5
+REGISTER=0 RESERVE=1 PREEMPT=4 PREEMPT_AND_ABORT=5 REGISTRANTS_ONLY=5
 # The hosts, by their channels. Each one's key is its number plus 10.
-declare -i FENCER=0 VICTIM=1 BYSTANDER=2
+FENCER=0 VICTIM=1 BYSTANDER=2
 ABORTED=status=40
 
 setup() {
 	CMX_TARGET=srpt_rs srp_rig rxe 8
 	reservations_directory
-	acl_add "$(initiator_id $VICTIM)"
+	acl_add "$(initiator_id "$VICTIM")"
 	acl_add "$(initiator_id $BYSTANDER)"
 	peer_identify
 }
@@ -33,19 +33,19 @@ hosts() {
 	lun_add 1
 	lun_add 2
 	peer_start ""
-	for host in $FENCER $VICTIM $BYSTANDER; do
+	for host in "$FENCER" "$VICTIM" "$BYSTANDER"; do
 		peer_login immediate=68 "initiator=$(initiator_id "$host")"
 		peer_ready 1
 		peer_ready 2
-		expect status=00 "$(pr_out $REGISTER 0 0 $((host + 10))) lun=1"
+		expect status=00 "$(pr_out "$REGISTER" 0 0 $((host + 10))) lun=1"
 	done
 }
 
 reserve_for() {
-	expect status=00 "use channel=$1" "$(pr_out $RESERVE $REGISTRANTS_ONLY $(($1 + 10)) 0) lun=1"
+	expect status=00 "use channel=$1" "$(pr_out "$RESERVE" "$REGISTRANTS_ONLY" $(($1 + 10)) 0) lun=1"
 }
 
-preemption() { echo "$(pr_out "$1" $REGISTRANTS_ONLY $((FENCER + 10)) $((VICTIM + 10))) lun=1"; }
+preemption() { echo "$(pr_out "$1" "$REGISTRANTS_ONLY" $((FENCER + 10)) $((VICTIM + 10))) lun=1"; }
 
 # stall_victim iblock|fileio: with 100 writes. Sets ENTERED to those in the backstore.
 stall_victim() {
@@ -70,9 +70,9 @@ unanswered() {
 
 a_preempt_does_not_queue_behind_its_victim() {
 	hosts fileio
-	reserve_for $VICTIM
+	reserve_for "$VICTIM"
 	stall_victim fileio
-	expect status=00 "use channel=$FENCER" "$(preemption $PREEMPT)"
+	expect status=00 "use channel=$FENCER" "$(preemption "$PREEMPT")"
 	gate_open shared
 	ask "use channel=$VICTIM" "wait all=1"
 	assert_eq "$(answers status=00) $(pages_written)" "$ENTERED $ENTERED" "good and written"
@@ -83,7 +83,7 @@ preempt_and_abort() {
 	hosts "$1"
 	[[ ! $2 ]] || reserve_for "$2"
 	stall_victim "$1"
-	ask "use channel=$FENCER" "$(preemption $PREEMPT_AND_ABORT) aside=1"
+	ask "use channel=$FENCER" "$(preemption "$PREEMPT_AND_ABORT") aside=1"
 	# While LIO waits for those, the others have no way in.
 	if [[ $2 == "$VICTIM" ]]; then unanswered 101; else unanswered $((ENTERED + 1)); fi
 	gate_open shared
@@ -97,14 +97,14 @@ preempt_and_abort() {
 # The victim has nothing in the backstore, since the bystander's write is in its way.
 a_bystander_is_neither_aborted_nor_awaited() {
 	hosts fileio
-	reserve_for $FENCER
+	reserve_for "$FENCER"
 	gate_close shared
 	ask "use channel=$BYSTANDER"
 	write_pages 100 lun=1
 	wait_for 60 sleepers_are "$SUBMITTERS"
 	ask "use channel=$VICTIM" "$(write10 0 8) lun=1 fill=0 immediate=1 aside=1"
 	wait_for 60 channel_sum_is in_flight 101
-	expect status=00 "use channel=$FENCER" "$(preemption $PREEMPT_AND_ABORT)"
+	expect status=00 "use channel=$FENCER" "$(preemption "$PREEMPT_AND_ABORT")"
 	expect "$ABORTED" "use channel=$VICTIM" "wait all=1"
 	gate_open shared
 	ask "use channel=$BYSTANDER" "wait all=1"

@@ -37,7 +37,9 @@ IO = ["read*", "write*", "mixed*", "sequential*", "hot*", "login"]
 GUESTS = {
     "rxe": Preset("rxe", True, [*IO, "memory"], 3, 0.3, 100003),
     "sessions": Preset("rxe", True, ["growth", "sharing", "light-host"], 2, 0.3),
-    "variants": Preset("rxe", True, measure.VARIANT_MEASURES, 2, 0.2, 100003),
+    "variants": Preset("rxe", True, measure.VARIANT_MEASURES, 2, 0.2),
+    # fio's start on 256 disks would push the CPU meter past the end of a shorter job.
+    "luns": Preset("rxe", True, ["luns-*"], 1, 1, 100003),
     "disks": Preset("rxe", True, measure.DISK_MEASURES, 3, 0.2),
     "siw": Preset("siw", True, IO, 3, 0.2),
     "hooks": Preset("rxe", True, ["connect"], 3, 0.5, states=("stock", "armed")),

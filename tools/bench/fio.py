@@ -68,7 +68,7 @@ VARIANTS = [
     Workload("read", "32k", 16, kind="ramdisk"),
     Workload("unmap", "64k", 1, kind="storing"),
     Workload("read", "4k", 32, kind="luns"),
-    Workload("write", "4k", 32, 4, "luns"),
+    Workload("write", "4k", 32, 1, "luns"),
 ]
 CACHED = [
     Workload(direction, "4k", depth, kind="cached")
@@ -130,7 +130,8 @@ def running(
             f" --bs={work.size} --iodepth={work.depth} {OPTIONS.get(work.kind, '')}"
         )
     # Opening a disk sends a few commands too.
-    flowing = commands_served() + 8 * sum(disk.count("/dev/") for _, disk in jobs)
+    counted = sum(min(disk.count("/dev/"), 4) for _, disk in jobs)
+    flowing = commands_served() + 8 * counted
     with shell.start(command) as job:
         wait_for(
             "fio", lambda: commands_served() > flowing or job.process.poll() is not None

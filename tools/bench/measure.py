@@ -27,7 +27,10 @@ DISK_MEASURES = [work.name for work in (*fio.CACHED, fio.SLOW)] + [
     "two-luns",
     "beside-slow",
 ]
-VARIANT_MEASURES = [*(work.name for work in fio.VARIANTS), "compare-and-write"]
+VARIANT_MEASURES = [
+    *(work.name for work in fio.VARIANTS if work.kind != "luns"),
+    "compare-and-write",
+]
 VARIANT_DISKS = {
     "ramdisk": (target.RAMDISK,),
     "storing": (target.STORING,),
@@ -37,7 +40,8 @@ VARIANT_DISKS = {
 TARGET_MEASURES = [
     *(work.name for work in fio.WORKLOADS),
     *DISK_MEASURES,
-    *VARIANT_MEASURES,
+    *(work.name for work in fio.VARIANTS),
+    "compare-and-write",
     "login",
     "memory",
     "sharing",

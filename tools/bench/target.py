@@ -139,7 +139,8 @@ def fill_cache() -> None:
 
 
 def commands_served() -> int:
-    counters = FABRIC.glob("*/tpgt_1/lun/*/statistics/scsi_tgt_port/in_cmds")
+    """By the first four LUNs. Under load, reading 256 counters would outlast a job."""
+    counters = FABRIC.glob("*/tpgt_1/lun/lun_[0-3]/statistics/scsi_tgt_port/in_cmds")
     return sum(int(counter.read_text()) for counter in counters)
 
 

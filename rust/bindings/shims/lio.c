@@ -58,7 +58,7 @@ u64 cmx_shim_dev_running_resets(struct se_device *dev)
 typedef void (*cmx_visit_key_fn)(void *data, struct se_node_acl *acl, u64 key);
 
 /* Calls @visit, which must not sleep, for each persistent registration. */
-void cmx_shim_for_each_registration(struct se_device *dev, void *data, cmx_visit_key_fn visit)
+void cmx_shim_visit_registrations(struct se_device *dev, void *data, cmx_visit_key_fn visit)
 {
 	struct t10_pr_registration *registration;
 
@@ -95,7 +95,7 @@ static int cmx_visit_tcmu_ring(struct device *child, void *data)
 }
 
 /* Calls @visit for the command ring of each tcmu backstore. May sleep. */
-void cmx_shim_for_each_tcmu_ring(void *data, cmx_visit_ring_fn visit)
+void cmx_shim_visit_tcmu_rings(void *data, cmx_visit_ring_fn visit)
 {
 	struct cmx_ring_visitor visitor = { visit, data };
 	/* The set of all devices is not exported, but each device points to it. */

@@ -58,7 +58,7 @@ pub enum Step {
 
 enum Life {
     Open(Box<Channel<Sim>>),
-    Remains(Remains<Sim>),
+    Remains(Box<Remains<Sim>>),
     Gone,
 }
 
@@ -199,7 +199,7 @@ impl Run {
                 }
                 Err(end) => {
                     assert!(has_cause(&self.world.borrow().links[index], end), "{end:?}");
-                    drain(channel.close())
+                    drain(Box::new(channel.close()))
                 }
             },
             Life::Remains(remains) => drain(remains),
@@ -348,7 +348,7 @@ fn has_cause(link: &Link, end: End<()>) -> bool {
     }
 }
 
-fn drain(mut remains: Remains<Sim>) -> Life {
+fn drain(mut remains: Box<Remains<Sim>>) -> Life {
     match remains.drain() {
         true => Life::Gone,
         false => Life::Remains(remains),
