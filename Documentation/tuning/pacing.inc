@@ -4,13 +4,13 @@
 ==========================================  ======  ===============  ===============
 Situation                                   Stock   Timeout code 16  ``pacing auto``
 ==========================================  ======  ===============  ===============
-1000 closes to a peer that has died         608 s   100 s            64 s
-A connect to another peer, 2 s into that    29.8 s  5.2 s            2.2 s
-Closing that connection                     34.0 s  5.6 s            2.2 s
-A connect whose first request is lost       4.7 s   0.79 s           0.48 s
+1000 closes to a peer that has died         608 s   100 s            81 s
+A connect to another peer, 2 s into that    29.8 s  5.2 s            1.7 s
+Closing that connection                     34.0 s  5.6 s            1.9 s
+A connect whose first request is lost       4.7 s   0.79 s           0.62 s
 Requests for each close in a storm          1.00    3.20             1.00
 1000 connects, slow listener, backlog 1024  20.1 s  20.1 s           20.1 s
-1000 connects, slow listener, backlog 8     82 s    24.3 s, 41 fail  21.8 s
+1000 connects, slow listener, backlog 8     82 s    24.3 s, 41 fail  23.1 s
 ==========================================  ======  ===============  ===============
 
 The peer of the lost request has answered before. In the storm, 4 hosts close 500 connections
