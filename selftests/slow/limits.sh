@@ -93,12 +93,14 @@ bytes_held_for_all_channels() {
 		hoard "initiator=$(initiator_id "$i")"
 	done
 	wait_for 120 has_staged $((FITTING * 36))
-	peer_login
+	peer_login immediate=80
 	peer_ready 3
 	expect "status=08*" "$(inquiry "$LARGEST")"
 	expect "status=00 in_under=*" "$(inquiry $((1 << 20)))"
 	gate_close stuck
-	expect "status=28*" "$(read10 0 1) lun=3 aside=1 quiet=1" "$(inquiry "$LARGEST") lun=3"
+	# Immediate data takes no buffer. Behind a command with one, the INQUIRY would wait for that.
+	expect "status=28*" "command cdb=2a000000000000000100 out=512 immediate=1 lun=3 aside=1 quiet=1" \
+		"$(inquiry "$LARGEST") lun=3"
 }
 
 run_tests "every_opcode "{"1 00","2 00","2 20"} channels_of_one_initiator \
