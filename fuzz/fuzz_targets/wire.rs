@@ -29,7 +29,7 @@ fuzz_target!(|input: &[u8]| {
     }
     sense(bytes, d.into());
     datagram(bytes);
-    logic::record::Refusal::decode(bytes, b"", word as u16);
+    logic::record::UlpReject::decode(bytes, b"", word as u16);
 });
 
 fn logins(bytes: &[u8]) {

@@ -10,7 +10,7 @@ use core::{
 };
 use logic::{
     record::{Side, Wire},
-    rules::Request,
+    rules::RuleQuery,
 };
 
 static IB_HANDLERS: Code = Code::new(b"rdma_cm", &[b"cma_ib_handler", b"cma_sidr_rep_handler"]);
@@ -43,19 +43,22 @@ impl End {
         // SAFETY: Every socket address starts with its family.
         match u32::from(unsafe { address.cast::<u16>().read_unaligned() }) {
             sys::AF_INET => {
-                // SAFETY: That is the type of this family.
+                // SAFETY: `address` is whole for its family, and for `AF_INET` that is a
+                // `sockaddr_in`.
                 let raw = unsafe { address.cast::<sys::sockaddr_in>().read_unaligned() };
                 of_ip(raw.sin_addr.s_addr.to_ne_bytes().into(), raw.sin_port)
             }
             sys::AF_INET6 => {
-                // SAFETY: That is the type of this family.
+                // SAFETY: `address` is whole for its family, and for `AF_INET6` that is a
+                // `sockaddr_in6`.
                 let raw = unsafe { address.cast::<sys::sockaddr_in6>().read_unaligned() };
                 // SAFETY: The members of the union are all plain integers.
                 let ip = unsafe { raw.sin6_addr.in6_u.u6_addr8 };
                 of_ip(ip.into(), raw.sin6_port)
             }
             sys::AF_IB => {
-                // SAFETY: That is the type of this family.
+                // SAFETY: `address` is whole for its family, and for `AF_IB` that is a
+                // `sockaddr_ib`.
                 let raw = unsafe { address.cast::<sys::sockaddr_ib>().read_unaligned() };
                 Self {
                     ip: None,
@@ -149,7 +152,7 @@ impl<'a> Id<'a> {
     ///
     /// The owner of `raw` must be sending a message with it, in a call that lasts for `'a`.
     pub(crate) unsafe fn of_ib(raw: *const sys::ib_cm_id) -> Option<Self> {
-        // SAFETY: The id is alive.
+        // SAFETY: The owner of `raw` is sending with it, so it has not been destroyed.
         let (handler, context) = unsafe { ((*raw).cm_handler? as usize, (*raw).context) };
         let is_ours = IB_HANDLERS.has(handler);
         // INVARIANT: The context of these handlers is the private id, which starts with the public.
@@ -162,7 +165,7 @@ impl<'a> Id<'a> {
     ///
     /// As for [`Self::of_ib`].
     pub(crate) unsafe fn of_iwarp(raw: *const sys::iw_cm_id) -> Option<Self> {
-        // SAFETY: The id is alive.
+        // SAFETY: The owner of `raw` is sending with it, so it has not been destroyed.
         let (handler, context) = unsafe { ((*raw).cm_handler? as usize, (*raw).context) };
         let is_ours = IWARP_HANDLERS.has(handler);
         // INVARIANT: The context of these handlers is the private id, which starts with the public.
@@ -176,12 +179,12 @@ impl<'a> Id<'a> {
 
     /// The address of its program's event handler.
     pub(crate) fn handler(self) -> usize {
-        // SAFETY: The id is alive.
+        // SAFETY: By the type invariant, `self.0` is a live id.
         unsafe { (*self.0).event_handler }.map_or(0, |handler| handler as usize)
     }
 
     pub(crate) fn is_datagram(self) -> bool {
-        // SAFETY: The id is alive.
+        // SAFETY: By the type invariant, `self.0` is a live id.
         unsafe { (*self.0).qp_type == sys::IB_QPT_UD }
     }
 
@@ -191,7 +194,7 @@ impl<'a> Id<'a> {
     }
 
     pub(crate) fn port_space(self) -> u32 {
-        // SAFETY: The id is alive.
+        // SAFETY: By the type invariant, `self.0` is a live id.
         unsafe { (*self.0).ps }
     }
 
@@ -202,7 +205,7 @@ impl<'a> Id<'a> {
 
     /// The number of the device's port.
     pub(crate) fn port_number(self) -> u32 {
-        // SAFETY: The id is alive.
+        // SAFETY: By the type invariant, `self.0` is a live id.
         unsafe { (*self.0).port_num }
     }
 
@@ -281,14 +284,14 @@ impl<'a> Id<'a> {
     }
 
     /// What rules match against, if the id has a service port.
-    pub(crate) fn request(self, side: Side) -> Option<Request> {
+    pub(crate) fn request(self, side: Side) -> Option<RuleQuery> {
         let remote = self.remote();
         let listener = match side {
             Side::Connect => remote,
             Side::Accept => self.local(),
         };
         let peer = remote.ip.filter(|ip| !ip.is_unspecified());
-        Request::new(listener.service_id, peer)
+        RuleQuery::new(listener.service_id, peer)
     }
 
     /// Which side it is on, and its peer's GID.

@@ -18,7 +18,7 @@ use kernel::{
     },
 };
 use logic::{
-    rules::{self, DeviceName, Key, List, Request, Rule, MAX_VALUES},
+    rules::{self, DeviceName, Key, List, Rule, RuleQuery, MAX_VALUES},
     settings::SettingSet,
 };
 use support::{counter::Counter, text::Word};
@@ -180,7 +180,7 @@ pub fn device_removed(index: u32) {
 /// Calls `visit` with the rules that match `request`, which is that of `id`, the highest first.
 pub(crate) fn each_match<'a>(
     id: Id<'_>,
-    request: &Request,
+    request: &RuleQuery,
     guard: &'a rcu::Guard,
     mut visit: impl FnMut(&'a InForce),
 ) {

@@ -8,9 +8,9 @@
 /// Checks in one timeout. A dead peer is found by the last, and a probe has half of them to return.
 pub const CHECKS: u32 = 4;
 
-/// What a check has found.
+/// What a check has found out about the peer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Peer {
+pub enum Liveness {
     /// It was heard from since the last check.
     Alive,
     /// It was not. Send something that it must acknowledge.
@@ -28,25 +28,25 @@ pub struct Keepalive {
 
 impl Keepalive {
     /// Judges the peer by `progress`, any number that changes when it is heard from.
-    pub fn check(&mut self, progress: u32) -> Peer {
+    pub fn check(&mut self, progress: u32) -> Liveness {
         if core::mem::replace(&mut self.progress, progress) != progress {
             self.silent_checks = 0;
-            return Peer::Alive;
+            return Liveness::Alive;
         }
         self.silent_checks = self.silent_checks.saturating_add(1);
         if self.silent_checks < CHECKS - 1 {
-            Peer::Silent
+            Liveness::Silent
         } else {
-            Peer::Dead
+            Liveness::Dead
         }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::{Peer::*, *};
+    use super::{Liveness::*, *};
 
-    fn verdicts<const N: usize>(progress: [u32; N]) -> [Peer; N] {
+    fn verdicts<const N: usize>(progress: [u32; N]) -> [Liveness; N] {
         let mut keepalive = Keepalive::default();
         progress.map(|progress| keepalive.check(progress))
     }

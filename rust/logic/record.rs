@@ -14,7 +14,7 @@ mod tally;
 pub use attempt::{Attempt, Event, Report, Steps};
 pub use cause::{Call, Cause, Detail, Diagnosis, Failure, Wire};
 pub use port_errors::{ErrorCounts, PortErrors};
-pub use private_data::{CmaHeader, Refusal};
+pub use private_data::{CmaHeader, UlpReject};
 pub use tally::{Tally, BUCKETS_US};
 
 /// The port of `cmxctl ping`, in the UDP port space. The record leaves out SIDR REQs for it.

@@ -2,20 +2,20 @@
 
 //! Rules that choose a connection's settings by device, service port and peer.
 //!
-//! [`each_match`] finds the rules of a [`Request`] in the order of their rank, and a
+//! [`each_match`] finds the rules of a [`RuleQuery`] in the order of their rank, and a
 //! [`Resolution`](crate::policy::Resolution) takes each setting from the highest that decides it.
 
 mod index;
 mod list;
 mod ports;
 mod prefix;
-mod request;
+mod query;
 
 pub use index::{each_match, link, IndexEntry, Key};
 pub use list::{List, ListError, MAX_VALUES};
 pub use ports::PortRange;
 pub use prefix::{Prefix, PrefixError};
-pub use request::Request;
+pub use query::RuleQuery;
 
 use crate::{
     parse::{self, NumberError},

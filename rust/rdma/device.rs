@@ -147,13 +147,13 @@ impl Device {
 
     /// The device's GUID.
     pub fn node_guid(&self) -> u64 {
-        // SAFETY: The device is alive.
+        // SAFETY: By the invariant of `Inner`, the device is usable while `self` exists.
         u64::from_be(unsafe { (*self.as_raw()).node_guid })
     }
 
     /// The port with this number, counted from 1.
     pub fn port(&self, number: u32) -> Result<Port> {
-        // SAFETY: The device is alive.
+        // SAFETY: By the invariant of `Inner`, the device is usable while `self` exists.
         if !unsafe { sys::rdma_is_port_valid(self.as_raw(), number) } {
             return Err(EINVAL);
         }
@@ -175,7 +175,7 @@ impl Device {
 
     /// The longest entry of a scatterlist: whole pages, and at least one.
     pub(crate) fn max_segment(&self) -> u32 {
-        // SAFETY: The device is alive.
+        // SAFETY: By the invariant of `Inner`, the device is usable while `self` exists.
         let size = unsafe { sys::ib_dma_max_seg_size(self.as_raw()) };
         (size / PAGE_SIZE as u32).max(1) * PAGE_SIZE as u32
     }

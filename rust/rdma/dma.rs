@@ -38,7 +38,7 @@ pub(crate) unsafe fn map_single(
     let raw = device.as_raw();
     // SAFETY: The device is alive, and the caller answers for the memory.
     let address = unsafe { sys::ib_dma_map_single(raw, start.cast(), len, direction.as_raw()) };
-    // SAFETY: The device is alive.
+    // SAFETY: `device` keeps `raw` usable.
     match unsafe { sys::ib_dma_mapping_error(raw, address) } {
         0 => Ok(address),
         _ => Err(ENOMEM),
@@ -79,7 +79,7 @@ impl Memory {
     /// Zeroed memory from the slab allocator.
     pub(crate) fn small(device: &Device, len: u32) -> Result<Self> {
         let gfp = sys::GFP_KERNEL | sys::__GFP_ZERO;
-        // SAFETY: Any size may be asked for.
+        // SAFETY: `kmalloc_node()` takes any size, and returns null for one that is too large.
         let start = unsafe { sys::kmalloc_node(len.max(1) as usize, gfp, device.node()) };
         Self::checked(start, len.max(1), Source::Slab)
     }
@@ -118,7 +118,7 @@ impl Memory {
 
     /// Whether someone else holds a reference to the memory.
     pub(crate) fn is_shared(&self) -> bool {
-        // SAFETY: We hold a reference to the page.
+        // SAFETY: By the type invariant, `self` holds a reference to `page`.
         matches!(self.source, Source::Compound(page) if unsafe { sys::page_ref_count(page) } > 1)
     }
 

@@ -158,7 +158,7 @@ impl Client {
 
 impl Drop for Client {
     fn drop(&mut self) {
-        // SAFETY: The client is registered.
+        // SAFETY: A `Client` exists only after `ib_register_client()` has succeeded.
         unsafe { sys::ib_unregister_client(self.0.get()) };
         // Statics are never dropped, so free what the emptied lists have allocated.
         let (mut watchers, mut devices) = (WATCHERS.lock(), DEVICES.lock());

@@ -61,7 +61,7 @@ impl Net {
 
 impl Clone for Net {
     fn clone(&self) -> Self {
-        // SAFETY: We hold a reference.
+        // SAFETY: `self` holds a reference to the namespace, so its count is not zero.
         Self(unsafe { sys::get_net(self.0) })
     }
 }
@@ -106,7 +106,7 @@ impl Notifier {
         _: c_ulong,
         _: *mut c_void,
     ) -> c_int {
-        // SAFETY: The block starts a notifier.
+        // SAFETY: `block` is the first field of a `Notifier`, which is `repr(C)`.
         unsafe { &*block.cast::<Self>() }.waker.wake();
         sys::NOTIFY_DONE
     }

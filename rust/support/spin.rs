@@ -25,7 +25,7 @@ impl<T: Unpin> IrqLock<T> {
         // SAFETY: Interrupts may be turned off anywhere.
         let flags = unsafe { sys::irq_save_for_spinlock() };
         let result = work(&mut self.lock.lock());
-        // SAFETY: The flags are those that were saved above.
+        // SAFETY: `flags` come from the matching `irq_save_for_spinlock()`.
         unsafe { sys::irq_restore_for_spinlock(flags) };
         result
     }

@@ -336,7 +336,7 @@ pub struct Launcher {
 impl Drop for Launcher {
     fn drop(&mut self) {
         if !self.launched {
-            // SAFETY: The timer is initialised.
+            // SAFETY: `timer_setup()` initialised `timer` when the `WorkItem` was made.
             unsafe { sys::timer_shutdown_sync(self.waker.0.timer.get()) };
         }
     }

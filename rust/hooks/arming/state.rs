@@ -20,7 +20,7 @@ use support::{
 const LINGER: Delta = Delta::from_secs(1);
 
 /// Serialises every edit. It nests inside an id's handler mutex, and no hook takes it.
-pub(super) static STATE: Global<State> = Global::new(State::default);
+pub(super) static STATE: Global<ArmedProbes> = Global::new(ArmedProbes::default);
 
 /// How many users each group of hooks has.
 #[derive(Clone, Copy, Default)]
@@ -80,7 +80,7 @@ impl Needs {
 }
 
 #[derive(Default)]
-pub(super) struct State {
+pub(super) struct ArmedProbes {
     /// Set between the start and the stop. Nothing is armed otherwise, as nothing would disarm it.
     reaper: Option<Waker>,
     needs: Needs,
@@ -124,7 +124,7 @@ fn disarm<T>(hooks: &mut Option<T>, is_needed: bool) {
     }
 }
 
-impl State {
+impl ArmedProbes {
     fn arm(&mut self) -> Result {
         const FPROBE: &str = "CONFIG_FPROBE and without CONFIG_PREEMPT_RT";
 

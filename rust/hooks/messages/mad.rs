@@ -69,7 +69,7 @@ impl Header {
     ///
     /// `mad` must point to a MAD.
     pub(super) unsafe fn read(mad: *const c_void) -> Self {
-        // SAFETY: A MAD starts with this header.
+        // SAFETY: `mad` points to a MAD, and every MAD starts with an `ib_mad_hdr`.
         Self(unsafe { mad.cast::<sys::ib_mad_hdr>().read_unaligned() })
     }
 
@@ -125,7 +125,7 @@ pub(super) unsafe fn rejects_for_no_listener(buffer: *const sys::ib_mad_send_buf
 
     // SAFETY: Until it is posted, the buffer is this thread's. It holds its agent.
     let (mad, handler) = unsafe { (buffer.as_ref()?.mad, (*(*buffer).mad_agent).send_handler) };
-    // SAFETY: The buffer has a header.
+    // SAFETY: `ib_create_send_mad()` has pointed `mad` at a MAD within the buffer.
     if unsafe { Header::read(mad) }.attribute() != Some(REJ) || !SEND_HANDLER.has(handler? as usize)
     {
         return None;

@@ -25,7 +25,7 @@ impl Observer {
 
 impl Drop for Observer {
     fn drop(&mut self) {
-        // SAFETY: These handlers are attached.
+        // SAFETY: An `Observer` exists only after `cm_observe()` has attached `self.0`.
         unsafe { sys::cm_unobserve(self.0) };
     }
 }

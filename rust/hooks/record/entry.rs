@@ -11,7 +11,7 @@ use crate::{
 use core::net::{IpAddr, Ipv6Addr};
 use kernel::{prelude::*, sync::Arc};
 use logic::{
-    record::{mtu_bytes, Cause, CmaHeader, Detail, Outcome, Refusal, Report, Side},
+    record::{mtu_bytes, Cause, CmaHeader, Detail, Outcome, Report, Side, UlpReject},
     settings::{Setting, SettingSet},
 };
 use support::text::{Text, Word};
@@ -191,7 +191,7 @@ impl Subject {
 
     #[cold]
     fn add_rejection(&self, record: &mut sys::cmx_record, rejection: &Rejection<'_>) {
-        let refusal = Refusal::decode(rejection.private_data, self.program.name(), self.port);
+        let refusal = UlpReject::decode(rejection.private_data, self.program.name(), self.port);
         if let Some(refusal) = refusal {
             (record.protocol, record.reason) = (refusal.protocol.padded(), refusal.reason);
         }

@@ -15,7 +15,7 @@ use core::{mem::transmute, ptr::null_mut};
 use kernel::{error::from_err_ptr, prelude::*};
 use logic::{
     record::{Attempt, Cause, CmaHeader, Diagnosis, Event, Failure, Side, PING_PORT},
-    rules::Request,
+    rules::RuleQuery,
 };
 
 static TRACEPOINTS: sys::cmx_observer = sys::cmx_observer {
@@ -204,7 +204,7 @@ unsafe fn subject_of_request(id: *const sys::ib_cm_id) -> Option<Subject> {
     // SAFETY: `id` is alive and holds its `device`. The request has set its `service_id`.
     let (service_id, device) = unsafe { ((*id).service_id, Device::new((*id).device)) };
     let mut subject = Subject::default();
-    subject.port = Request::new(u64::from_be(service_id), None)?.port;
+    subject.port = RuleQuery::new(u64::from_be(service_id), None)?.port;
     subject.set_device(device);
     Some(subject)
 }

@@ -37,14 +37,14 @@ impl CmaHeader {
 
 /// The reason code in a refusal. Nothing else of the private data is kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Refusal {
+pub struct UlpReject {
     /// Whose code it is.
     pub protocol: Protocol,
     /// The code.
     pub reason: u32,
 }
 
-impl Refusal {
+impl UlpReject {
     /// Reads the private data of a reject, on a connection of the kernel module `program`.
     pub fn decode(private_data: &[u8], program: &[u8], port: u16) -> Option<Self> {
         const SRP_LOGIN_REJ: u8 = 0xc2;

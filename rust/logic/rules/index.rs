@@ -6,7 +6,7 @@
 //! [`link`] has run. Prefixes nest or are disjoint, so one binary search and a walk outwards find
 //! all that hold a peer, however many lengths there are.
 
-use super::{List, PortRange, Prefix, Request, Rule};
+use super::{List, PortRange, Prefix, Rule, RuleQuery};
 use core::net::IpAddr;
 
 /// A prefix of either family, or all peers. It sorts before the prefixes within it.
@@ -151,7 +151,7 @@ pub fn link<T>(index: &mut [IndexEntry<T>]) {
 #[inline]
 pub fn each_match<'a, T>(
     index: &'a [IndexEntry<T>],
-    request: &Request,
+    request: &RuleQuery,
     mut visit: impl FnMut(&'a T),
 ) {
     let peer = Network::new(request.peer.map(|peer| peer.to_canonical()), u8::MAX);

@@ -4,7 +4,7 @@
 
 use logic::record::{
     Attempt, Call, Cause, CmaHeader, Detail, Diagnosis, ErrorCounts, Event, Failure, Outcome,
-    PortErrors, Protocol, Refusal, Report, Side, Steps, Tally, Wire,
+    PortErrors, Protocol, Report, Side, Steps, Tally, UlpReject, Wire,
 };
 use proptest::prelude::*;
 
@@ -395,7 +395,7 @@ fn datagram_ids_have_no_connection_to_end() {
 #[test]
 fn only_a_known_reason_is_taken_from_a_refusal() {
     let decode = |data: &[u8], program: &[u8], port| {
-        Refusal::decode(data, program, port).map(|found| (found.protocol, found.reason))
+        UlpReject::decode(data, program, port).map(|found| (found.protocol, found.reason))
     };
     assert_eq!(
         decode(&[0xc2, 0, 0, 0, 0, 1, 0, 6, 9], b"", 1),

@@ -4,7 +4,7 @@
 
 use logic::{
     policy::{Choices, Policy, Resolution},
-    rules::{self, or_any, DeviceName, IndexEntry, Key, Prefix, PrefixError, Request, Rule, ANY},
+    rules::{self, or_any, DeviceName, IndexEntry, Key, Prefix, PrefixError, Rule, RuleQuery, ANY},
     settings::{Choice, Setting},
 };
 use proptest::prelude::*;
@@ -27,12 +27,12 @@ fn rule(ports: &str, destinations: &str) -> Rule {
     }
 }
 
-fn request(peer: &str) -> Request {
-    Request::new(TCP_4420, peer.parse().ok()).unwrap()
+fn request(peer: &str) -> RuleQuery {
+    RuleQuery::new(TCP_4420, peer.parse().ok()).unwrap()
 }
 
 /// The positions of the rules that match, the highest first. Of equals, that is the first.
-fn ranked(rules: &[Rule], request: &Request) -> Vec<usize> {
+fn ranked(rules: &[Rule], request: &RuleQuery) -> Vec<usize> {
     let entries = rules.iter().enumerate();
     let mut index: Vec<_> = entries
         .flat_map(|(at, rule)| Key::all_of(rule).map(move |key| IndexEntry::new(key, at)))
@@ -141,7 +141,7 @@ fn a_list_reads_back_in_one_form() {
 #[test]
 fn only_service_ids_with_a_port_are_requests() {
     for space in [0x0002, 0x0106, 0x0111, 0x013f] {
-        assert_eq!(Request::new((space << 16) + 7, None).unwrap().port, 7);
+        assert_eq!(RuleQuery::new((space << 16) + 7, None).unwrap().port, 7);
     }
     // IPoIB's connected mode, an SRP target's GUID, and a GUID that only ends like a service port.
     for id in [
@@ -149,7 +149,7 @@ fn only_service_ids_with_a_port_are_requests() {
         0x0002_c903_000e_8acc,
         (1 << 32) | TCP_4420,
     ] {
-        assert_eq!(Request::new(id, None), None);
+        assert_eq!(RuleQuery::new(id, None), None);
     }
 }
 

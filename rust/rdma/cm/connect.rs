@@ -42,7 +42,7 @@ impl Address {
 
     /// Finds the path to the peer. Sleeps.
     pub fn resolve_route(self, timeout_ms: u32) -> Result<Route> {
-        // SAFETY: The id is alive.
+        // SAFETY: `self.id` owns the id, and destroys it only when dropped.
         to_result(unsafe { sys::rdma_resolve_route(self.id.as_rdma_cm()?, timeout_ms as usize) })?;
         self.id.events().wait(flag::ROUTE, NO_LIMIT)?;
         Ok(Route(self))

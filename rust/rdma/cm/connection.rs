@@ -16,7 +16,7 @@ use core::mem::ManuallyDrop;
 use kernel::{error::to_result, prelude::*, sync::Arc, time::msecs_to_jiffies};
 use logic::{
     depth::{self, Depths, Settled, Wish},
-    keepalive::{Keepalive, Peer, CHECKS},
+    keepalive::{Keepalive, Liveness, CHECKS},
     sizing::Plan,
     timers::Timers,
 };
@@ -192,7 +192,7 @@ impl Connection {
             EINVAL
         })?;
         self.flush();
-        // SAFETY: The QP is the id's.
+        // SAFETY: A `Link` holds an id and the QP that was made for it.
         if let Err(error) = unsafe { self.0.id.accept(self.0.qp.as_raw(), data, settled.depths) } {
             self.abandon(error);
             return Err(error);
@@ -333,10 +333,10 @@ impl Connection {
         let verdict = link.keepalive.check(progress);
         let is_lost = || link.peer_host.as_ref().is_some_and(PeerHost::is_lost);
         match verdict {
-            Peer::Alive => {}
-            Peer::Silent => link.qp.probe(),
-            Peer::Dead if may_be_held_back && !is_lost() => {}
-            Peer::Dead => {
+            Liveness::Alive => {}
+            Liveness::Silent => link.qp.probe(),
+            Liveness::Dead if may_be_held_back && !is_lost() => {}
+            Liveness::Dead => {
                 if let Ok(id) = link.id.as_rdma_cm() {
                     hooks::record::note_keepalive_timeout(id);
                 }
@@ -443,7 +443,7 @@ impl Connection {
 
 impl Drop for Connection {
     fn drop(&mut self) {
-        // SAFETY: The field is not used again.
+        // SAFETY: This is `drop`, so `self.0` is not used again.
         let mut link = unsafe { ManuallyDrop::take(&mut self.0) };
         // `check_peer` may never have run.
         let has_heard = link.qp.polled() != 0;

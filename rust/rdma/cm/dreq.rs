@@ -76,7 +76,7 @@ pub(super) fn send(link: &Link, ids: CommIds) -> Result {
     let pkey_index = qp.pkey_index;
     // SAFETY: `grh.sgid_attr` is null, unless `ib_init_ah_attr_from_path` has given it a reference.
     let sent = unsafe { mad::send_once(&link.port, &mut qp.ah_attr, pkey_index, &datagram) };
-    // SAFETY: It drops only that reference.
+    // SAFETY: `rdma_destroy_ah_attr()` only puts `grh.sgid_attr`, which is null or ours.
     unsafe { sys::rdma_destroy_ah_attr(&mut qp.ah_attr) };
     sent
 }

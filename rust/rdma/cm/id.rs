@@ -176,14 +176,14 @@ impl Id {
                     sys::rdma_unlock_handler(id);
                     status
                 })?;
-                // SAFETY: The id came with a request.
+                // SAFETY: `rdma_accept()` has succeeded, so the id came with a request.
                 if let Some(socket) = unsafe { self.socket() } {
                     socket.announce_unread();
                 }
                 Ok(())
             }
             Raw::Ib(id) => {
-                // SAFETY: The id and its QP are alive.
+                // SAFETY: `self` owns `id`, and the caller promises that `qp` is its QP.
                 let (qp_num, srq) = unsafe {
                     move_qp(id, qp, sys::IB_QPS_RTR, depths)?;
                     move_qp(id, qp, sys::IB_QPS_RTS, depths)?;

@@ -20,7 +20,7 @@ pub(super) struct Canary([u8; LEN as usize]);
 impl Canary {
     /// A canary for the QPs of `device`, if they need one.
     pub(super) fn new(device: &Device) -> Option<Self> {
-        // SAFETY: Callable in any context.
+        // SAFETY: `get_random_u64()` may be called in any context.
         let random = || Self(unsafe { sys::get_random_u64() }.to_ne_bytes());
         device.quirks().tears_reads.then(random)
     }

@@ -152,7 +152,7 @@ impl Piece {
             requests: 0,
         };
         let count = parts.len() as u32;
-        // SAFETY: The list has that many entries.
+        // SAFETY: `this.list` was allocated with `count` entries.
         unsafe { sys::sg_init_table(this.list.as_mut_ptr(), count) };
         for (entry, &(start, len)) in this.list.iter_mut().zip(parts) {
             // SAFETY: The entry is initialised, and the caller answers for the part.

@@ -93,7 +93,7 @@ impl Cq {
         };
         let signals = Arc::new(signals, GFP_KERNEL)?;
         let device = pd.device().as_raw();
-        // SAFETY: The device is alive.
+        // SAFETY: `pd` holds the `Device`, which keeps `device` usable.
         let vectors = crate::device::limit(unsafe { (*device).num_comp_vectors });
         let vectors = vectors.min(kernel::cpu::nr_cpu_ids()).max(1);
         let attributes = sys::ib_cq_init_attr {
@@ -223,7 +223,7 @@ impl Queues {
     #[inline]
     pub(super) fn arm(&mut self) -> bool {
         let flags = sys::IB_CQ_NEXT_COMP | sys::IB_CQ_REPORT_MISSED_EVENTS;
-        // SAFETY: The queue is alive.
+        // SAFETY: `self.cq` owns `raw`, and destroys it only when dropped.
         unsafe { sys::ib_req_notify_cq(self.cq.raw, flags) > 0 }
     }
 

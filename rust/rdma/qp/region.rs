@@ -40,7 +40,7 @@ impl Region {
         if !unsafe { sys::ib_map_mr_range(mr, start, size) } {
             return Err(EMSGSIZE);
         }
-        // SAFETY: The MR is ours.
+        // SAFETY: `this` owns `mr`.
         let (key, address) = unsafe { ((*mr).rkey, (*mr).iova) };
         Ok((this, Remote { address, key, len }))
     }
@@ -50,7 +50,7 @@ impl Region {
             sys::IB_ACCESS_LOCAL_WRITE | sys::IB_ACCESS_REMOTE_READ | sys::IB_ACCESS_REMOTE_WRITE;
         let mut request = sys::ib_reg_wr {
             mr: self.mr,
-            // SAFETY: The MR is ours.
+            // SAFETY: By the type invariant, `self` owns `mr`.
             key: unsafe { (*self.mr).rkey },
             access: access as c_int,
             ..Default::default()

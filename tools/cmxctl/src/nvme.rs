@@ -13,7 +13,7 @@ use crate::{
     sysfs::{self, optional, Sysfs},
     units::human,
 };
-use logic::{rules::Request, timers::Timers};
+use logic::{rules::RuleQuery, timers::Timers};
 use std::{net::IpAddr, path::Path, time::Duration};
 
 /// `NVME_RDMA_IP_PORT`, which a controller without `trsvcid` uses.
@@ -86,7 +86,7 @@ pub fn at_risk(sysfs: &Sysfs) -> Result<Vec<AtRisk>> {
     for (controller, name) in controllers {
         let Controller { peer, port, .. } = controller;
         let devices = controller.device_names(sysfs);
-        let request = Request {
+        let request = RuleQuery {
             port,
             peer: Some(peer),
         };

@@ -46,7 +46,7 @@ impl Service {
             _backlog: backlog,
             _device: device.clone(),
         };
-        // SAFETY: The id is alive.
+        // SAFETY: `this` owns `id`, and destroys it only when dropped.
         to_result(unsafe { sys::ib_cm_listen(id, service_id.to_be()) })?;
         Ok(this)
     }

@@ -123,7 +123,7 @@ impl Listening {
                 to_result(sys::rdma_bind_addr(id, (&raw mut address).cast()))?;
                 to_result(sys::rdma_listen(id, queued as c_int))?;
             }
-            // SAFETY: The id is bound, and still ours.
+            // SAFETY: `rdma_bind_addr()` has bound `id`, which is ours until it is published.
             let gid = unsafe { GidEntry::of(id) };
             let published = socket.id.cmpxchg(ptr::null_mut(), id, Full);
             published.map(|_| gid).or(Err(ENODEV))

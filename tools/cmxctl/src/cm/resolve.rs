@@ -11,7 +11,7 @@ use crate::{
 };
 use logic::{
     policy::{Policy, Resolution},
-    rules::{self, IndexEntry, Key, Request, Rule},
+    rules::{self, IndexEntry, Key, Rule, RuleQuery},
 };
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -59,7 +59,7 @@ impl<'a> Resolver<'a> {
     }
 
     /// For a connection whose local port goes by `names`.
-    pub fn resolve(&self, request: &Request, names: &[String]) -> Result<Resolved<'_>> {
+    pub fn resolve(&self, request: &RuleQuery, names: &[String]) -> Result<Resolved<'_>> {
         let (mut fitting, mut seen) = (Vec::new(), BTreeSet::new());
         rules::each_match(&self.index, request, |&at| {
             if seen.insert(at) {

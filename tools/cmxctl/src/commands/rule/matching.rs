@@ -11,7 +11,7 @@ use crate::{
     settings::{Setting, Value},
     sysfs::Sysfs,
 };
-use logic::rules::{DeviceName, Request};
+use logic::rules::{DeviceName, RuleQuery};
 use serde_json::json;
 use std::net::IpAddr;
 
@@ -50,7 +50,7 @@ impl Match {
             .map_or(Vec::new(), |name| adapter::all_names(sysfs, name));
 
         let resolver = Resolver::new(sysfs, cm::rule_in_force)?;
-        let request = Request {
+        let request = RuleQuery {
             port,
             peer: Some(peer),
         };

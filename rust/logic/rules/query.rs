@@ -9,14 +9,14 @@ const PORT_SPACES: [u64; 4] = [0x0002, 0x0106, 0x0111, 0x013f];
 
 /// A connection or datagram (SIDR) request of the RDMA CM, from either side.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Request {
+pub struct RuleQuery {
     /// The service port: the listener's.
     pub port: u16,
     /// The other host, unless the program addresses it by GID (`AF_IB`).
     pub peer: Option<IpAddr>,
 }
 
-impl Request {
+impl RuleQuery {
     /// Describes a request, or returns `None` if `service_id` holds no port.
     pub fn new(service_id: u64, peer: Option<IpAddr>) -> Option<Self> {
         PORT_SPACES.contains(&(service_id >> 16)).then_some(Self {
