@@ -10,7 +10,7 @@
 mod adapters;
 mod connections;
 mod devices;
-mod files;
+mod invalid;
 mod iwarp;
 mod knobs;
 mod rules;
@@ -25,6 +25,10 @@ module! {
     description: "RDMA connection management extensions",
     license: "GPL v2",
 }
+
+// Up to Linux 7.2.12, `get_group_data()` in the `kernel` crate takes a `Subsystem` for a `Group`,
+// and so passes the wrong address for its data.
+kernel::static_assert!(size_of::<(knobs::Knobs, rules::Rules)>() == 0);
 
 // Fields are dropped from the top, so the files go before what they control.
 #[pin_data]

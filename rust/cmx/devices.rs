@@ -19,25 +19,25 @@ use support::{
 };
 
 static FILES: &[File<Device>] = files! {
-    "name": |device| device.name(),
-    "netns": |device, out| match device.foreign_namespace() {
+    name: |device| device.name(),
+    netns: |device, out| match device.foreign_namespace() {
         Some(inode) => writeln!(out, "{inode}"),
         None => writeln!(out, "host"),
     },
-    "active_mtu": |device, out| show_mtus(device, out),
-    "connects": |device, out| write!(out, "{}", record::tally(Some(device.index()), Side::Connect)),
-    "accepts": |device, out| write!(out, "{}", record::tally(Some(device.index()), Side::Accept)),
-    "max_qp": |device| device.attributes().max_qp,
-    "max_qp_wr": |device| device.attributes().max_qp_wr,
-    "max_cqe": |device| device.attributes().max_cqe,
-    "max_send_sge": |device| device.attributes().max_send_sge,
-    "max_recv_sge": |device| device.attributes().max_recv_sge,
-    "max_sge_rd": |device| device.attributes().max_sge_rd,
-    "max_qp_rd_atom": |device| device.attributes().max_qp_rd_atom,
-    "max_qp_init_rd_atom": |device| device.attributes().max_qp_init_rd_atom,
-    "max_srq_wr": |device| device.attributes().max_srq_wr,
-    "max_mr": |device| device.attributes().max_mr,
-    "max_fast_reg_page_list_len": |device| device.attributes().max_fast_reg_page_list_len,
+    active_mtu: |device, out| show_mtus(device, out),
+    connects: |device, out| write!(out, "{}", record::tally(Some(device.index()), Side::Connect)),
+    accepts: |device, out| write!(out, "{}", record::tally(Some(device.index()), Side::Accept)),
+    max_qp: |device| device.attributes().max_qp,
+    max_qp_wr: |device| device.attributes().max_qp_wr,
+    max_cqe: |device| device.attributes().max_cqe,
+    max_send_sge: |device| device.attributes().max_send_sge,
+    max_recv_sge: |device| device.attributes().max_recv_sge,
+    max_sge_rd: |device| device.attributes().max_sge_rd,
+    max_qp_rd_atom: |device| device.attributes().max_qp_rd_atom,
+    max_qp_init_rd_atom: |device| device.attributes().max_qp_init_rd_atom,
+    max_srq_wr: |device| device.attributes().max_srq_wr,
+    max_mr: |device| device.attributes().max_mr,
+    max_fast_reg_page_list_len: |device| device.attributes().max_fast_reg_page_list_len,
 };
 
 fn show_mtus(device: &Device, out: &mut Formatter<'_>) -> fmt::Result {

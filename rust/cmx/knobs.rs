@@ -2,12 +2,8 @@
 
 //! The host-wide settings: `/sys/kernel/config/rdma_cmx/` and the module's parameters.
 
-use crate::{
-    adapters::DeviceSelector,
-    files::{files, Refusal},
-    iwarp,
-};
-use core::fmt::{Display, Write};
+use crate::{adapters::DeviceSelector, invalid::InvalidValue, iwarp};
+use core::fmt::Display;
 use hooks::{host, update_host};
 use kernel::{configfs::Subsystem, prelude::*};
 use logic::{
@@ -24,25 +20,20 @@ pub(crate) fn register() -> impl PinInit<Subsystem<Knobs>, Error> {
 
 macro_rules! knobs {
     (connection: [$($name:ident = $id:ident),*], host: [$($own:ident = $own_id:ident),*]) => {
-        $(support::parameter! {
-            setting: Setting::$id,
-            set: |text| set(Setting::$id, text),
-            get: |out| writeln!(out, "{}", show(Setting::$id)),
-        })*
+        support::parameters! {
+            $((Setting::$id): |()| show(Setting::$id) => |(), text| set(Setting::$id, text),)*
+        }
 
-        files! {
+        support::configfs_files! {
             Subsystem<Knobs>;
-            $($name => { show: |_| show(Setting::$id), store: |_, text| store(Setting::$id, text) })*
-            $($own => {
-                show: |_| show(Setting::$own_id),
-                store: |_, text| store(Setting::$own_id, text),
-            })*
-            cm_timers => { show: |_| host().timers(), store: |_, text| store_timers(text) }
-            wait_per_try_ms => { show: |_| host().timers().wait_per_try_ms() }
-            give_up_ms => { show: |_| host().give_up_ms() }
-            ack_timeout_us => { show: |_| host().ack_timeout_us() }
-            dead_link_ms => { show: |_| host().dead_link_ms() }
-            min_rnr_timer_us => { show: |_| host().min_rnr_timer_us() }
+            $($name: |_| show(Setting::$id) => |_, text| store(Setting::$id, text),)*
+            $($own: |_| show(Setting::$own_id) => |_, text| store(Setting::$own_id, text),)*
+            cm_timers: |_| host().timers() => |_, text| store_timers(text),
+            wait_per_try_ms: |_| host().timers().wait_per_try_ms(),
+            give_up_ms: |_| host().give_up_ms(),
+            ack_timeout_us: |_| host().ack_timeout_us(),
+            dead_link_ms: |_| host().dead_link_ms(),
+            min_rnr_timer_us: |_| host().min_rnr_timer_us(),
         }
     };
 }

@@ -4,10 +4,10 @@
 
 use crate::{
     adapters::{self, DeviceSelector},
-    files::{files, OrAny, Refusal},
+    invalid::InvalidValue,
     iwarp,
 };
-use core::fmt::Display;
+use core::fmt::{self, Display};
 use hooks::{host, rules::Named, RuleSlot};
 use kernel::{
     configfs::{Group, GroupOperations, Subsystem},
@@ -51,7 +51,7 @@ impl GroupOperations for Rules {
         })?;
         let editor = try_pin_init!(Editor {
             name: own_name,
-            state <- new_mutex!(State { draft: Rule::default(), slot }),
+            state <- new_mutex!(EditedRule { draft: Rule::default(), slot }),
         });
         Ok(Group::new(name.try_into()?, item_type(), editor))
     }
@@ -62,15 +62,15 @@ impl GroupOperations for Rules {
 pub(crate) struct Editor {
     name: CString,
     #[pin]
-    state: Mutex<State>,
+    state: Mutex<EditedRule>,
 }
 
-struct State {
+struct EditedRule {
     draft: Rule,
     slot: RuleSlot,
 }
 
-impl State {
+impl EditedRule {
     fn is_pending(&self) -> bool {
         self.slot.in_force().is_some_and(|rule| *rule != self.draft)
     }
@@ -100,33 +100,24 @@ impl State {
 
 macro_rules! editor {
     (connection: [$($name:ident = $id:ident),*], host: $host:tt) => {
-        files! {
+        support::configfs_files! {
             Group<Editor>;
-            device => {
-                show: |this| OrAny(this.state.lock().draft.devices),
-                store: Editor::set_devices,
-            }
-            port => { show: |this| OrAny(this.state.lock().draft.ports), store: Editor::set_ports }
-            destination => {
-                show: |this| OrAny(this.state.lock().draft.destinations),
-                store: Editor::set_destinations,
-            }
-            $($name => {
-                show: |this| this.choice(Setting::$id),
-                store: |this, text| this.set_choice(Setting::$id, text),
-            })*
-            enable => {
-                show: |this| u8::from(this.state.lock().slot.in_force().is_some()),
-                store: Editor::set_enabled,
-            }
-            pending => { show: |this| u8::from(this.state.lock().is_pending()) }
-            hits => { show: |this| this.state.lock().slot.hits() }
-            adapter => { show: |this| this.state.lock().adapters() }
-            wait_per_try_ms => { show: |this| this.policy().timers().wait_per_try_ms() }
-            give_up_ms => { show: |this| this.policy().give_up_ms() }
-            ack_timeout_us => { show: |this| this.policy().ack_timeout_us() }
-            dead_link_ms => { show: |this| this.policy().dead_link_ms() }
-            min_rnr_timer_us => { show: |this| this.policy().min_rnr_timer_us() }
+            device: |this| OrAny(this.state.lock().draft.devices) => Editor::set_devices,
+            port: |this| OrAny(this.state.lock().draft.ports) => Editor::set_ports,
+            destination: |this| OrAny(this.state.lock().draft.destinations)
+                => Editor::set_destinations,
+            $($name: |this| this.choice(Setting::$id)
+                => |this, text| this.set_choice(Setting::$id, text),)*
+            enable: |this| u8::from(this.state.lock().slot.in_force().is_some())
+                => Editor::set_enabled,
+            pending: |this| u8::from(this.state.lock().is_pending()),
+            hits: |this| this.state.lock().slot.hits(),
+            adapter: |this| this.adapters(),
+            wait_per_try_ms: |this| this.policy().timers().wait_per_try_ms(),
+            give_up_ms: |this| this.policy().give_up_ms(),
+            ack_timeout_us: |this| this.policy().ack_timeout_us(),
+            dead_link_ms: |this| this.policy().dead_link_ms(),
+            min_rnr_timer_us: |this| this.policy().min_rnr_timer_us(),
         }
     };
 }
@@ -134,6 +125,11 @@ macro_rules! editor {
 logic::with_cm_settings!(editor);
 
 impl Editor {
+    /// Releases `state` before the result is shown, which walks the devices.
+    fn adapters(&self) -> DeviceSelector {
+        self.state.lock().adapters()
+    }
+
     fn policy(&self) -> Policy {
         self.state.lock().draft.choices.over(host())
     }
@@ -176,7 +172,7 @@ impl Editor {
         Ok(())
     }
 
-    fn condition<T, E: Refusal>(
+    fn condition<T, E: InvalidValue>(
         &self,
         setting: Setting,
         text: &[u8],
@@ -185,8 +181,20 @@ impl Editor {
         rules::or_any(text, parse).map_err(|e| self.refuse(setting, text, e))
     }
 
-    fn refuse(&self, setting: Setting, text: &[u8], why: impl Refusal) -> Error {
+    fn refuse(&self, setting: Setting, text: &[u8], why: impl InvalidValue) -> Error {
         let name = Escaped(self.name.to_bytes());
         why.report(format_args!("rule {name}: {}", setting.name()), text)
+    }
+}
+
+/// Shows a condition, which is `any` if it is absent.
+struct OrAny<T>(Option<T>);
+
+impl<T: Display> Display for OrAny<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Some(value) => value.fmt(f),
+            None => f.write_str(rules::ANY),
+        }
     }
 }

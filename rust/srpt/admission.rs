@@ -12,7 +12,7 @@ use crate::{
     ports::Settings,
     refusal::LoginRefusal,
     registry,
-    status::Peer,
+    status::InitiatorAddress,
 };
 use core::net::IpAddr;
 use kernel::{prelude::*, sync::atomic::Relaxed};
@@ -227,7 +227,7 @@ fn warn_if_open_to_all(origin: Origin, found: &AclMatch) {
             pr_warn,
             "{} is admitted by ACL {}, the target's own address, as anyone who reaches it \
              would be; set match_initiator_address=1 and name initiators instead",
-            Peer(origin),
+            InitiatorAddress(origin),
             found.name
         );
     }

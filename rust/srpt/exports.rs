@@ -32,14 +32,14 @@ impl Export {
 }
 
 static FILES: &[File<Export>] = files! {
-    "name": |e| format_args!("{}/{}", Word(e.path[0].as_bytes()), Word(e.path[1].as_bytes())),
-    "latency_bounds_us": |_e| Bounds,
-    "read_latency": |e| e.latency(IoKind::Read),
-    "write_latency": |e| e.latency(IoKind::Write),
-    "other_latency": |e| e.latency(IoKind::Other),
-    "read_time_us": |e| e.latency(IoKind::Read).sum_us(),
-    "write_time_us": |e| e.latency(IoKind::Write).sum_us(),
-    "other_time_us": |e| e.latency(IoKind::Other).sum_us(),
+    name: |e| format_args!("{}/{}", Word(e.path[0].as_bytes()), Word(e.path[1].as_bytes())),
+    latency_bounds_us: |_e| Bounds,
+    read_latency: |e| e.latency(IoKind::Read),
+    write_latency: |e| e.latency(IoKind::Write),
+    other_latency: |e| e.latency(IoKind::Other),
+    read_time_us: |e| e.latency(IoKind::Read).sum_us(),
+    write_time_us: |e| e.latency(IoKind::Write).sum_us(),
+    other_time_us: |e| e.latency(IoKind::Other).sum_us(),
 };
 
 struct Linked {

@@ -97,36 +97,36 @@ impl lio::Fabric for Srpt {
     const PROTOCOL: u8 = 4;
 
     const FILES: &'static [File<()>] = files! {
-        "version": |()| "",
+        version: |()| "",
     };
 
     const DISCOVERY_FILES: &'static [File<()>] = files! {
-        (Setting::RdmaCmPort.row().c_name): |()| listen::port() => |(), text| {
+        (Setting::RdmaCmPort): |()| listen::port() => |(), text| {
             let port = number(Setting::RdmaCmPort, text, ERANGE)?;
             listen::set_port(port.try_into()?)
         },
     };
 
     const GROUP_FILES: &'static [File<Group>] = files! {
-        (Setting::MaxRdmaSize.row().c_name): |group| group.settings().max_rdma_size
+        (Setting::MaxRdmaSize): |group| group.settings().max_rdma_size
             => |group, text| group.store(Setting::MaxRdmaSize, text, |s| &mut s.max_rdma_size),
-        (Setting::MaxResponseSize.row().c_name): |group| group.settings().max_response_size
+        (Setting::MaxResponseSize): |group| group.settings().max_response_size
             => |group, text| {
                 group.store(Setting::MaxResponseSize, text, |s| &mut s.max_response_size)
             },
-        (Setting::SendQueueSize.row().c_name): |group| group.settings().send_queue_size
+        (Setting::SendQueueSize): |group| group.settings().send_queue_size
             => |group, text| group.store(Setting::SendQueueSize, text, |s| &mut s.send_queue_size),
-        (Setting::UseSrq.row().c_name): |group| group.settings().use_srq => Group::store_use_srq,
+        (Setting::UseSrq): |group| group.settings().use_srq => Group::store_use_srq,
     };
 
     const ACL_FILES: &'static [File<Acl<Self>>] = files! {
-        "info": |acl, out| acl_info::show(acl.group().id, acl.name(), out),
-        "tag": |acl| acl.tag() => |acl, text| acls::store_tag(acl.group().id, acl, text),
+        info: |acl, out| acl_info::show(acl.group().id, acl.name(), out),
+        tag: |acl| acl.tag() => |acl, text| acls::store_tag(acl.group().id, acl, text),
     };
 
     // `targetcli sessions detail` reads this. SRP has no authentication.
     const ACL_AUTH_FILES: &'static [File<()>] = files! {
-        "authenticate_target": |()| 0,
+        authenticate_target: |()| 0,
     };
 
     type Wwn = Wwn;

@@ -12,7 +12,7 @@ use crate::{
     refusal::LoginRefusal,
     registry::{self, ChannelSlot, RegistryEntry},
     stats,
-    status::{ChannelStatus, Counts, Peer},
+    status::{ChannelStatus, Counts, InitiatorAddress},
 };
 use engine::ChannelLimits;
 use kernel::{
@@ -51,7 +51,7 @@ struct LoginResources {
 
 impl Acceptor for Logins {
     fn request(&self, request: Request) {
-        let peer = Peer(request.origin());
+        let peer = InitiatorAddress(request.origin());
         let login = match peer.0 {
             Origin::Ip { .. } => login::LoginReq::from_rdma_cm(request.private_data()),
             Origin::Gid(_) => login::LoginReq::from_ib_cm(request.private_data()),
@@ -95,7 +95,7 @@ impl Acceptor for Logins {
 }
 
 /// On RoCE the initiator chooses the path's MTU from its own port, and the CM takes any.
-fn check_mtu(request: &Request, peer: Peer) {
+fn check_mtu(request: &Request, peer: InitiatorAddress) {
     let port = request.port();
     let (Some(asked), Ok(own)) = (request.path_mtu(), port.mtu()) else {
         return;
@@ -115,8 +115,11 @@ impl Admission {
     fn gather(&self, request: &Request) -> Result<LoginResources, LoginRefusal> {
         let nexus = &self.nexus;
         registry::outwait_clash(nexus)?;
-        let (slot, others) =
-            registry::reserve(nexus, Peer(request.origin()), self.login.multichannel)?;
+        let (slot, others) = registry::reserve(
+            nexus,
+            InitiatorAddress(request.origin()),
+            self.login.multichannel,
+        )?;
         let (pd, shared) = adapter::resources(request.port(), self.settings.use_srq != 0)?;
         let session = Session::new(&self.handle, nexus.acl.as_c_str(), slot.launcher.waker())?;
         Ok(LoginResources {
@@ -147,7 +150,7 @@ impl Admission {
         &self,
         mut connection: Connection,
         parts: LoginResources,
-        peer: Peer,
+        peer: InitiatorAddress,
         refuse: impl Fn(&LoginRefusal) -> [u8; 32],
     ) {
         let LoginResources {
@@ -209,7 +212,7 @@ impl Admission {
         &self,
         connection: &Connection,
         slot: &ChannelSlot,
-        peer: Peer,
+        peer: InitiatorAddress,
         limits: ChannelLimits,
         shared_receives: bool,
     ) -> ChannelStatus {

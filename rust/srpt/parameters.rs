@@ -16,7 +16,7 @@ use logic::{
     rules::{self, List, ANY},
     settings::Setting,
 };
-use support::{global::Global, log_limited, pages, parameter, text::Escaped};
+use support::{global::Global, log_limited, pages, parameters, text::Escaped};
 
 /// 0 until it is given, or the first device appears.
 pub(crate) static SERVICE_GUID: Atomic<u64> = Atomic::new(0);
@@ -71,14 +71,17 @@ pub(crate) fn number(setting: Setting, text: &[u8], outside: Error) -> Result<u3
     })
 }
 
+fn store_number(place: &Atomic<u32>, setting: Setting, text: &[u8]) -> Result {
+    number(setting, text, EINVAL).map(|value| place.store(value, Relaxed))
+}
+
 macro_rules! number_parameter {
     ($value:ident, $setting:expr) => {
         pub(crate) static $value: Atomic<u32> = Atomic::new($setting.initial());
 
-        parameter! {
-            setting: $setting,
-            set: |text| number($setting, text, EINVAL).map(|value| $value.store(value, Relaxed)),
-            get: |out| writeln!(out, "{}", $value.load(Relaxed)),
+        parameters! {
+            ($setting): |()| $value.load(Relaxed)
+                => |(), text| store_number(&$value, $setting, text),
         }
     };
 }
@@ -87,10 +90,9 @@ macro_rules! flag_parameter {
     ($value:ident, $setting:expr) => {
         pub(crate) static $value: AtomicFlag = AtomicFlag::new($setting.initial() == 1);
 
-        parameter! {
-            setting: $setting,
-            set: |text| kstrtobool_bytes(text).map(|value| $value.store(value, Relaxed)),
-            get: |out| writeln!(out, "{}", if $value.load(Relaxed) { 'Y' } else { 'N' }),
+        parameters! {
+            ($setting): |()| if $value.load(Relaxed) { 'Y' } else { 'N' }
+                => |(), text| kstrtobool_bytes(text).map(|value| $value.store(value, Relaxed)),
         }
     };
 }
@@ -102,47 +104,36 @@ flag_parameter!(MATCH_INITIATOR_ADDRESS, Setting::MatchInitiatorAddress);
 flag_parameter!(IB_CM_ON_ROCE, Setting::IbCmOnRoce);
 flag_parameter!(UNBOUND_WORKQUEUES, Setting::UnboundWorkqueues);
 
-parameter! {
-    setting: Setting::MaxChannels,
-    set: |text| {
-        MAX_CHANNELS.store(number(Setting::MaxChannels, text, EINVAL)?, Relaxed);
-        Ok(())
-    },
-    get: |out| writeln!(out, "{}", max_channels()),
-}
-
-parameter! {
-    name: default_max_channels,
-    mode: 0o444,
-    description: "The default of max_channels on this host (cannot be set)",
-    set: |_| Err(EPERM),
-    get: |out| writeln!(out, "{}", default_max_channels()),
-}
-
-parameter! {
-    setting: Setting::ServiceGuid,
-    set: |text| {
-        let guid = parse(text, true).inspect_err(|_| {
-            let text = Escaped(text);
-            log_limited!(pr_warn, "srpt_service_guid: \"{text}\" is refused; give up to 16 hex digits");
-        })?;
-        SERVICE_GUID.store(guid, Relaxed);
-        Ok(())
-    },
-    get: |out| writeln!(out, "{:#018x}", SERVICE_GUID.load(Relaxed)),
-}
-
-parameter! {
-    setting: Setting::ListenOn,
-    set: |text| {
-        *LISTEN_ON.lock() = rules::or_any(text, Interface::parse_list).map_err(|error| {
-            log_limited!(pr_warn, "listen_on: \"{}\" is refused; {error}", Escaped(text.trim_ascii()));
-            EINVAL
-        })?;
-        Ok(())
-    },
-    get: |out| match &*LISTEN_ON.lock() {
+parameters! {
+    (Setting::MaxChannels): |()| max_channels()
+        => |(), text| store_number(&MAX_CHANNELS, Setting::MaxChannels, text),
+    /// The default of max_channels on this host (cannot be set)
+    default_max_channels: |()| default_max_channels(),
+    (Setting::ServiceGuid): |()| format_args!("{:#018x}", SERVICE_GUID.load(Relaxed))
+        => |(), text| store_service_guid(text),
+    (Setting::ListenOn): |(), out| match &*LISTEN_ON.lock() {
         Some(list) => writeln!(out, "{list}"),
         None => writeln!(out, "{ANY}"),
-    },
+    } => |(), text| store_listen_on(text),
+}
+
+fn store_service_guid(text: &[u8]) -> Result {
+    let guid = parse(text, true).inspect_err(|_| {
+        let text = Escaped(text);
+        log_limited!(
+            pr_warn,
+            "srpt_service_guid: \"{text}\" is refused; give up to 16 hex digits"
+        );
+    })?;
+    SERVICE_GUID.store(guid, Relaxed);
+    Ok(())
+}
+
+fn store_listen_on(text: &[u8]) -> Result {
+    *LISTEN_ON.lock() = rules::or_any(text, Interface::parse_list).map_err(|error| {
+        let text = Escaped(text.trim_ascii());
+        log_limited!(pr_warn, "listen_on: \"{text}\" is refused; {error}");
+        EINVAL
+    })?;
+    Ok(())
 }

@@ -2,7 +2,7 @@
 
 //! Why a login is refused, and what the operator can do about it.
 
-use crate::{nexus::AclName, status::Peer};
+use crate::{nexus::AclName, status::InitiatorAddress};
 use core::{fmt, net::IpAddr};
 use kernel::prelude::*;
 use srp::{
@@ -46,7 +46,7 @@ pub(crate) enum LoginRefusal {
         peer: IpAddr,
     },
     /// This other host is logged in with the same port ID.
-    Clash(Peer),
+    Clash(InitiatorAddress),
     /// This other host has left a reservation key under the same port ID.
     Registered(IpAddr),
     /// Port ID zero has a key from before any login. The address is that of this login.
@@ -114,9 +114,12 @@ struct RefusalCounter {
 }
 
 macro_rules! causes {
-    ($($cause:ident $file:literal: $pattern:pat,)+) => {
-        $(static $cause: RefusalCounter =
-            RefusalCounter { name: $file, count: Counter::new(), limit: RateLimit::new() };)+
+    ($($cause:ident $file:ident: $pattern:pat,)+) => {
+        $(static $cause: RefusalCounter = RefusalCounter {
+            name: stringify!($file),
+            count: Counter::new(),
+            limit: RateLimit::new(),
+        };)+
 
         fn cause(refusal: &LoginRefusal) -> &'static RefusalCounter {
             match refusal {
@@ -130,21 +133,22 @@ macro_rules! causes {
 }
 
 causes! {
-    NOT_SRP "not_srp": LoginRefusal::NotSrp,
-    NOT_LISTENING "not_listening": LoginRefusal::NotListening { .. } | LoginRefusal::IbCmOnRoce,
-    REQUEST_SIZE "request_size": LoginRefusal::IuLength { .. },
-    NO_PORTAL_GROUP "no_portal_group": LoginRefusal::NoGroup(_) | LoginRefusal::NameTaken(_),
-    DISABLED "disabled": LoginRefusal::Disabled(_),
-    WRONG_TARGET "wrong_target": LoginRefusal::WrongTarget { .. },
-    NO_ACL "no_acl": LoginRefusal::NoAcl { .. } | LoginRefusal::AclChanged,
-    ACL_NAMES_TARGET "acl_names_target": LoginRefusal::OwnAddress { .. },
-    PORT_ID_IN_USE "port_id_in_use": LoginRefusal::Clash(_),
-    PORT_ID_REGISTERED "port_id_registered": LoginRefusal::Registered(_) | LoginRefusal::UnclaimedKey(_),
-    TOO_MANY_CHANNELS "too_many_channels": LoginRefusal::TooManyChannels(_),
-    TOO_MANY_CLOSING "too_many_closing": LoginRefusal::TooManyClosing(_),
-    TOO_MANY_PER_INITIATOR "too_many_per_initiator": LoginRefusal::TooManySiblings(_),
-    QUEUE_PAIR "queue_pair": LoginRefusal::QueuePair(_),
-    SETUP_FAILED "setup_failed": LoginRefusal::Failed(_),
+    NOT_SRP not_srp: LoginRefusal::NotSrp,
+    NOT_LISTENING not_listening: LoginRefusal::NotListening { .. } | LoginRefusal::IbCmOnRoce,
+    REQUEST_SIZE request_size: LoginRefusal::IuLength { .. },
+    NO_PORTAL_GROUP no_portal_group: LoginRefusal::NoGroup(_) | LoginRefusal::NameTaken(_),
+    DISABLED disabled: LoginRefusal::Disabled(_),
+    WRONG_TARGET wrong_target: LoginRefusal::WrongTarget { .. },
+    NO_ACL no_acl: LoginRefusal::NoAcl { .. } | LoginRefusal::AclChanged,
+    ACL_NAMES_TARGET acl_names_target: LoginRefusal::OwnAddress { .. },
+    PORT_ID_IN_USE port_id_in_use: LoginRefusal::Clash(_),
+    PORT_ID_REGISTERED port_id_registered:
+        LoginRefusal::Registered(_) | LoginRefusal::UnclaimedKey(_),
+    TOO_MANY_CHANNELS too_many_channels: LoginRefusal::TooManyChannels(_),
+    TOO_MANY_CLOSING too_many_closing: LoginRefusal::TooManyClosing(_),
+    TOO_MANY_PER_INITIATOR too_many_per_initiator: LoginRefusal::TooManySiblings(_),
+    QUEUE_PAIR queue_pair: LoginRefusal::QueuePair(_),
+    SETUP_FAILED setup_failed: LoginRefusal::Failed(_),
 }
 
 impl fmt::Display for LoginRefusal {

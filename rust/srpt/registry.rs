@@ -6,7 +6,7 @@ use crate::{
     nexus::Nexus,
     parameters::max_channels,
     refusal::LoginRefusal,
-    status::{self, ChannelStatus, Count, Counts, Peer, CHALLENGE_MS},
+    status::{self, ChannelStatus, Count, Counts, InitiatorAddress, CHALLENGE_MS},
 };
 use kernel::{
     prelude::*,
@@ -78,7 +78,7 @@ pub(crate) struct ChannelSlot {
 /// Makes room for a channel of `nexus`. Unless it is `multichannel`, it replaces the others.
 pub(crate) fn reserve(
     nexus: &Nexus,
-    peer: Peer,
+    peer: InitiatorAddress,
     multichannel: bool,
 ) -> Result<(ChannelSlot, OtherChannels), LoginRefusal> {
     let mut registry = REGISTRY.lock();

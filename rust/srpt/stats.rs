@@ -14,18 +14,18 @@ use support::{
 pub(crate) static LOGINS: Counter = Counter::new();
 
 static FILES: &[File<()>] = files! {
-    "sessions": |_s| registry::sessions(),
-    "channels": |_s| registry::with_channels(<[_]>::len),
-    "logins": |_s| LOGINS.get(),
-    "in_flight": |_s| registry::total(|counts| &counts.in_flight),
-    "waiting": |_s| registry::total(|counts| &counts.waiting),
-    "commands": |_s| registry::total(|counts| &counts.commands),
-    "read_bytes": |_s| registry::total(|counts| &counts.read_bytes),
-    "write_bytes": |_s| registry::total(|counts| &counts.write_bytes),
-    "aborted": |_s| registry::total(|counts| &counts.aborted),
-    "errors": |_s| registry::total(|counts| &counts.errors),
-    "busy": |_s| registry::total(|counts| &counts.busy),
-    "declined": |_s| registry::total(|counts| &counts.declined),
+    sessions: |_s| registry::sessions(),
+    channels: |_s| registry::with_channels(<[_]>::len),
+    logins: |_s| LOGINS.get(),
+    in_flight: |_s| registry::total(|counts| &counts.in_flight),
+    waiting: |_s| registry::total(|counts| &counts.waiting),
+    commands: |_s| registry::total(|counts| &counts.commands),
+    read_bytes: |_s| registry::total(|counts| &counts.read_bytes),
+    write_bytes: |_s| registry::total(|counts| &counts.write_bytes),
+    aborted: |_s| registry::total(|counts| &counts.aborted),
+    errors: |_s| registry::total(|counts| &counts.errors),
+    busy: |_s| registry::total(|counts| &counts.busy),
+    declined: |_s| registry::total(|counts| &counts.declined),
 };
 
 pub(crate) fn directories(module: &'static ThisModule) -> Result<[Directory; 2]> {

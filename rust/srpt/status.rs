@@ -87,9 +87,9 @@ impl Counts {
 
 /// The initiator's address, or its GUID if it came through the IB CM.
 #[derive(Clone, Copy)]
-pub(crate) struct Peer(pub(crate) Origin);
+pub(crate) struct InitiatorAddress(pub(crate) Origin);
 
-impl Peer {
+impl InitiatorAddress {
     /// Whether both are one address or one port, whatever they have connected to.
     pub(crate) fn is(self, other: Self) -> bool {
         match (self.0, other.0) {
@@ -100,7 +100,7 @@ impl Peer {
     }
 }
 
-impl fmt::Display for Peer {
+impl fmt::Display for InitiatorAddress {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.0 {
             Origin::Ip { peer, .. } => write!(f, "{}", peer.ip()),
@@ -113,7 +113,7 @@ impl fmt::Display for Peer {
 pub(crate) struct ChannelStatus {
     pub(crate) id: u64,
     pub(crate) nexus: Nexus,
-    pub(crate) peer: Peer,
+    pub(crate) peer: InitiatorAddress,
     pub(crate) device: Text<68>,
     pub(crate) port: u32,
     pub(crate) requested_depth: u32,
@@ -203,26 +203,26 @@ impl fmt::Display for ChannelStatus {
 
 /// The files in `/sys/module/srpt_rs/channels/ID/`.
 pub(crate) static FILES: &[File<ChannelStatus>] = files! {
-    "initiator": |s| Hex(s.nexus.initiator),
-    "peer": |s| s.peer,
-    "acl": |s| s.nexus.acl,
-    "target": |s| Hex(s.nexus.wwn.gid),
-    "device": |s| s.device,
-    "port": |s| s.port,
-    "state": |s| s.state(),
-    "requested_depth": |s| s.requested_depth,
-    "granted_depth": |s| s.granted_depth,
-    "read_depth": |s| s.counts.read_depth,
-    "credits": |s| s.credits,
-    "shared_receives": |s| u8::from(s.shared_receives),
-    "immediate_data": |s| u8::from(s.immediate_data),
-    "in_flight": |s| s.counts.in_flight,
-    "waiting": |s| s.counts.waiting,
-    "commands": |s| s.counts.commands,
-    "read_bytes": |s| s.counts.read_bytes,
-    "write_bytes": |s| s.counts.write_bytes,
-    "aborted": |s| s.counts.aborted,
-    "errors": |s| s.counts.errors,
-    "busy": |s| s.counts.busy,
-    "declined": |s| s.counts.declined,
+    initiator: |s| Hex(s.nexus.initiator),
+    peer: |s| s.peer,
+    acl: |s| s.nexus.acl,
+    target: |s| Hex(s.nexus.wwn.gid),
+    device: |s| s.device,
+    port: |s| s.port,
+    state: |s| s.state(),
+    requested_depth: |s| s.requested_depth,
+    granted_depth: |s| s.granted_depth,
+    read_depth: |s| s.counts.read_depth,
+    credits: |s| s.credits,
+    shared_receives: |s| u8::from(s.shared_receives),
+    immediate_data: |s| u8::from(s.immediate_data),
+    in_flight: |s| s.counts.in_flight,
+    waiting: |s| s.counts.waiting,
+    commands: |s| s.counts.commands,
+    read_bytes: |s| s.counts.read_bytes,
+    write_bytes: |s| s.counts.write_bytes,
+    aborted: |s| s.counts.aborted,
+    errors: |s| s.counts.errors,
+    busy: |s| s.counts.busy,
+    declined: |s| s.counts.declined,
 };

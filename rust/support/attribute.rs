@@ -1,30 +1,38 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Declaring attribute files, for a sysfs [`Directory`](crate::sysfs::Directory) or an LIO fabric.
+//! Declaring attribute files.
+//!
+//! A driver does that in one way, with [`files!`](crate::files). The table goes to a sysfs
+//! [`Directory`](crate::sysfs::Directory) or an LIO fabric. [`parameters!`](crate::parameters) and
+//! [`configfs_files!`](crate::configfs_files) take the same entries.
 
 use core::fmt;
 use kernel::{prelude::*, str::Formatter};
+use logic::settings::Setting;
 
 /// Declares a table of [`File`]s.
 ///
 /// An entry is a name, the value that the file shows on one line, and after `=>` the function that
-/// takes what is written to it. A name that is not a literal is a `&CStr` in parentheses. In place
-/// of the value, `|data, out|` writes the whole contents.
+/// takes what is written to it. In place of the name, a [`Setting`] in parentheses gives its own.
+/// In place of the value, `|data, out|` writes the whole contents.
 ///
 /// ```ignore
 /// static FILES: &[File<Queue>] = support::files! {
-///     "name": |queue| queue.name,
-///     "depth": |queue| queue.depth() => Queue::store_depth,
-///     (Setting::Waiters.row().c_name): |queue, out| queue.list_waiters(out),
+///     name: |queue| queue.name,
+///     depth: |queue| queue.depth() => Queue::store_depth,
+///     (Setting::Waiters): |queue, out| queue.list_waiters(out),
 /// };
 /// ```
 #[macro_export]
 macro_rules! files {
-    ($($name:tt: |$data:pat_param $(, $out:ident)?| $show:expr $(=> $store:expr)?,)*) => {
+    ($(
+        $(#[doc = $help:literal])? $($name:ident)? $(($setting:expr))?:
+        |$data:pat_param $(, $out:ident)?| $show:expr $(=> $store:expr)?,
+    )*) => {
         &[$($crate::files!(
             @writable [$($store)?]
             $crate::attribute::File::new(
-                $crate::files!(@name $name),
+                $crate::files!(@label $($name)? $(($setting))? $($help)?),
                 $crate::files!(@show $data, [$($out)?], $show),
             )
         ),)*]
@@ -32,12 +40,32 @@ macro_rules! files {
     (@writable [] $file:expr) => { $file };
     // Not as a method, so that the table's type reaches the closures.
     (@writable [$store:expr] $file:expr) => { $crate::attribute::File::with_store($file, $store) };
-    (@name $name:literal) => { ::kernel::c_str!($name) };
-    (@name ($name:expr)) => { $name };
+    (@label ($setting:expr)) => { $crate::attribute::Label::Setting($setting) };
+    (@label $name:ident $($help:literal)?) => {
+        $crate::attribute::Label::Own(::kernel::c_str!(stringify!($name)), concat!($($help)?))
+    };
     (@show $data:pat_param, [], $value:expr) => {
         |$data, out| ::core::fmt::Write::write_fmt(out, ::core::format_args!("{}\n", $value))
     };
     (@show $data:pat_param, [$out:ident], $show:expr) => { |$data, $out| $show };
+}
+
+/// What names and describes a file.
+#[derive(Clone, Copy)]
+pub enum Label {
+    /// A name, and the help that `modinfo` shows if the file is a module parameter.
+    Own(&'static CStr, &'static str),
+    /// A row of the table of settings.
+    Setting(Setting),
+}
+
+impl Label {
+    const fn name(self) -> &'static CStr {
+        match self {
+            Self::Own(name, _) => name,
+            Self::Setting(setting) => setting.row().c_name,
+        }
+    }
 }
 
 /// Writes the contents of a file, at most a page.
@@ -51,24 +79,24 @@ pub type Store<T> = fn(&T, &[u8]) -> Result;
 pub struct File<T> {
     // First, so that the attribute that sysfs hands back is the file.
     attribute: sys::attribute,
-    name: &'static CStr,
+    pub(crate) label: Label,
     show: Show<T>,
     store: Option<Store<T>>,
 }
 
-// SAFETY: A file is constant, and `attribute` points only to the static `name`.
+// SAFETY: A file is constant, and `attribute` points only to the static name in `label`.
 unsafe impl<T> Sync for File<T> {}
 
 impl<T> File<T> {
     /// A file that everyone may read.
-    pub const fn new(name: &'static CStr, show: Show<T>) -> Self {
+    pub const fn new(label: Label, show: Show<T>) -> Self {
         // SAFETY: A `struct attribute` holds pointers, integers and lock keys, all valid as zero.
         let mut attribute: sys::attribute = unsafe { core::mem::zeroed() };
-        attribute.name = kernel::str::as_char_ptr_in_const_context(name);
+        attribute.name = kernel::str::as_char_ptr_in_const_context(label.name());
         attribute.mode = 0o444;
         Self {
             attribute,
-            name,
+            label,
             show,
             store: None,
         }
@@ -82,17 +110,17 @@ impl<T> File<T> {
     }
 
     /// Its name.
-    pub fn name(&self) -> &'static CStr {
-        self.name
+    pub const fn name(&self) -> &'static CStr {
+        self.label.name()
     }
 
     /// Its permissions.
-    pub fn mode(&self) -> u16 {
+    pub const fn mode(&self) -> u16 {
         self.attribute.mode
     }
 
     /// Whether it has a [`Store`].
-    pub fn is_writable(&self) -> bool {
+    pub const fn is_writable(&self) -> bool {
         self.store.is_some()
     }
 
@@ -101,8 +129,8 @@ impl<T> File<T> {
         (self.show)(data, out)
     }
 
-    /// Hands `text` to its [`Store`], or fails with `EACCES`.
+    /// Hands `text` to its [`Store`], or fails with `EPERM`.
     pub fn store(&self, data: &T, text: &[u8]) -> Result {
-        self.store.ok_or(EACCES)?(data, text)
+        self.store.ok_or(EPERM)?(data, text)
     }
 }

@@ -2,24 +2,26 @@
 
 //! Module parameters that show in sysfs, which those of `module!` do not.
 
-use crate::text::render_page;
-use core::fmt;
-use kernel::{prelude::*, str::Formatter};
+use crate::{
+    attribute::{File, Label},
+    text::render_page,
+};
+use kernel::prelude::*;
 use logic::settings::{Row, Unit};
 
-/// Declares a module parameter with its own parser.
+/// Declares module parameters, with the entries of [`files!`](crate::files).
 ///
-/// `set` runs for a load argument before the module's `init`. If the mode allows writes, it can
+/// An entry's doc comment, or its setting's row, is the help for `modinfo`. A setting that
+/// [`is_fixed`](Row::is_fixed) is read-only in sysfs.
+///
+/// A store runs for a load argument before the module's `init`. If the file is writable, it can
 /// also run during `init`, and during and after the module's `drop`. Calls for one module never
-/// overlap. For a row of the table of settings, `setting` replaces the first three fields.
+/// overlap.
 ///
 /// ```ignore
-/// support::parameter! {
-///     name: depth,
-///     mode: 0o644,
-///     description: "Queue depth",
-///     set: |text| store_depth(text),
-///     get: |out| writeln!(out, "{}", depth()),
+/// support::parameters! {
+///     /// Queue depth
+///     depth: |()| depth() => |(), text| store_depth(text),
 /// }
 /// ```
 #[macro_export]
@@ -27,180 +29,157 @@ use logic::settings::{Row, Unit};
     clippy::crate_in_macro_def,
     reason = "`module!` defines `LocalModule` in the caller"
 )]
-macro_rules! parameter {
-    (setting: $setting:expr, set: $set:expr, get: $get:expr $(,)?) => {
-        $crate::parameter! {
-            @declare $setting.row().c_name,
-            if $setting.row().is_fixed { 0o444 } else { 0o644 },
-            $crate::param::Info::of($setting.row()),
-            $set,
-            $get
-        }
-    };
-    (
-        name: $name:ident,
-        mode: $mode:expr,
-        description: $description:expr,
-        set: $set:expr,
-        get: $get:expr $(,)?
-    ) => {
-        $crate::parameter! {
-            @declare ::kernel::c_str!(::core::stringify!($name)),
-            $mode,
-            $crate::param::Info::new(::core::stringify!($name), $description),
-            $set,
-            $get
-        }
-    };
-    (@declare $name:expr, $mode:expr, $info:expr, $set:expr, $get:expr) => {
+macro_rules! parameters {
+    ($($entries:tt)*) => {
         const _: () = {
-            static ACCESS: $crate::param::Access = $crate::param::Access {
-                set: $set,
-                get: $get,
-            };
+            use $crate::param::{KernelParams, ModInfo};
+
+            const PARAMETERS: &[$crate::attribute::File<()>] = $crate::files! { $($entries)* };
 
             #[used(compiler)]
             #[link_section = "__param"]
-            static PARAM: $crate::param::Entry = $crate::param::Entry::new(
-                $name,
+            static PARAMS: KernelParams<{ PARAMETERS.len() }> = KernelParams::new(
                 ::kernel::module::this_module::<crate::LocalModule>(),
-                $mode,
-                &ACCESS,
+                PARAMETERS,
             );
 
             #[used(compiler)]
             #[link_section = ".modinfo"]
-            static MODINFO: [u8; $info.size()] = $info.into_bytes();
+            static MODINFO: [u8; ModInfo::<0>::of(PARAMETERS).len] = ModInfo::of(PARAMETERS).bytes;
         };
     };
 }
 
-/// A parameter's line for `modinfo`. Only for constants, where one that is too long fails the build.
+/// The parameters' lines for `modinfo`: their length, and the first `N` bytes.
 #[doc(hidden)]
-pub struct Info {
-    bytes: [u8; 256],
-    len: usize,
+pub struct ModInfo<const N: usize> {
+    pub bytes: [u8; N],
+    pub len: usize,
 }
 
-impl Info {
-    pub const fn new(name: &str, description: &str) -> Self {
-        let empty = Self {
-            bytes: [0; 256],
+impl<const N: usize> ModInfo<N> {
+    pub const fn of(mut files: &[File<()>]) -> Self {
+        let mut info = Self {
+            bytes: [0; N],
             len: 0,
         };
-        empty.text("parm=").text(name).text(":").text(description)
+        while let [file, others @ ..] = files {
+            info.text("parm=").push(file.name().to_bytes()).text(":");
+            match file.label {
+                Label::Own(_, help) => info.text(help.trim_ascii()),
+                Label::Setting(setting) => info.row(setting.row()),
+            }
+            .text("\0");
+            files = others;
+        }
+        info
     }
 
     /// The row's help, with the range and the default of a number.
-    pub const fn of(row: &Row) -> Self {
-        let info = Self::new(row.name, row.help);
-        let info = match row.unit {
-            Unit::Flag => info.text(" (0 or 1"),
-            _ if *row.range.end() == 1 => return info,
-            _ => (info.text(" (").number(*row.range.start()))
+    const fn row(&mut self, row: &Row) -> &mut Self {
+        self.text(row.help);
+        match row.unit {
+            Unit::Flag => self.text(" (0 or 1"),
+            _ if *row.range.end() == 1 => return self,
+            _ => (self.text(" (").number(*row.range.start()))
                 .text("..")
                 .number(*row.range.end()),
         };
-        match row.default {
-            Some(default) => info.text(", default ").number(default).text(")"),
-            None => info.text(")"),
+        if let Some(default) = row.default {
+            self.text(", default ").number(default);
         }
+        self.text(")")
     }
 
-    const fn byte(mut self, byte: u8) -> Self {
-        self.bytes[self.len] = byte;
-        self.len += 1;
-        self
-    }
-
-    const fn text(mut self, text: &str) -> Self {
-        let mut rest = text.as_bytes();
-        while let [byte, others @ ..] = rest {
-            (self, rest) = (self.byte(*byte), others);
+    const fn push(&mut self, mut bytes: &[u8]) -> &mut Self {
+        while let [byte, others @ ..] = bytes {
+            if self.len < N {
+                self.bytes[self.len] = *byte;
+            }
+            self.len += 1;
+            bytes = others;
         }
         self
     }
 
-    const fn number(self, number: u32) -> Self {
-        let tens = match number / 10 {
-            0 => self,
-            tens => self.number(tens),
-        };
-        tens.byte(b'0' + (number % 10) as u8)
+    const fn text(&mut self, text: &str) -> &mut Self {
+        self.push(text.as_bytes())
     }
 
-    /// Its length with the terminator.
-    pub const fn size(&self) -> usize {
-        self.len + 1
-    }
-
-    pub const fn into_bytes<const N: usize>(self) -> [u8; N] {
-        *self.bytes.first_chunk().unwrap()
+    const fn number(&mut self, number: u32) -> &mut Self {
+        if number >= 10 {
+            self.number(number / 10);
+        }
+        self.push(&[b'0' + (number % 10) as u8])
     }
 }
 
-#[doc(hidden)]
-pub struct Access {
-    pub set: fn(&[u8]) -> Result,
-    pub get: fn(&mut Formatter<'_>) -> fmt::Result,
-}
-
+/// A part of the module's array of parameters.
 #[doc(hidden)]
 #[repr(transparent)]
-pub struct Entry(sys::kernel_param);
+pub struct KernelParams<const N: usize>([sys::kernel_param; N]);
 
-// SAFETY: An entry is constant, and points only to statics that are `Sync`.
-unsafe impl Sync for Entry {}
+// SAFETY: The array is constant, and points only to `OPS`, the module and static `File`s.
+unsafe impl<const N: usize> Sync for KernelParams<N> {}
 
-static OPS: sys::kernel_param_ops = sys::kernel_param_ops {
-    flags: 0,
-    set: Some(Entry::set),
-    get: Some(Entry::get),
-    free: None,
-};
+impl<const N: usize> KernelParams<N> {
+    pub const fn new(module: &'static ThisModule, files: &'static [File<()>]) -> Self {
+        let mut params = [Self::param(module, &files[0]); N];
+        let mut index = 1;
+        while index < N {
+            params[index] = Self::param(module, &files[index]);
+            index += 1;
+        }
+        Self(params)
+    }
 
-impl Entry {
-    pub const fn new(
-        name: &'static CStr,
-        module: &'static ThisModule,
-        mode: u16,
-        access: &'static Access,
-    ) -> Self {
-        Self(sys::kernel_param {
-            name: kernel::str::as_char_ptr_in_const_context(name),
+    const fn param(module: &'static ThisModule, file: &'static File<()>) -> sys::kernel_param {
+        sys::kernel_param {
+            name: kernel::str::as_char_ptr_in_const_context(file.name()),
             mod_: module.as_ptr().cast(),
             ops: &OPS,
-            perm: mode,
+            perm: match file.label {
+                Label::Setting(setting) if setting.row().is_fixed => 0o444,
+                _ => file.mode(),
+            },
             level: -1,
             flags: 0,
             __bindgen_anon_1: sys::kernel_param__bindgen_ty_1 {
-                arg: core::ptr::from_ref(access).cast_mut().cast(),
+                arg: core::ptr::from_ref(file).cast_mut().cast(),
             },
-        })
+        }
     }
+}
 
-    /// # Safety
-    ///
-    /// `param` must have been made by [`Self::new`].
-    unsafe fn access(param: *const sys::kernel_param) -> &'static Access {
-        // SAFETY: `new` stored a `&'static Access` there.
-        unsafe { &*(*param).__bindgen_anon_1.arg.cast() }
-    }
+static OPS: sys::kernel_param_ops = sys::kernel_param_ops {
+    flags: 0,
+    set: Some(set),
+    get: Some(get),
+    free: None,
+};
 
-    /// # Safety
-    ///
-    /// Only for the kernel to call, through [`OPS`].
-    unsafe extern "C" fn set(text: *const c_char, param: *const sys::kernel_param) -> c_int {
-        // SAFETY: Only our entries use `OPS`. Its flags demand a value, so `text` is a C string.
-        let (access, text) = unsafe { (Self::access(param), CStr::from_char_ptr(text)) };
-        (access.set)(text.to_bytes()).map_or_else(Error::to_errno, |()| 0)
-    }
+/// # Safety
+///
+/// `param` must be a parameter that uses [`OPS`].
+unsafe fn file_of(param: *const sys::kernel_param) -> &'static File<()> {
+    // SAFETY: Only `KernelParams::param` uses `OPS`, and it stores a `&'static File<()>` in `arg`.
+    unsafe { &*(*param).__bindgen_anon_1.arg.cast() }
+}
 
-    /// # Safety
-    ///
-    /// Only for the kernel to call, through [`OPS`].
-    unsafe extern "C" fn get(page: *mut c_char, param: *const sys::kernel_param) -> c_int {
-        // SAFETY: Only our entries use `OPS`, and sysfs passes a zeroed page.
-        unsafe { render_page(page, Self::access(param).get) as c_int }
-    }
+/// # Safety
+///
+/// Only for the kernel to call, through [`OPS`].
+unsafe extern "C" fn set(text: *const c_char, param: *const sys::kernel_param) -> c_int {
+    // SAFETY: `param` uses `OPS`, whose `flags` demand a value, so `text` is a C string.
+    let (file, text) = unsafe { (file_of(param), CStr::from_char_ptr(text)) };
+    let stored = file.store(&(), text.to_bytes());
+    stored.map_or_else(Error::to_errno, |()| 0)
+}
+
+/// # Safety
+///
+/// Only for the kernel to call, through [`OPS`].
+unsafe extern "C" fn get(page: *mut c_char, param: *const sys::kernel_param) -> c_int {
+    // SAFETY: `param` uses `OPS`, and `param_attr_show()` passes a whole page.
+    unsafe { render_page(page, |out| file_of(param).show(&(), out)) as c_int }
 }

@@ -4,6 +4,7 @@
 
 pub mod attribute;
 pub mod clock;
+mod configfs;
 pub mod counter;
 pub mod exclusion;
 pub mod fifo;

@@ -43,15 +43,12 @@ module! {
     license: "GPL v2",
 }
 
-support::parameter! {
-    name: command,
-    mode: 0o644,
-    description: "What to do",
-    set: run,
-    get: |out| {
+support::parameters! {
+    /// What to do
+    command: |(), out| {
         let (count, depths) = links::status();
         writeln!(out, "{count} {} {}", depths.initiator, depths.responder)
-    },
+    } => |(), text| run(text),
 }
 
 /// `None` unless the module is live, when a command could leave something behind.

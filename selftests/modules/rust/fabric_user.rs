@@ -6,7 +6,6 @@
 
 #![forbid(unsafe_code)]
 
-use core::fmt::Write;
 use kernel::{
     prelude::*,
     sync::atomic::{Atomic, Relaxed},
@@ -25,26 +24,17 @@ module! {
 static FABRIC: Global<Option<Registration<Empty>>> = Global::new(|| None);
 static STALLS: Atomic<u32> = Atomic::new(0);
 
-support::parameter! {
-    name: stall,
-    mode: 0o444,
-    description: "Fail the load once the fabric has been dropped",
-    set: |text| {
+support::parameters! {
+    /// Fail the load once the fabric has been dropped
+    stall: |()| STALLS.load(Relaxed) => |(), text| {
         STALLS.store((text == b"1").into(), Relaxed);
         Ok(())
     },
-    get: |out| writeln!(out, "{}", STALLS.load(Relaxed)),
-}
-
-support::parameter! {
-    name: drop,
-    mode: 0o644,
-    description: "Drops the fabric, and shows whether it is gone",
-    set: |_| {
+    /// Drops the fabric, and shows whether it is gone
+    drop: |()| u8::from(FABRIC.lock().is_none()) => |(), _| {
         *FABRIC.lock() = None;
         Ok(())
     },
-    get: |out| writeln!(out, "{}", u8::from(FABRIC.lock().is_none())),
 }
 
 struct Empty;
