@@ -14,6 +14,7 @@ mod notes;
 mod program;
 mod qp_errors;
 mod qp_state;
+mod recovery;
 mod table;
 mod watch;
 

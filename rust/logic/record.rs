@@ -9,12 +9,14 @@ mod attempt;
 mod cause;
 mod port_errors;
 mod private_data;
+mod recovery;
 mod tally;
 
-pub use attempt::{Attempt, Event, Report, Steps};
+pub use attempt::{Attempt, Event, RecoveryTrigger, Report, Steps};
 pub use cause::{Call, Cause, Detail, Diagnosis, Failure, Wire};
 pub use port_errors::{ErrorCounts, PortErrors};
 pub use private_data::{CmaHeader, UlpReject};
+pub use recovery::Recovery;
 pub use tally::{Tally, BUCKETS_US};
 
 /// The port of `cmxctl ping`, in the UDP port space. The record leaves out SIDR REQs for it.

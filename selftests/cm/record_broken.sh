@@ -49,6 +49,11 @@ ended() {
 	[[ $(fields_of "$TMP/first" seq "${@:2}") ]] || fail "not ${*:2}: $(<"$TMP/first")"
 }
 
+# ends_are COUNT NAME=VALUE...: in ENTRIES.
+ends_are() {
+	(($(entry_count "${@:2}") == $1)) || fail "not $*: $(grep outcome=closed "$ENTRIES")"
+}
+
 # orderly COUNT: each side has closed that many, and none counts as a failure.
 orderly() {
 	wait_for 60 has_ended connect "$1"
@@ -166,13 +171,28 @@ nvme_runs_out_of_retries() {
 		program=nvme_rdma limit_rule=hasty
 }
 
-# rxe never runs out of the 7 retries that nvme-rdma asks for.
+# Just before, another controller with the same addresses loses its admin queue. nvme-rdma closes
+# the I/O queue first, in both recoveries. rxe never runs out of the 7 retries that it asks for.
 nvme_misses_a_keep_alive() {
+	local admin silence=(cause=no-answer certain=false detail=error-recovery)
+
 	PORT=7111
-	nvme_over_a_link "$PORT" ctrl_loss_tmo=0 keep_alive_tmo=$((3 * PATIENCE))
+	nvme_over_a_link "$PORT" ctrl_loss_tmo=0
+	admin=$(cmxctl connections --json --program nvme_rdma | jq -s 'map(.id) | min')
+	nvme_connect "$PEER_ADDR4" "$PORT" "host_traddr=$ADDR4" duplicate_connect ctrl_loss_tmo=0 \
+		keep_alive_tmo=$((3 * PATIENCE))
+	cmxctl disconnect --id "$admin" &>"$TMP/ended" || fail "$(<"$TMP/ended")"
+	wait_for 60 has_ended accept 2
 	nvme_link_loses 100
-	ended connect cause=no-answer certain=false detail=error-recovery
-	ended accept cause=no-answer certain=false detail=error-recovery
+	defer nvme_link_loses 0
+	wait_for 60 has_ended connect 4
+	wait_for 60 has_ended accept 4
+	cmxctl events --json --port "$PORT" | as_words >"$ENTRIES"
+	ends_are 1 side=connect cause=disconnected-by-operator
+	ends_are 1 side=connect cause=closed-here
+	ends_are 2 side=accept cause=closed-by-peer
+	ends_are 2 side=connect "${silence[@]}"
+	ends_are 2 side=accept "${silence[@]}"
 }
 
 nvme_closes_in_order() {
@@ -215,13 +235,11 @@ unequal_mtus_are_named() {
 	assert_match "$(cmxctl doctor --root "$TMP" 2>&1 || :)" "4096, but $NETDEV carries only 1024"
 }
 
-# The keep-alive comes first: for 10 s after an end, a recovery counts as that end's follow-up.
-run_tests nvme_misses_a_keep_alive \
-	a_process_runs_out_of_retries a_process_finds_no_receive a_process_uses_a_wrong_rkey \
+run_tests a_process_runs_out_of_retries a_process_finds_no_receive a_process_uses_a_wrong_rkey \
 	the_peer_of_a_process_changes_its_mac processes_close_in_order \
 	"nvmet_breaks 7107 send cause=receiver-not-ready limit_rule=impatient" \
 	"nvmet_breaks 7108 write cause=remote-access" \
 	"nvmet_breaks 7109 long cause=queue-pair-failed detail=completion" \
-	nvme_runs_out_of_retries nvme_closes_in_order \
+	nvme_runs_out_of_retries nvme_misses_a_keep_alive nvme_closes_in_order \
 	the_peer_of_ib_srp_changes_its_mac "srp_closes_in_order "{"srpt_rs 7114","ib_srpt 7115"} \
 	unequal_mtus_are_named

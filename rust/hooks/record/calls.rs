@@ -8,13 +8,11 @@
 use super::{
     entry::{Rejection, Subject},
     events::private_data,
-    program::Program,
     table::{note, ConnectionTable},
 };
 use crate::{
     id::{End, Id},
     probe::{handler, Fprobe, Tap},
-    symbol,
 };
 use kernel::prelude::*;
 use logic::record::{Attempt, Call, Cause, Detail, Diagnosis, Event, Side, PING_PORT};
@@ -305,37 +303,7 @@ unsafe fn reject(id: *mut sys::rdma_cm_id, data: *const c_void, len: u8, _reason
     });
 }
 
-/// Whether `program` is closing a connection to recover from an error, in this task.
-///
-/// Their own timers for a command or a keep-alive can run out before the retries of the QP.
-#[cold]
-fn is_in_error_recovery(program: &Program) -> bool {
-    let is_in_work = |function: &[u8]| {
-        // SAFETY: `current_work_function` may be called in any context.
-        let work = unsafe { sys::current_work_function() };
-        symbol::look_up(work, |name, _| name == function)
-    };
-    match program.name() {
-        b"nvme_rdma" | b"nvme_rdma_cm_handler" => is_in_work(b"nvme_rdma_error_recovery_work"),
-        b"nvmet_rdma" | b"nvmet_rdma_cm_handler" => is_in_work(b"nvmet_fatal_error_handler"),
-        b"ib_srp" | b"srp_rdma_cm_handler" => Program::current().name().starts_with(b"scsi_eh_"),
-        _ => false,
-    }
-}
-
 /// At the entry of `rdma_disconnect`.
 fn disconnect(id: *mut sys::rdma_cm_id) {
-    note(|table| {
-        let Some(connection) = table.get(id.addr()) else {
-            return;
-        };
-        let (program, peer) = (&connection.subject.program, connection.subject.peer);
-        let is_recovery = program.pid == 0 && is_in_error_recovery(program);
-        let event = if is_recovery && !table.follows_an_end(peer) {
-            Event::TimedOut(Diagnosis::likely(Cause::NoAnswer, 0).with(Detail::ErrorRecovery))
-        } else {
-            Event::Disconnect
-        };
-        table.step(id.addr(), event);
-    });
+    note(|table| table.disconnect(id.addr()));
 }

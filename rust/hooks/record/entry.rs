@@ -50,7 +50,7 @@ pub(super) struct Rejection<'a> {
 /// What is kept of an id, since an entry may be due when the id can no longer be read.
 #[derive(Default)]
 pub(super) struct Subject {
-    pub(super) peer: [u8; 16],
+    peer: [u8; 16],
     local: [u8; 16],
     /// The listener's.
     pub(super) port: u16,

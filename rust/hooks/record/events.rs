@@ -132,8 +132,7 @@ unsafe extern "C" fn event(id: *const sys::rdma_cm_id, event: *const sys::rdma_c
         }
         sys::RDMA_CM_EVENT_DISCONNECTED => Event::Disconnected(event.status),
         sys::RDMA_CM_EVENT_DEVICE_REMOVAL => Event::DeviceRemoved,
-        // nvme-rdma recovers its controller after the failover of a bond.
-        sys::RDMA_CM_EVENT_ADDR_CHANGE => return note(|table| table.expect_follow_ups(id.key())),
+        sys::RDMA_CM_EVENT_ADDR_CHANGE => return note(|table| table.bond_failed_over(id.key())),
         _ => return,
     };
     note(|table| {

@@ -5,6 +5,7 @@
 use super::{
     entry::{Rejection, Subject},
     program::{HandlerCache, Program},
+    recovery::{Recoveries, RecoveringProgram, RecoveryKey},
 };
 use crate::{cell::RcuCell, id::Id, stats};
 use kernel::{
@@ -17,7 +18,9 @@ use kernel::{
         rcu,
     },
 };
-use logic::record::{Attempt, Cause, Diagnosis, Event, PortErrors, Report, Side, Tally, Wire};
+use logic::record::{
+    Attempt, Diagnosis, Event, PortErrors, RecoveryTrigger, Report, Side, Tally, Wire,
+};
 use support::{clock::now_ns, spin::IrqLock, work::Waker};
 
 /// The most attempts and open connections that are followed at once.
@@ -28,9 +31,6 @@ pub(super) const HOLD_MS: u32 = 1000;
 
 /// How many connections a sweep looks at each time that it takes the lock.
 const SWEEP_BATCH: usize = 32;
-
-/// How long after the end of one of its connections a kernel program closes the others for that.
-const FOLLOW_UP_US: u64 = 10_000_000;
 
 /// A QP, by the address of its `ib_device` and its number. The address is never followed.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -55,6 +55,8 @@ pub(super) struct Connection {
     pub(super) subject: Subject,
     /// Its key in [`ConnectionTable::qps`], for as long as the QP can tell something.
     qp: Option<QpKey>,
+    /// The recovery that has closed it, if its `attempt` awaits a trigger.
+    recovery: RecoveryKey,
     /// It is older than the record, so the destruction of its id may have been missed.
     pub(super) is_adopted: bool,
 }
@@ -64,21 +66,6 @@ pub(super) struct WrappedDevice {
     /// Its own verbs.
     pub(super) driver: sys::cmx_qp_verbs,
     pub(super) errors: PortErrors,
-}
-
-/// The peers with which a kernel program's connection has ended lately, and when.
-#[derive(Default)]
-struct RecentEnds([([u8; 16], u64); 8]);
-
-impl RecentEnds {
-    /// Replaces the peer's own slot, or else the oldest.
-    fn add(&mut self, peer: [u8; 16], now_us: u64) {
-        if let Some(slot) =
-            (self.0.iter_mut()).min_by_key(|(other, at_us)| (*other != peer, *at_us))
-        {
-            *slot = (peer, now_us);
-        }
-    }
 }
 
 #[derive(Default)]
@@ -108,7 +95,7 @@ pub(super) struct ConnectionTable {
     orphans_made: usize,
     /// The key of each QP's connection.
     qps: RBTree<QpKey, usize>,
-    /// How many ends wait for the check of their QP.
+    /// How many ends wait for the check of their QP, or for the trigger of their recovery.
     held: usize,
     /// Set while the record is on.
     sweeper: Option<Waker>,
@@ -119,7 +106,7 @@ pub(super) struct ConnectionTable {
     pub(super) wrapped: RBTree<usize, WrappedDevice>,
     /// The `remote_id` of the latest REQs that were rejected for want of a listener.
     no_listener_rejects: [Option<u32>; 31],
-    recent_ends: RecentEnds,
+    recoveries: Recoveries,
     /// The latest call of `ib_wc_status_msg`: its task, its time and its status.
     pub(super) logged_status: Option<(usize, u64, u32)>,
     pub(super) now_us: u64,
@@ -180,21 +167,31 @@ pub(super) fn stop() {
         (table.count, table.held) = (0, 0);
         let (connections, qps) = (&mut table.connections, &mut table.qps);
         let trees = (core::mem::take(connections), core::mem::take(qps));
-        (table.sweeper.take(), trees)
+        (
+            table.sweeper.take(),
+            trees,
+            core::mem::take(&mut table.recoveries),
+        )
     });
-    if let Some((Some(sweeper), _)) = forgotten {
+    if let Some((Some(sweeper), ..)) = forgotten {
         sweeper.wake();
     }
 }
 
-/// Makes the entry of each end that has been held for `ms`. Returns whether any is still held.
+/// Makes the entry of each end that has been held for `ms`, or whose trigger is known by now.
+///
+/// With 0 it makes them all. Returns whether another sweep is needed.
 pub(super) fn release_held(ms: u32) -> bool {
     let mut next = Some(0);
     while let Some(first) = next {
         next = note(|table| table.release_batch(first, ms));
     }
+    let mut next = Some(RecoveryKey::default());
+    while let Some(first) = next {
+        next = note(|table| table.recoveries.forget_batch(first, table.now_us));
+    }
     note(|table| {
-        table.is_sweep_due = table.held > 0;
+        table.is_sweep_due = table.held > 0 || !table.recoveries.is_empty();
         table.is_sweep_due
     })
 }
@@ -247,6 +244,7 @@ impl ConnectionTable {
             attempt,
             subject: Subject::default(),
             qp: None,
+            recovery: RecoveryKey::default(),
             is_adopted: false,
         };
         Some(place.insert(connection, node))
@@ -313,17 +311,31 @@ impl ConnectionTable {
         self.step(key, Event::Broken(why));
     }
 
-    /// Notes that a kernel program may close its other connections to the peer of this one.
-    pub(super) fn expect_follow_ups(&mut self, key: usize) {
-        if let Some(connection) = self.connections.get(&key) {
-            self.recent_ends.add(connection.subject.peer, self.now_us);
+    /// Takes note of `ADDR_CHANGE`, for which only nvme-rdma starts a recovery.
+    pub(super) fn bond_failed_over(&mut self, key: usize) {
+        let program = (self.get(key)).and_then(|one| RecoveringProgram::of(&one.subject.program));
+        if program == Some(RecoveringProgram::NvmeHost) {
+            self.step(key, Event::BondFailover);
         }
     }
 
-    /// Whether another connection of a kernel program to `peer` has just ended.
-    pub(super) fn follows_an_end(&self, peer: [u8; 16]) -> bool {
-        let is_recent = |at_us| self.now_us.saturating_sub(at_us) <= FOLLOW_UP_US;
-        (self.recent_ends.0.iter()).any(|&(other, at_us)| other == peer && is_recent(at_us))
+    /// Takes note that this task calls `rdma_disconnect` on the id with this key.
+    pub(super) fn disconnect(&mut self, key: usize) {
+        let Some(connection) = self.connections.get_mut(&key) else {
+            return;
+        };
+        let program = RecoveringProgram::of(&connection.subject.program);
+        let Some(recovery) = program.and_then(RecoveringProgram::current_recovery) else {
+            return self.step(key, Event::Disconnect);
+        };
+        let now_us = self.now_us;
+        if !connection.attempt.awaits_trigger() {
+            connection.recovery = recovery;
+        }
+        self.recoveries.close(recovery, &connection.attempt, now_us);
+        let trigger = self.recoveries.trigger(recovery, now_us, now_us);
+        self.step(key, Event::Recovers(trigger));
+        self.schedule_sweep();
     }
 
     /// Makes the entry of a failure that has no [`Attempt`].
@@ -349,23 +361,15 @@ impl ConnectionTable {
             ..
         } = entry.get_mut();
         let was_held = attempt.held_since_us().is_some();
-        let mut is_own_close = false;
-        let mut emit = |report: &Report| {
-            is_own_close = report.cause() == Some(Cause::ClosedHere);
-            self.tallies.emit(subject, report, rejection);
-        };
+        let mut emit = |report: &Report| self.tallies.emit(subject, report, rejection);
         attempt.step(event, self.now_us, &mut emit);
         let (is_held, is_over) = (attempt.held_since_us().is_some(), attempt.is_over());
 
-        let is_end_from_outside = matches!(
-            event,
-            Event::Disconnected(_)
-                | Event::PeerCloses
-                | Event::Broken(_)
-                | Event::OperatorDisconnect
-        );
-        if is_end_from_outside && !is_own_close && subject.program.pid == 0 {
-            self.recent_ends.add(subject.peer, self.now_us);
+        // A recovery that such an end sets off is known by this id, so it stays until that goes.
+        let interrupted_us = (attempt.interrupted_us())
+            .filter(|_| RecoveringProgram::of(&subject.program).is_some());
+        if let Some(at_us) = interrupted_us {
+            self.recoveries.note_interruption(at_us);
         }
         if is_over
             || matches!(
@@ -379,21 +383,21 @@ impl ConnectionTable {
             }
         }
         self.held = self.held + usize::from(is_held) - usize::from(was_held);
-        if is_over {
+        if is_over && interrupted_us.is_none() {
             entry.remove_node();
             self.count -= 1;
         } else if is_held {
-            self.hold(key, event == Event::Destroyed);
+            self.schedule_sweep();
+            if event == Event::Destroyed {
+                self.orphan(key);
+            }
         }
     }
 
-    fn hold(&mut self, key: usize, is_id_gone: bool) {
+    fn schedule_sweep(&mut self) {
         if let Some(sweeper) = self.sweeper.as_ref().filter(|_| !self.is_sweep_due) {
             sweeper.wake_in(HOLD_MS);
             self.is_sweep_due = true;
-        }
-        if is_id_gone {
-            self.orphan(key);
         }
     }
 
@@ -401,6 +405,7 @@ impl ConnectionTable {
     #[cold]
     fn orphan(&mut self, key: usize) {
         let Some(node) = reserve() else {
+            self.step(key, Event::TriggerFound(RecoveryTrigger::Timeout));
             return self.step(key, Event::QpUnchecked);
         };
         let Some(connection) = self.connections.remove(&key) else {
@@ -422,8 +427,16 @@ impl ConnectionTable {
         for _ in 0..SWEEP_BATCH {
             let here = cursor.filter(|_| self.held > 0)?;
             let (&key, connection) = here.current();
-            if (connection.attempt.held_since_us()).is_some_and(|us| us <= latest_us) {
-                self.step(key, Event::QpUnchecked);
+            let event = connection.attempt.held_since_us().and_then(|held_us| {
+                if !connection.attempt.awaits_trigger() {
+                    return (held_us <= latest_us).then_some(Event::QpUnchecked);
+                }
+                let trigger = (self.recoveries).trigger(connection.recovery, held_us, self.now_us);
+                let last_resort = (ms == 0).then_some(RecoveryTrigger::Timeout);
+                trigger.or(last_resort).map(Event::TriggerFound)
+            });
+            if let Some(event) = event {
+                self.step(key, event);
                 return Some(key);
             }
             cursor = here.move_next();

@@ -63,7 +63,7 @@ impl Drop for Watch {
     }
 }
 
-/// Makes the entries of the connections whose owners keep their QPs after the end.
+/// Makes the entries of the connections whose ends are held.
 struct Sweeper;
 
 impl Job for Sweeper {

@@ -7,6 +7,19 @@ use super::{Call, Cause, Detail, Diagnosis, Failure, Outcome, Side, Wire};
 /// A program that closes within this time of a neighbour's change is taken to be reacting to it.
 const REACTION_US: u64 = 60_000_000;
 
+/// The end of a queue whose program has waited in vain for a command or a keep-alive.
+const RECOVERY_TIMEOUT: Diagnosis =
+    Diagnosis::likely(Cause::NoAnswer, 0).with(Detail::ErrorRecovery);
+
+/// What has set a [`Recovery`](super::Recovery) off.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RecoveryTrigger {
+    /// The program's own timer, for a command or a keep-alive.
+    Timeout,
+    /// One of its queues was [interrupted](Attempt::interrupted_us), and has its own entry.
+    Interruption,
+}
+
 /// Something that the program does to an id, or that the CM tells it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Event {
@@ -28,6 +41,12 @@ pub enum Event {
     Broken(Diagnosis),
     /// The program closes the connection because the peer seems to have stopped answering.
     TimedOut(Diagnosis),
+    /// A [`Recovery`](super::Recovery) calls `rdma_disconnect`, for this reason if that is known.
+    Recovers(Option<RecoveryTrigger>),
+    /// The reason that [`Event::Recovers`] left open.
+    TriggerFound(RecoveryTrigger),
+    /// The bond under it has failed over, and its program recovers for that.
+    BondFailover,
     /// The QP had not failed when its owner gave it up.
     QpChecked,
     /// Whether the QP had failed will not be known.
@@ -132,6 +151,10 @@ pub struct Attempt {
     pub awaits_qp_check: bool,
     /// That check could not be made.
     is_qp_unchecked: bool,
+    /// Its end is held until [`Event::TriggerFound`].
+    awaits_trigger: bool,
+    interrupted_us: Option<u64>,
+    connected_us: u64,
     /// A call that failed, and that the program may still repeat.
     failed_call: Option<Diagnosis>,
     /// The QP of an acceptance is live, and can fail, before the RTU has come.
@@ -165,6 +188,9 @@ impl Attempt {
             peer_closed_first: false,
             awaits_qp_check: false,
             is_qp_unchecked: false,
+            awaits_trigger: false,
+            interrupted_us: None,
+            connected_us: now_us,
             failed_call: None,
             early_break: None,
             neighbour_changed_us: None,
@@ -195,10 +221,27 @@ impl Attempt {
         self.phase == Phase::Over
     }
 
-    /// Since when its end has been waiting for the check of its QP.
+    /// Since when its end has been waiting for the check of its QP, or for a trigger.
     #[inline]
     pub fn held_since_us(&self) -> Option<u64> {
         matches!(self.phase, Phase::Held(_)).then_some(self.phase_began_us)
+    }
+
+    /// Whether its end is held until [`Event::TriggerFound`].
+    #[inline]
+    pub fn awaits_trigger(&self) -> bool {
+        self.awaits_trigger
+    }
+
+    /// When something other than its program ended the connection. `None` once the id has gone.
+    #[inline]
+    pub fn interrupted_us(&self) -> Option<u64> {
+        self.interrupted_us
+    }
+
+    /// When it connected, or else began.
+    pub(super) fn connected_us(&self) -> u64 {
+        self.connected_us
     }
 
     /// Whether the program has yet to connect or accept.
@@ -242,17 +285,30 @@ impl Attempt {
         if matches!(event, Event::QpChecked | Event::QpUnchecked) {
             (self.awaits_qp_check, self.is_qp_unchecked) = (false, event == Event::QpUnchecked);
         }
+        if event == Event::Destroyed {
+            self.interrupted_us = None;
+        }
         match self.phase {
             Phase::Over => {}
-            Phase::Held(held) => match event {
-                Event::QpChecked | Event::QpUnchecked => {
-                    self.close(held, self.phase_began_us, emit)
-                }
-                Event::Broken(why) => self.close(held.revise(why), self.phase_began_us, emit),
-                _ => {}
-            },
+            Phase::Held(held) => self.step_held(held, event, emit),
             Phase::Connected | Phase::Closing => self.step_connection(event, now_us, emit),
             _ => self.step_attempt(event, now_us, emit),
+        }
+    }
+
+    fn step_held(&mut self, mut held: Diagnosis, event: Event, emit: &mut dyn FnMut(&Report)) {
+        match event {
+            Event::Broken(why) => return self.close(held.revise(why), self.phase_began_us, emit),
+            Event::TriggerFound(trigger) if self.awaits_trigger => {
+                if trigger == RecoveryTrigger::Interruption {
+                    held = Diagnosis::certain(Cause::ClosedHere, 0);
+                }
+                (self.phase, self.awaits_trigger) = (Phase::Held(held), false);
+            }
+            _ => {}
+        }
+        if !self.awaits_qp_check && !self.awaits_trigger {
+            self.close(held, self.phase_began_us, emit);
         }
     }
 
@@ -324,6 +380,7 @@ impl Attempt {
             Phase::Connected
         };
         self.enter(next, now_us);
+        self.connected_us = now_us;
         emit(&self.report(Outcome::Connected, None, now_us));
         if let Some(why) = self.early_break.take() {
             self.close(why, now_us, emit);
@@ -333,10 +390,21 @@ impl Attempt {
     fn step_connection(&mut self, event: Event, now_us: u64, emit: &mut dyn FnMut(&Report)) {
         let at_once = |cause| (Diagnosis::certain(cause, 0), false);
         let (why, may_hide_a_fault) = match event {
-            Event::Disconnect if self.phase == Phase::Connected => {
+            Event::Disconnect | Event::Recovers(Some(RecoveryTrigger::Interruption))
+                if self.phase == Phase::Connected =>
+            {
                 return self.enter(Phase::Closing, now_us)
             }
-            Event::PeerCloses if self.phase == Phase::Connected => return self.note_peer_closes(),
+            Event::Recovers(Some(RecoveryTrigger::Timeout)) => (RECOVERY_TIMEOUT, true),
+            Event::Recovers(None) => {
+                self.awaits_trigger = true;
+                return self.enter(Phase::Held(RECOVERY_TIMEOUT), now_us);
+            }
+            Event::PeerCloses if self.phase == Phase::Connected => {
+                self.note_interruption(now_us);
+                return self.note_peer_closes();
+            }
+            Event::BondFailover => return self.note_interruption(now_us),
             Event::Failed(Failure::Unreachable, _) => {
                 return self.neighbour_changed_us = Some(now_us)
             }
@@ -361,6 +429,13 @@ impl Attempt {
             }
             _ => return,
         };
+        let is_from_outside = matches!(
+            event,
+            Event::Disconnected(_) | Event::Broken(_) | Event::OperatorDisconnect
+        );
+        if is_from_outside && why.cause != Cause::ClosedHere {
+            self.note_interruption(now_us);
+        }
         // A DREP has come along the path, so it works whatever the neighbour table says.
         if event == Event::Disconnected(0) && self.phase == Phase::Closing {
             self.neighbour_changed_us = None;
@@ -369,6 +444,13 @@ impl Attempt {
             self.enter(Phase::Held(why), now_us);
         } else {
             self.close(why, now_us, emit);
+        }
+    }
+
+    /// Only the first counts, since a recovery may begin before the rest of the end has come.
+    fn note_interruption(&mut self, now_us: u64) {
+        if self.phase == Phase::Connected {
+            self.interrupted_us.get_or_insert(now_us);
         }
     }
 
@@ -391,6 +473,7 @@ impl Attempt {
         if self.is_qp_unchecked && matches!(why.cause, Cause::ClosedHere | Cause::ClosedByPeer) {
             why.is_certain = false;
         }
+        self.awaits_trigger = false;
         self.enter(Phase::Over, now_us);
         emit(&self.report(Outcome::Closed, Some(why), now_us));
     }

@@ -4,7 +4,7 @@
 
 use logic::record::{
     Attempt, Call, Cause, CmaHeader, Detail, Diagnosis, ErrorCounts, Event, Failure, Outcome,
-    PortErrors, Protocol, Report, Side, Steps, Tally, UlpReject, Wire,
+    PortErrors, Protocol, Recovery, RecoveryTrigger, Report, Side, Steps, Tally, UlpReject, Wire,
 };
 use proptest::prelude::*;
 
@@ -204,9 +204,72 @@ fn each_ending_of_a_request_has_its_cause() {
     }
 }
 
+const SECOND: u64 = 1_000_000;
+
+/// A queue that has been up since 0, and has had `events` at `second`.
+fn queue(events: &[Event], second: u64) -> Attempt {
+    let mut queue = Attempt::established(Side::Connect, 0);
+    for &event in events {
+        queue.step(event, second * SECOND, &mut |_| {});
+    }
+    queue
+}
+
+/// The trigger in the end, of a recovery at 20 s that closes a sound queue and then `second`.
+///
+/// A queue of some controller has been interrupted at 19 s.
+fn trigger(second: Attempt) -> Option<RecoveryTrigger> {
+    let began_us = 20 * SECOND;
+    let mut recovery = Recovery::begin(began_us, Some(19 * SECOND));
+    recovery.close(&queue(&[], 0), began_us);
+    assert_eq!(recovery.trigger(began_us, 22 * SECOND), None);
+    assert!(recovery.covers(&second));
+    recovery.close(&second, 22 * SECOND);
+    assert!(!recovery.is_over(28 * SECOND));
+    recovery.trigger(began_us, 28 * SECOND)
+}
+
+#[test]
+fn only_the_end_of_its_own_queue_explains_a_recovery() {
+    use {Event::*, RecoveryTrigger::*};
+    for end in [
+        Disconnected(0),
+        Broken(RETRIES),
+        OperatorDisconnect,
+        BondFailover,
+    ] {
+        assert_eq!(trigger(queue(&[end], 19)), Some(Interruption), "{end:?}");
+        assert_eq!(trigger(queue(&[end], 9)), Some(Timeout), "old {end:?}");
+        assert_eq!(trigger(queue(&[end], 21)), Some(Timeout), "later {end:?}");
+    }
+    assert_eq!(trigger(queue(&[], 0)), Some(Timeout));
+    assert_eq!(
+        trigger(queue(&[Disconnect, Disconnected(0)], 19)),
+        Some(Timeout)
+    );
+}
+
+#[test]
+fn a_recovery_explains_no_other_of_the_same_controller() {
+    let mut recovery = Recovery::begin(20 * SECOND, Some(19 * SECOND));
+    recovery.close(&queue(&[Event::Disconnected(0)], 19), 20 * SECOND);
+    assert!(!recovery.covers(&Attempt::established(Side::Connect, 21 * SECOND)));
+    let of_earlier_run = recovery.trigger(18 * SECOND, 20 * SECOND);
+    assert_eq!(of_earlier_run, Some(RecoveryTrigger::Timeout));
+}
+
+#[test]
+fn a_recovery_out_of_the_blue_is_a_timeout_at_once() {
+    for interrupted_us in [None, Some(9 * SECOND)] {
+        let recovery = Recovery::begin(20 * SECOND, interrupted_us);
+        let trigger = recovery.trigger(20 * SECOND, 20 * SECOND);
+        assert_eq!(trigger, Some(RecoveryTrigger::Timeout));
+    }
+}
+
 #[test]
 fn a_connection_that_broke_is_never_an_orderly_close() {
-    use Event::*;
+    use {Event::*, RecoveryTrigger::*};
     let completion = RETRIES.with(Detail::Completion);
     let in_error = Diagnosis::of_error_state(None);
     let unreachable = Failed(Failure::Unreachable, -110);
@@ -223,6 +286,20 @@ fn a_connection_that_broke_is_never_an_orderly_close() {
         (&[Destroyed, Broken(RETRIES)], "retries-exceeded"),
         (&[TimedOut(SILENCE), Broken(RETRIES)], "retries-exceeded"),
         (&[TimedOut(SILENCE), QpChecked], "no-answer?"),
+        (&[Recovers(Some(Timeout)), QpChecked], "no-answer?"),
+        (
+            &[Recovers(None), QpChecked, Destroyed, TriggerFound(Timeout)],
+            "no-answer?",
+        ),
+        (
+            &[Recovers(None), QpChecked, TriggerFound(Interruption)],
+            "closed-here",
+        ),
+        (
+            &[Recovers(None), TriggerFound(Interruption), Broken(RETRIES)],
+            "retries-exceeded",
+        ),
+        (&[Recovers(None), Broken(RETRIES)], "retries-exceeded"),
         (
             &[OperatorDisconnect, Broken(RETRIES)],
             "disconnected-by-operator",
@@ -435,6 +512,11 @@ fn event() -> impl Strategy<Value = Event> {
         QpChecked,
         QpUnchecked,
         OperatorDisconnect,
+        BondFailover,
+        Recovers(None),
+        Recovers(Some(RecoveryTrigger::Timeout)),
+        Recovers(Some(RecoveryTrigger::Interruption)),
+        TriggerFound(RecoveryTrigger::Interruption),
     ])
 }
 
@@ -451,7 +533,8 @@ proptest! {
             false => Attempt::resolving(false, 0),
         };
         attempt.awaits_qp_check = awaits_qp_check;
-        let end = [Event::Destroyed, Event::Destroyed, Event::QpChecked];
+        let found = Event::TriggerFound(RecoveryTrigger::Timeout);
+        let end = [Event::Destroyed, Event::Destroyed, found, Event::QpChecked];
         let reports = reports(attempt, &[&CONNECT[..start], &events, &end]);
         for report in &reports {
             let fits = match report.outcome {
