@@ -15,6 +15,7 @@ mod lock;
 mod netlink;
 mod nvme;
 mod output;
+mod peer_filter;
 mod port;
 mod record;
 mod report;

@@ -5,6 +5,7 @@
 use crate::{
     error::{Kind, Result},
     output::{self, printable, Output},
+    peer_filter::{allows, PeerFilter},
     record::{
         counters,
         entry::{Entry, Limit},
@@ -12,15 +13,12 @@ use crate::{
         netns,
         ring::{Batch, Position, Ring},
     },
-    settings::{key, names},
+    settings::names,
     sysfs::Sysfs,
     units::{self, counted, human_us},
 };
 use jiff::{civil, tz::TimeZone, Timestamp, ZonedDateTime};
-use logic::{
-    record::{Cause, Side},
-    rules::{PortRange, Prefix},
-};
+use logic::record::{Cause, Side};
 use serde_json::{json, Value};
 use std::{
     thread,
@@ -50,18 +48,8 @@ pub struct Events {
     /// Only entries from then on: an age such as 10min or 1d, a date, a time or both, or @SECONDS
     #[arg(long, value_name = "WHEN", value_parser = |text: &str| moment(text, &ZonedDateTime::now()))]
     since: Option<Timestamp>,
-    /// Only entries about these addresses or prefixes
-    #[arg(
-        long,
-        visible_alias = "destination",
-        value_name = "ADDRESS[/LENGTH],..."
-    )]
-    #[arg(value_delimiter = ',', value_parser = peer)]
-    peer: Vec<(Prefix, Option<String>)>,
-    /// Only entries with these ports of the listener
-    #[arg(long, value_name = "PORT[-PORT],...", value_delimiter = ',')]
-    #[arg(value_parser = |text: &str| PortRange::parse(text.as_bytes()))]
-    port: Vec<PortRange>,
+    #[command(flatten)]
+    peers: PeerFilter,
     /// Only entries with these causes, such as no-answer
     #[arg(long, value_name = "CAUSE,...", value_delimiter = ',', value_parser = cause)]
     cause: Vec<Cause>,
@@ -116,11 +104,6 @@ impl Throttle {
     }
 }
 
-fn peer(text: &str) -> std::result::Result<(Prefix, Option<String>), String> {
-    let prefix = Prefix::parse(text.as_bytes()).map_err(|error| error.to_string())?;
-    Ok((prefix, key::subnet_remark(text)))
-}
-
 fn cause(text: &str) -> std::result::Result<Cause, String> {
     Cause::from_word(&names::fold(text).replace('_', "-")).ok_or_else(|| {
         let known = Vec::from_iter(Cause::ALL.iter().map(Cause::to_string));
@@ -156,9 +139,7 @@ impl Events {
         sysfs.require_settings()?;
         let ring = Ring::new(sysfs);
         ring.open()?;
-        for remark in self.peer.iter().filter_map(|(_, remark)| remark.as_ref()) {
-            output.remark(remark);
-        }
+        self.peers.remark(output);
         let mut most = self.lines;
         let (mut shown, mut inactive, mut pause) = (Position::default(), None, POLL / 20);
         let mut throttle = Throttle::new(self.max_per_minute);
@@ -207,17 +188,11 @@ impl Events {
     }
 
     fn is_wanted(&self, entry: &Entry) -> bool {
-        fn allows<T>(filter: &[T], fits: impl Fn(&T) -> bool) -> bool {
-            filter.is_empty() || filter.iter().any(fits)
-        }
-
         let cause = entry.known_cause();
         (!self.failed || entry.is_failure())
             && self.since.is_none_or(|oldest| entry.time >= oldest)
-            && allows(&self.peer, |(to, _)| {
-                entry.peer.is_some_and(|peer| to.contains(peer))
-            })
-            && allows(&self.port, |ports| ports.contains(entry.port))
+            && self.peers.allows_address(entry.peer)
+            && self.peers.allows_port(entry.port)
             && allows(&self.cause, |&one| cause == Some(one))
     }
 

@@ -5,25 +5,15 @@
 use super::connection::Connection;
 use crate::{
     output::Output,
-    settings::{key, names},
+    peer_filter::{allows, PeerFilter},
+    settings::names,
 };
-use logic::rules::{PortRange, Prefix};
 
 /// A connection must pass each option that is given, with any one of its values.
 #[derive(clap::Args, Default)]
 pub struct Filter {
-    /// Only connections with these addresses or prefixes at the other end
-    #[arg(
-        long,
-        visible_alias = "destination",
-        value_name = "ADDRESS[/LENGTH],..."
-    )]
-    #[arg(value_delimiter = ',', value_parser = peer)]
-    peer: Vec<(Prefix, Option<String>)>,
-    /// Only connections with these ports of the listener
-    #[arg(long, value_name = "PORT[-PORT],...", value_delimiter = ',')]
-    #[arg(value_parser = |text: &str| PortRange::parse(text.as_bytes()))]
-    port: Vec<PortRange>,
+    #[command(flatten)]
+    peers: PeerFilter,
     /// Only connections of these programs or kernel modules
     #[arg(long, value_name = "NAME,...", value_delimiter = ',', value_parser = name)]
     program: Vec<String>,
@@ -39,20 +29,11 @@ pub struct Filter {
     pub outdated: bool,
 }
 
-fn peer(text: &str) -> Result<(Prefix, Option<String>), String> {
-    let prefix = Prefix::parse(text.as_bytes()).map_err(|error| error.to_string())?;
-    Ok((prefix, key::subnet_remark(text)))
-}
-
 fn name(text: &str) -> Result<String, &'static str> {
     match text.trim() {
         "" => Err("expected a name"),
         name => Ok(name.into()),
     }
-}
-
-fn allows<T>(values: &[T], fits: impl Fn(&T) -> bool) -> bool {
-    values.is_empty() || values.iter().any(fits)
 }
 
 /// The kernel keeps 15 bytes of a process's name.
@@ -71,21 +52,12 @@ impl Filter {
     }
 
     pub fn is_empty(&self) -> bool {
-        let lengths = [
-            self.peer.len(),
-            self.port.len(),
-            self.program.len(),
-            self.device.len(),
-            self.id.len(),
-        ];
-        lengths == [0; 5] && !self.outdated
+        let lengths = [self.program.len(), self.device.len(), self.id.len()];
+        self.peers.is_empty() && lengths == [0; 3] && !self.outdated
     }
 
-    /// Says where an option may not mean what its user thinks.
     pub fn remark(&self, output: Output) {
-        for remark in self.peer.iter().filter_map(|(_, remark)| remark.as_ref()) {
-            output.remark(remark);
-        }
+        self.peers.remark(output);
     }
 
     pub(super) fn devices(&self) -> &[String] {
@@ -99,17 +71,15 @@ impl Filter {
     /// Whether `connection` passes as far as netlink can tell, so that the module is worth asking.
     pub(super) fn may_pass(&self, connection: &Connection) -> bool {
         let ends = [connection.local.port, connection.peer.port];
-        allows(&self.peer, |(to, _)| to.contains(connection.peer.address))
-            && allows(&self.port, |ports| {
-                ends.iter().any(|&end| ports.contains(end))
-            })
+        self.peers.allows_address(Some(connection.peer.address))
+            && ends.iter().any(|&end| self.peers.allows_port(end))
             && (connection.is_of_our_api() || self.has_program(connection))
             && allows(&self.id, |&id| id == connection.id())
     }
 
     /// Whether it passes the rest, which the module's answer may change.
     pub(super) fn passes(&self, connection: &Connection) -> bool {
-        allows(&self.port, |ports| ports.contains(connection.port()))
+        self.peers.allows_port(connection.port())
             && self.has_program(connection)
             && (!self.outdated || connection.is_outdated() == Some(true))
     }
