@@ -2,6 +2,8 @@
 # SPDX-License-Identifier: GPL-2.0
 #
 # cmxctl reload exchanges the modules for the installed ones, and loses no setting.
+#
+# Loading the modules is most of the cost, so the cases share one host and leave it as it was.
 . "$(dirname "$0")/../lib/core.sh"
 . "$(dirname "$0")/../lib/net.sh"
 . "$(dirname "$0")/../lib/srp.sh"
@@ -9,13 +11,19 @@
 . "$(dirname "$0")/../lib/cmxctl.sh"
 
 MODULES=(rdma_cmx srpt_rs rdma_load)
+TARGET_PARAMETERS=("srpt_service_guid=$GUID" srp_max_req_size=8296)
 KEPT=/run/rdma-cmx/reload.json
 
-# Installs the modules for modinfo and modprobe, in an overlay.
 setup() {
+	rig_loop rxe
+	install_modules
+	put_to_use
+}
+
+# For modinfo and modprobe, in an overlay.
+install_modules() {
 	local dir layers=$TMP/layers module
 
-	rig_loop rxe
 	dir=/lib/modules/$(uname -r)
 	mkdir "$layers"
 	mount -t tmpfs layers "$layers"
@@ -29,9 +37,9 @@ setup() {
 	depmod
 }
 
-# in_use [TARGET]: settings of every kind, none of them saved.
-in_use() {
-	exporting "${1:-srpt_rs}" "srpt_service_guid=$GUID" srp_max_req_size=8296
+# Settings of every kind, none of them saved.
+put_to_use() {
+	exporting srpt_rs "${TARGET_PARAMETERS[@]}"
 	rm -f /etc/modprobe.d/module-*.conf
 	modprobe rdma_load
 	defer unload_module rdma_load
@@ -53,8 +61,11 @@ in_force() {
 }
 
 all_is_kept() {
+	local now
+
 	TARGET=${1:-srpt_rs}
-	assert_eq "$(diff <(echo "$BEFORE") <(in_force))" "" "the settings"
+	now=$(in_force)
+	[[ $now == "$BEFORE" ]] || fail "the settings: $(diff <(echo "$BEFORE") <(echo "$now"))"
 	module_loaded rdma_load
 	not test -e "$KEPT"
 }
@@ -90,12 +101,15 @@ stand_in_for_rmmod() {
 doctor() { OUT=$(cmxctl doctor 2>&1) || true; }
 
 a_new_build_takes_over_under_load() {
-	local version before
+	local version before disabled=${TPG%_*}_2
 
-	in_use
+	mkdir "$disabled"
+	defer tpg_remove "$disabled"
+	put "$disabled/rtpi" 0x77
 	put /sys/module/srpt_rs/parameters/max_channels 7
 	ctl 0 record on
 	defer rmdir "$TRACING/instances/rdma_cmx"
+	defer put "$KNOBS/record" 0
 	BEFORE=$(in_force) before=$(instances)
 	ctl 0 --version
 	version=${OUT#cmxctl }
@@ -120,6 +134,7 @@ a_new_build_takes_over_under_load() {
 	load_advances "$DISK"
 	load_finish "$DISK" "$LOAD"
 	all_is_kept
+	assert_eq "$(<"$disabled/rtpi")" 0x77 "the rtpi of a disabled group"
 	not test -e "$SETTINGS"
 	ctl 0 events
 	says "port $SRP_PORT"
@@ -140,7 +155,6 @@ has_more_references() { (($(</sys/module/rdma_cmx/refcnt) > $1)); }
 what_is_in_the_way_is_named() {
 	local before references
 
-	in_use
 	before=$(instances) references=$(</sys/module/rdma_cmx/refcnt)
 	spawn perf stat --all-cpus --event rdma_cmx:rdma_cmx_connection --output /dev/null
 	wait_for 60 has_more_references "$references"
@@ -169,7 +183,6 @@ what_is_in_the_way_is_named() {
 }
 
 a_failed_load_loses_nothing() {
-	in_use
 	edit_installed rdma_cmx vermagic
 	ctl 3 reload
 	says "ib_srpt stands in for srpt_rs"
@@ -198,8 +211,8 @@ a_failed_load_loses_nothing() {
 }
 
 ib_srpt_does_not_widen_access() {
-	in_use
 	put "$ACL/lun_0/write_protect" 1
+	defer put "$ACL/lun_0/write_protect" 0
 	BEFORE=$(in_force)
 	edit_installed srpt_rs vermagic
 	ctl 3 reload
@@ -212,7 +225,6 @@ ib_srpt_does_not_widen_access() {
 
 # a_failed_unload_changes_nothing MODULE
 a_failed_unload_changes_nothing() {
-	in_use
 	stand_in_for_rmmod "$1" 'echo in use >&2; exit 1'
 	PATH=$BIN:$PATH ctl 1 reload
 	says "all settings are in force as before"
@@ -220,7 +232,6 @@ a_failed_unload_changes_nothing() {
 }
 
 a_killed_reload_loses_nothing() {
-	in_use
 	# shellcheck disable=SC2016 # The script's.
 	stand_in_for_rmmod rdma_cmx '$rmmod "$@"; kill -KILL $PPID'
 	PATH=$BIN:$PATH ctl 137 reload
@@ -229,10 +240,15 @@ a_killed_reload_loses_nothing() {
 	all_is_kept
 }
 
+# It replaces the target, and so comes last.
 ib_srpt_is_left_alone() {
 	local before
 
-	in_use ib_srpt
+	target_unload
+	start_target ib_srpt "${TARGET_PARAMETERS[@]}"
+	target_export
+	put "$TPG/attrib/srp_sq_size" 512
+	BEFORE=$(in_force)
 	srp_login
 	before=$(stat -c %i "$TPG")
 	ctl 0 reload
@@ -240,7 +256,6 @@ ib_srpt_is_left_alone() {
 	all_is_kept ib_srpt
 }
 
-run_tests a_new_build_takes_over_under_load what_is_in_the_way_is_named \
-	a_failed_load_loses_nothing ib_srpt_does_not_widen_access \
+run_tests what_is_in_the_way_is_named a_failed_load_loses_nothing ib_srpt_does_not_widen_access \
 	"a_failed_unload_changes_nothing "{rdma_cmx,srpt_rs} a_killed_reload_loses_nothing \
-	ib_srpt_is_left_alone
+	a_new_build_takes_over_under_load ib_srpt_is_left_alone

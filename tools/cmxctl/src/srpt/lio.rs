@@ -63,6 +63,7 @@ pub struct Lun {
 }
 
 pub const ALUA_GROUP: &str = "alua_tg_pt_gp";
+const RTPI: &str = "rtpi";
 const TAG: &str = "tag";
 pub const WRITE_PROTECT: &str = "write_protect";
 
@@ -146,15 +147,32 @@ pub fn read(sysfs: &Sysfs) -> Result<Vec<Target>> {
 fn read_group(sysfs: &Sysfs, dir: &Path, name: String) -> Result<PortalGroup> {
     let enabled = sysfs::read(&dir.join("enable"))? == "1";
     let names = sysfs::list(&dir.join("attrib"))?.into_iter();
+    let mut attributes = attributes(dir, names.map(|name| format!("attrib/{name}")))?;
     // Initiators know a path by its relative target port identifier, which enabling assigns.
-    let names = (names.map(|name| format!("attrib/{name}"))).chain(enabled.then(|| "rtpi".into()));
+    let rtpi = self::attributes(dir, [RTPI])?.pop();
+    attributes.extend(rtpi.filter(|(_, rtpi)| enabled || is_own_rtpi(sysfs, rtpi)));
     Ok(PortalGroup {
         name,
         enabled,
-        attributes: attributes(dir, names)?,
+        attributes,
         luns: children(&dir.join("lun"), |dir, name| read_lun(sysfs, dir, name))?,
         acls: children(&dir.join("acls"), read_acl)?,
     })
+}
+
+/// Whether the `rtpi` of a disabled group is set, and no other group of any fabric shows it.
+///
+/// LIO does not tell one that was set by hand from one that an earlier enabling has left. It may
+/// have given the latter to another group since, and the two could then not both be enabled.
+fn is_own_rtpi(sysfs: &Sysfs, rtpi: &str) -> bool {
+    let below = |dir: PathBuf| {
+        let names = sysfs::list(&dir).unwrap_or_default();
+        names.into_iter().map(move |name| dir.join(name))
+    };
+    let groups = below(sysfs.lio()).flat_map(below).flat_map(below);
+    let has_it = |dir: &PathBuf| sysfs::read(&dir.join(RTPI)).is_ok_and(|text| text == rtpi);
+    // The kernel's `%#x` has the prefix for 0 too.
+    rtpi != "0x0" && groups.filter(has_it).count() == 1
 }
 
 fn read_acl(dir: &Path, name: String) -> Result<Acl> {
