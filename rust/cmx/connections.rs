@@ -13,7 +13,7 @@ use kernel::{
     sync::Mutex,
 };
 use logic::{parse, record::Side, settings::SettingSet};
-use rdma::live::{ConnectionDetails, ConnectionKey, ConnectionState, LiveConnections};
+use rdma::live::{ConnectionDetails, ConnectionKey, LiveConnections};
 use support::{global::Global, hold::FileOwner, text};
 
 const MAX_REQUEST: usize = 64;
@@ -64,13 +64,9 @@ fn parse_request(text: &[u8]) -> Option<(&[u8], ConnectionKey)> {
 
 fn show(details: &ConnectionDetails, out: &mut impl Write) -> fmt::Result {
     write!(out, "side={}", details.side)?;
-    out.write_str(match details.state {
-        Some(ConnectionState::Connecting) => " state=connecting",
-        Some(ConnectionState::Established) => " state=established",
-        Some(ConnectionState::Error) => " state=error",
-        Some(ConnectionState::Closed) => " state=closed",
-        None => "",
-    })?;
+    if let Some(state) = details.state {
+        write!(out, " state={state}")?;
+    }
     if let Some(netns) = details.netns {
         write!(out, " netns={netns}")?;
     }

@@ -91,6 +91,20 @@ words! {
 }
 
 words! {
+    /// How far a live connection has come.
+    ConnectionState {
+        /// The handshake is under way.
+        Connecting = c"connecting",
+        /// It is up.
+        Established = c"established",
+        /// Its QP has failed or been flushed, and the CM has not disconnected it yet.
+        Error = c"error",
+        /// It is being disconnected or has ended, and its program still holds the id.
+        Closed = c"closed",
+    }
+}
+
+words! {
     /// What an entry reports.
     Outcome {
         /// The attempt succeeded.

@@ -11,8 +11,6 @@ mod foreign;
 mod layout;
 mod pinned;
 
-pub use foreign::ConnectionState;
-
 use crate::Device;
 use foreign::ForeignConnection;
 use hooks::live::{RuleName, ShortDreqs};
@@ -20,7 +18,7 @@ use kernel::{bindings, prelude::*};
 use layout::IdLayout;
 use logic::{
     policy::Policy,
-    record::Side,
+    record::{ConnectionState, Side},
     settings::{Setting, SettingSet},
 };
 use pinned::PinnedId;

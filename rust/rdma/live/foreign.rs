@@ -6,28 +6,13 @@ use super::pinned::{Creator, PinnedId, PinnedQp};
 use crate::{Device, Transport};
 use hooks::live::ShortDreqs;
 use kernel::prelude::*;
-use logic::record::Side;
+use logic::record::{ConnectionState, Side};
 
-/// How far a connection has come.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum ConnectionState {
-    /// The handshake is under way.
-    Connecting,
-    /// It is up.
-    Established,
-    /// Its QP has failed or been flushed, and the CM has not disconnected it yet.
-    Error,
-    /// It is being disconnected or has ended, and its program still holds the id.
-    Closed,
-}
-
-impl ConnectionState {
-    fn of_ib_cm(state: sys::ib_cm_state) -> Self {
-        match state {
-            sys::IB_CM_REQ_SENT..=sys::IB_CM_MRA_REP_RCVD => Self::Connecting,
-            sys::IB_CM_ESTABLISHED => Self::Established,
-            _ => Self::Closed,
-        }
+fn state_of_ib_cm(state: sys::ib_cm_state) -> ConnectionState {
+    match state {
+        sys::IB_CM_REQ_SENT..=sys::IB_CM_MRA_REP_RCVD => ConnectionState::Connecting,
+        sys::IB_CM_ESTABLISHED => ConnectionState::Established,
+        _ => ConnectionState::Closed,
     }
 }
 
@@ -94,7 +79,7 @@ impl<'a> ForeignConnection<'a> {
             this.side = unsafe { hooks::live::side_of(raw) }.unwrap_or(side);
             // SAFETY: `guard` keeps `ib` alive. The IB CM may be writing `state`.
             let state = unsafe { (&raw const (*ib).state).read_volatile() };
-            this.cm_state = ConnectionState::of_ib_cm(state);
+            this.cm_state = state_of_ib_cm(state);
             // SAFETY: `guard` keeps `ib` alive, and `ib_cm_init_qp_attr` only copies from it.
             let has_peer = unsafe { sys::ib_cm_init_qp_attr(ib, &mut *attr, &mut 0) } == 0;
             this.remote = has_peer.then(|| RemoteQp::of(&attr));

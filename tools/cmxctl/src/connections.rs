@@ -9,7 +9,7 @@ mod side;
 mod survey;
 mod view;
 
-pub use connection::{Connection, ConnectionState};
+pub use connection::Connection;
 pub use filter::Filter;
 pub use module::Module;
 pub use survey::{follow_all, list};

@@ -3,16 +3,13 @@
 //! `cmxctl disconnect`.
 
 use crate::{
-    connections::{
-        self, Connection,
-        ConnectionState::{Closed, Connecting},
-        Filter, Module,
-    },
+    connections::{self, Connection, Filter, Module},
     error::{Kind, Result},
     output::Output,
     sysfs::Sysfs,
     units::counted,
 };
+use logic::record::ConnectionState::{Closed, Connecting};
 use std::{fs, os::unix::fs::MetadataExt};
 
 /// End connections, so that their programs notice and can reconnect

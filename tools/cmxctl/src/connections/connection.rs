@@ -5,43 +5,12 @@
 use crate::netlink::rdma::Endpoint;
 use logic::{
     policy::Policy,
-    record::Side,
+    record::{ConnectionState, Side},
     settings::{Setting, SettingSet},
 };
 
 /// Netlink numbers the ids of each device by themselves, in up to ten digits.
 const IDS_PER_DEVICE: u64 = 10_000_000_000;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ConnectionState {
-    Connecting,
-    Established,
-    /// Its QP has failed or been flushed, and the CM has not disconnected it yet.
-    Error,
-    /// It is being disconnected or has ended, and its program still holds the id.
-    Closed,
-}
-
-impl ConnectionState {
-    pub fn from_word(word: &str) -> Option<Self> {
-        let all = [
-            Self::Connecting,
-            Self::Established,
-            Self::Error,
-            Self::Closed,
-        ];
-        all.into_iter().find(|state| state.word() == word)
-    }
-
-    pub fn word(self) -> &'static str {
-        match self {
-            Self::Connecting => "connecting",
-            Self::Established => "established",
-            Self::Error => "error",
-            Self::Closed => "closed",
-        }
-    }
-}
 
 /// What only the module can tell.
 #[derive(Clone, Debug)]

@@ -2,12 +2,16 @@
 
 //! Asking `rdma_cmx.ko` about a connection, or to end it, through its device file.
 
-use super::connection::{Connection, ConnectionState, Details};
+use super::connection::{Connection, Details};
 use crate::{
     error::{Error, Kind, Result},
     sysfs::{unescape, Sysfs},
 };
-use logic::{policy::Policy, record::Side, settings::SettingSet};
+use logic::{
+    policy::Policy,
+    record::{ConnectionState, Side},
+    settings::SettingSet,
+};
 use nix::errno::Errno;
 use std::{
     fs::File,

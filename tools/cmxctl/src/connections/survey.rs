@@ -3,7 +3,7 @@
 //! Finding the connections.
 
 use super::{
-    connection::{Connection, ConnectionState},
+    connection::Connection,
     filter::Filter,
     module::Module,
     side::{ephemeral_ports, SideHints},
@@ -13,6 +13,7 @@ use crate::{
     netlink::rdma::{self, CmId, CmState, Device, Owner, QpState},
     sysfs::{self, Sysfs},
 };
+use logic::record::ConnectionState;
 use std::{cell::LazyCell, collections::BTreeMap, io, path::Path};
 
 /// Lists the connections that pass `filter`, by device and the oldest first.

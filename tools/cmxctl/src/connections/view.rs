@@ -2,7 +2,7 @@
 
 //! Connections as a table, or as one JSON object on a line each.
 
-use super::connection::{Connection, ConnectionState};
+use super::connection::Connection;
 use crate::{
     error::Result,
     output::{self, Output, Table},
@@ -17,7 +17,7 @@ pub fn to_json(connection: &Connection) -> Value {
     let mut json = json!({
         "id": connection.id(),
         "side": connection.side.to_string(),
-        "state": connection.state.map(ConnectionState::word),
+        "state": connection.state.map(|state| state.to_string()),
         "peer": connection.peer.address,
         "peer_port": connection.peer.port,
         "local": connection.local.address,
@@ -55,7 +55,7 @@ fn row(connection: &Connection) -> Vec<String> {
         connection.peer.address.to_string(),
         connection.port().to_string(),
         connection.device.clone(),
-        or_dash(connection.state.map(ConnectionState::word)),
+        or_dash(connection.state),
     ];
     if let Some(details) = &connection.details {
         let ack_timeout = details
