@@ -72,7 +72,7 @@ impl<'a> Words<'a> {
 
 fn run(text: &[u8]) -> Result {
     let mut listeners = LISTENERS.lock();
-    let listeners = listeners.as_mut().get_mut().as_mut().ok_or(ENODEV)?;
+    let listeners = (*listeners).as_mut().ok_or(ENODEV)?;
     let mut words = Words(core::str::from_utf8(text)?.split_ascii_whitespace());
     match words.word()? {
         "commands" => links::SHAPE.lock().commands = words.value()?,
