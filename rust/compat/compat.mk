@@ -17,10 +17,14 @@ cmx-unless = $(if $(shell grep -sw $(1) $(srctree)/include/$(2)),,$(3))
 cmx-compat-cflags := \
 	$(call cmx-unless,direct_compl_supp,target/target_core_fabric.h,-DCMX_LACKS_DIRECT_COMPL) \
 	$(call cmx-unless,rdma_restrict_node_type,rdma/rdma_cm.h,-DCMX_LACKS_RESTRICT_NODE_TYPE) \
+	$(call cmx-unless,unregister_fprobe_async,linux/fprobe.h,-DCMX_LACKS_FPROBE_SYNC) \
 	$(call cmx-unless,kzalloc_obj,linux/slab.h,-include $(cmx-src)/rust/compat/slab.h)
 # No installed header has this one, and a first build in the tree has no Module.symvers.
 cmx-compat-cflags += $(if $(shell grep -slw rdma_restrack_begin_del $(objtree)/Module.symvers \
 	$(srctree)/drivers/infiniband/core/restrack.h),,-DCMX_LACKS_RESTRACK_BEGIN_DEL)
+# No header shows this fix, and a kernel that has backported it loses only a little speed.
+cmx-compat-cflags += $(if $(filter 6.% 7.0 7.1 7.2,$(VERSION).$(PATCHLEVEL)), \
+	-DCMX_LACKS_DELAYED_CMD_LOCK_IRQ)
 ccflags-y += $(cmx-compat-cflags)
 
 ifeq ($(cmx-obj),$(obj))

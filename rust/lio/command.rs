@@ -369,7 +369,7 @@ unsafe fn start(
             return Ok(PrepareState::Released);
         }
         guards::skip_empty_protection(&mut *se_cmd);
-        guards::verify_in_a_thread(&mut *se_cmd);
+        guards::complete_in_a_thread(&mut *se_cmd);
         guards::await_flush(&mut *se_cmd, operation);
         guards::withhold_completion(&mut *raw);
     }

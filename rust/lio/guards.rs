@@ -58,12 +58,20 @@ pub(crate) fn skip_empty_protection(se_cmd: &mut sys::se_cmd) {
     }
 }
 
-/// Has a worker verify the protection information of a READ, which can be 32 MiB of checksums.
+/// Has a worker complete a command that must not complete in the disk's interrupt, as it does in
+/// `target_complete()` unless it has a callback.
 ///
-/// `target_complete()` would do that in the disk's interrupt, unless the command has a callback.
+/// Verifying the protection information of a READ can take 32 MiB of checksums, and an older LIO
+/// can deadlock there.
+///
+/// # Safety
+///
+/// `se_cmd` must be prepared and not yet submitted.
 #[inline]
-pub(crate) fn verify_in_a_thread(se_cmd: &mut sys::se_cmd) {
-    if se_cmd.prot_op == sys::TARGET_PROT_DIN_STRIP {
+pub(crate) unsafe fn complete_in_a_thread(se_cmd: &mut sys::se_cmd) {
+    // SAFETY: A prepared command holds its `se_dev`.
+    let may_deadlock = || unsafe { sys::direct_completion_may_deadlock(se_cmd) };
+    if se_cmd.prot_op == sys::TARGET_PROT_DIN_STRIP || may_deadlock() {
         se_cmd
             .transport_complete_callback
             .get_or_insert(continue_completion);

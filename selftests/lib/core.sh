@@ -118,6 +118,13 @@ need_udev() {
 	defer udevadm control --exit
 }
 
+# kernel_before X.Y
+kernel_before() {
+	local major minor
+	IFS=.- read -r major minor _ </proc/sys/kernel/osrelease
+	((major * 100 + minor < ${1%.*} * 100 + ${1#*.}))
+}
+
 # Modules
 
 module_loaded() { [[ -e /sys/module/$1/initstate ]]; }

@@ -128,25 +128,6 @@ reset() {
 	assert_eq "$(answers status=) $(answers "$ABORTED")" "$((102 * $1)) $((102 * $1))" "responses"
 }
 
-find_loopback() {
-	local generic=(/sys/devices/tcm_loop_0/*/host*/target*/*/scsi_generic/*)
-	SG=/dev/${generic[0]##*/}
-	[[ -c $SG ]]
-}
-
-# Sets SG to BACKSTORE, as the kernel's loopback fabric exports it.
-export_by_loopback() {
-	local tpg=$LIO/loopback/naa.5001405000000001/tpgt_1
-
-	need_modules tcm_loop sg
-	mkdir -p "$tpg/lun/lun_0"
-	defer remove_dirs "$tpg" "${tpg%/*}" "$LIO/loopback"
-	put "$tpg/nexus" naa.5001405000000002
-	ln -s "$BACKSTORE" "$tpg/lun/lun_0/link"
-	defer unlink_luns "$tpg/lun/lun_0"
-	wait_for 30 find_loopback
-}
-
 is_resetting() { grep -qs target_put_cmd_and_wait /proc/[0-9]*/wchan; }
 
 # The first command afterwards gets the unit attention, and is not taken for an older one.

@@ -8,7 +8,7 @@
 . "$(dirname "$0")/../lib/peer.sh"
 
 ORDERED=2 HEAD_OF_QUEUE=1
-PROTECTED=1 NULLIO=2 SLOW=3 HUGE=4 CHECKED=5
+PROTECTED=1 NULLIO=2 SLOW=3 HUGE=4 CHECKED=5 SHARED=6
 
 setup() {
 	rig_loop rxe
@@ -76,6 +76,32 @@ protection_is_verified_outside_interrupts() {
 	expect "status=00; status=00 data=right" "$(write10 0 64) lun=$CHECKED seed=1" \
 		"$(read10 0 64) lun=$CHECKED seed=1"
 	assert_eq "$(probed_calls | cut -d ' ' -f 2 | cut -c 3)" . "each verification's flag"
+}
+
+# read_completes_in thread|interrupt
+read_completes_in() {
+	local wanted='^[hHs]$'
+
+	[[ $1 != thread ]] || wanted='^\.$'
+	: >"$TRACING/trace"
+	expect "status=00*" "$(read10 0 8) lun=$SHARED"
+	assert_match "$(probed_calls | tail -n 1 | cut -d ' ' -f 2 | cut -c 3)" "$wanted" "its flag"
+}
+
+# LIO completes directly since Linux 7.1, and until 7.3 another fabric can make that deadlock.
+commands_complete_in_the_interrupt_where_that_is_safe() {
+	local alone=interrupt shared=interrupt
+
+	scsi_debug_disk
+	backstore_add iblock_7001 shared "udev_path=$BACKING"
+	[[ -e $BACKSTORE/attrib/complete_type ]] || alone=thread shared=thread
+	! kernel_before 7.3 || shared=thread
+	lun_add "$SHARED"
+	probe_calls target_complete_ok_work
+	session "$SHARED"
+	read_completes_in $alone
+	export_by_loopback
+	read_completes_in $shared
 }
 
 # LIO takes only a command with outgoing data for a write.
@@ -150,6 +176,6 @@ attributes_decide_the_order() {
 
 run_tests protected_blocks_need_a_buffer protected_command_of_no_blocks \
 	protected_length_must_not_wrap protection_is_verified_outside_interrupts \
-	write_protection_holds_in_any_direction \
+	commands_complete_in_the_interrupt_where_that_is_safe write_protection_holds_in_any_direction \
 	compare_and_write_meets_a_unit_attention empty_compare_and_write_takes_no_lock \
 	unfilled_read_returns_zeros ordered_command_runs_after_an_abort attributes_decide_the_order

@@ -149,7 +149,7 @@ void cmx_shim_fprobe_unregister(void *handle)
 {
 	struct cmx_fprobe *hook = handle;
 
-	unregister_fprobe(&hook->probe);
+	cmx_unregister_fprobe(&hook->probe);
 	kfree(hook);
 }
 
