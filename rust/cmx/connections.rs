@@ -73,6 +73,9 @@ fn show(details: &ConnectionDetails, out: &mut impl Write) -> fmt::Result {
     if let Some(owner) = &details.pd_owner {
         write!(out, " pd_owner={}", text::Word(owner.as_bytes()))?;
     }
+    if !details.can_query_qp {
+        write!(out, " can_query_qp=0")?;
+    }
     if let Some(mtu) = details.path_mtu {
         write!(out, " path_mtu={mtu}")?;
     }

@@ -21,7 +21,7 @@ use logic::{
     record::{ConnectionState, Side},
     settings::{Setting, SettingSet},
 };
-use pinned::PinnedId;
+use pinned::{PinnedId, PinnedQp};
 use support::{net::Net, text::Text};
 
 /// A connection as netlink has shown it. None of it is trusted.
@@ -47,6 +47,8 @@ pub struct ConnectionDetails {
     pub netns: Option<u32>,
     /// The module that has allocated its PD. An id of our API bears the name of this one instead.
     pub pd_owner: Option<Text<64>>,
+    /// Whether this kernel lets another program's QP be queried.
+    pub can_query_qp: bool,
     /// The MTU of its QP in bytes, if it has one that the driver reports.
     pub path_mtu: Option<u32>,
     /// Those settings of its QP that the driver reports.
@@ -84,11 +86,16 @@ fn details_of(connection: &ForeignConnection<'_>, device: &Device) -> Connection
     let (wanted, rule) =
         unsafe { hooks::live::settings_of(connection.id.as_raw(), connection.side) };
     let own = connection.own_qp();
+    let pd_owner = match &own {
+        Some(own) => own.qp.pd_owner(),
+        None => connection.unconfirmed_qp().and_then(|qp| qp.pd_owner()),
+    };
     let mut details = ConnectionDetails {
         side: connection.side,
         state: connection.state(own.as_ref()),
         netns: connection.id.netns(),
-        pd_owner: own.as_ref().and_then(|own| own.qp.pd_owner()),
+        pd_owner,
+        can_query_qp: PinnedQp::reaches_driver(),
         path_mtu: None,
         actual: Policy::KERNEL,
         wanted,
@@ -164,14 +171,16 @@ impl LiveConnections {
 
     /// Has the record follow a connection that is older than it, if it is on.
     ///
-    /// Fails with `EPERM` unless the calling task has `CAP_NET_ADMIN`, with `ENOTCONN` if the
-    /// connection is not established, and on iWARP with `EOPNOTSUPP` if no QP can be pinned.
+    /// Fails with `EPERM` unless the calling task has `CAP_NET_ADMIN`, and with `ENOTCONN` if the
+    /// connection is not established. Where no QP can be queried, one on iWARP that is still
+    /// connecting passes for established.
     pub fn follow(self, key: ConnectionKey) -> Result {
         require_net_admin()?;
         self.with(key, |connection, _| connection.follow())
     }
 
-    /// Ends a connection so that the programs at both ends notice. Fails as [`Self::follow`] does.
+    /// Ends a connection so that the programs at both ends notice. Fails as [`Self::follow`] does,
+    /// and on iWARP with `EOPNOTSUPP` if this kernel lets no QP be queried.
     ///
     /// It arms `dreqs` if it needs to. Keep that for the next call: arming patches the kernel.
     pub fn disconnect(self, key: ConnectionKey, dreqs: &mut Option<ShortDreqs>) -> Result {

@@ -74,6 +74,21 @@ older_ones_show_what_they_have() {
 	assert_listed "accept, accept, connect, connect" side --outdated
 }
 
+an_older_kernel_says_that_it_cannot_tell() {
+	programs_connect "$PEER_ADDR4" 1
+	load_module rdma_cmx
+	assert_listed "accept $(stat -Lc %i "/run/netns/$PEER_NS"), connect null" "side netns"
+	assert_match "$(cmxctl connections 2>&1)" "no settings are shown: .* Linux 7.2" table
+	assert_listed "" side --outdated
+
+	rule_add "a b" destination="$PEER_ADDR4" ack_timeout=14 enable=1
+	assert_listed "established null null a b null" "state ack_timeout path_mtu rule outdated" \
+		--device "$RDMA_DEV"
+	fails_with 3 "cannot tell which connections are outdated" cmxctl connections --outdated
+	fails_with 3 "cannot tell which connections are outdated" cmxctl disconnect --outdated
+	assert_eq "$(doctor_says)" "" "the doctor's findings"
+}
+
 one_that_waits_for_its_peer_is_connecting() {
 	load_module rdma_cmx
 	set_knob ack_timeout 14
@@ -108,6 +123,9 @@ the_device_refuses_bad_requests() {
 	fails_with 1 "No such file" asks "disconnect $text 4294967295 1 connect"
 }
 
+settings=older_ones_show_what_they_have
+can_query_qps || settings=an_older_kernel_says_that_it_cannot_tell
+
 run_tests are_listed_without_the_module ipv6_addresses_are_shown options_choose_among_them \
-	older_ones_show_what_they_have one_that_waits_for_its_peer_is_connecting \
+	"$settings" one_that_waits_for_its_peer_is_connecting \
 	iwarp_has_no_timers_to_outdate the_device_refuses_bad_requests

@@ -166,9 +166,22 @@ ends_nothing_unless_it_is_told_to() {
 	assert_listed "established, established" state
 }
 
-run_tests "programs_notice rxe" "programs_notice siw" "nvme_reconnects rxe" "nvme_reconnects siw" \
-	"srp_reconnects rxe" "srp_reconnects siw" nfs_reconnects \
-	"is_recorded rxe" "is_recorded siw" \
-	a_dead_peer_does_not_delay_it "the_qp_of_another_connection_is_left_alone rxe" \
-	"the_qp_of_another_connection_is_left_alone siw" namespaces_are_kept_apart \
-	ends_nothing_unless_it_is_told_to
+# The record still follows a connection that is older than it.
+an_older_kernel_ends_none_on_iwarp() {
+	rig_loop siw
+	programs_connect "$ADDR4" 1
+	record_on
+	defer write_file "$KNOBS/record" 0
+	fails_with 3 "on iWARP that needs Linux 7.2" cmxctl disconnect --port "$PORT"
+	assert_listed "established, established" state
+	stop "$CLIENT"
+	recorded "$PORT" "side=connect outcome=closed pid=$CLIENT" "side=accept outcome=closed"
+}
+
+each=(programs_notice nvme_reconnects srp_reconnects is_recorded
+	the_qp_of_another_connection_is_left_alone)
+on_iwarp=("${each[@]/%/ siw}")
+can_query_qps || on_iwarp=(an_older_kernel_ends_none_on_iwarp)
+
+run_tests "${each[@]/%/ rxe}" "${on_iwarp[@]}" nfs_reconnects a_dead_peer_does_not_delay_it \
+	namespaces_are_kept_apart ends_nothing_unless_it_is_told_to

@@ -118,4 +118,8 @@ survives_unloading() {
 	exec 3>&-
 }
 
-run_tests "survives_closes_and_unplugs rxe" "survives_closes_and_unplugs siw" survives_unloading
+cases=("survives_closes_and_unplugs rxe" survives_unloading)
+# Otherwise no iWARP connection can be ended.
+! can_query_qps || cases+=("survives_closes_and_unplugs siw")
+
+run_tests "${cases[@]}"

@@ -6,6 +6,12 @@
 
 PORT=7001
 
+# Whether the module may ask a driver about another program's QP. Reading kallsyms is slow.
+can_query_qps() {
+	kernel_before 7.2 || return 0
+	need_modules ib_core && grep -qw rdma_restrack_begin_del /proc/kallsyms
+}
+
 # listed "FIELD..." [OPTION...]: these fields of each connection, sorted, with commas between.
 listed() {
 	cmxctl connections --json "${@:2}" |

@@ -88,8 +88,8 @@ impl<'a> ForeignConnection<'a> {
         Ok(this)
     }
 
-    /// Pins and queries its QP, unless that is another's, has gone or cannot be queried.
-    pub(super) fn own_qp(&self) -> Option<OwnQp<'_>> {
+    /// Pins its QP, unless that has gone or is plainly another's.
+    fn likely_qp(&self) -> Option<PinnedQp<'_>> {
         let qp = PinnedQp::get(self.device, self.qpn, &self.id)?;
         let has_same_owner = match (self.id.creator(), qp.creator()) {
             (Creator::Kernel, Creator::Kernel) => [0, qp.address()].contains(&self.id.qp_address()),
@@ -97,12 +97,20 @@ impl<'a> ForeignConnection<'a> {
             (Creator::Root, Creator::User(_)) => true,
             (of_id, of_qp) => of_id == of_qp,
         };
-        if !has_same_owner || !qp.is_rc() || (self.is_iwarp && !self.id.iw_cm_holds(&qp)) {
-            return None;
-        }
+        (has_same_owner && qp.is_rc() && (!self.is_iwarp || self.id.iw_cm_holds(&qp))).then_some(qp)
+    }
+
+    /// Pins and queries its QP, unless that is another's, has gone or cannot be queried.
+    pub(super) fn own_qp(&self) -> Option<OwnQp<'_>> {
+        let qp = self.likely_qp()?;
         let attr = qp.query().ok()?;
         let has_same_peer = self.is_iwarp || self.remote?.matches(RemoteQp::of(&attr));
         has_same_peer.then_some(OwnQp { qp, attr })
+    }
+
+    /// Stands in for [`Self::own_qp`] on a kernel where no QP can be queried.
+    pub(super) fn unconfirmed_qp(&self) -> Option<PinnedQp<'_>> {
+        (!PinnedQp::reaches_driver()).then(|| self.likely_qp())?
     }
 
     /// Its state, given [`Self::own_qp`]. On iWARP only the QP can tell.
@@ -117,7 +125,7 @@ impl<'a> ForeignConnection<'a> {
                 state => state,
             });
         }
-        PinnedQp::is_supported().then_some(match qp_state {
+        PinnedQp::reaches_driver().then_some(match qp_state {
             Some(sys::IB_QPS_RTS) => Established,
             Some(state) if state < sys::IB_QPS_RTS => Connecting,
             // It has been neither accepted nor refused.
@@ -129,17 +137,20 @@ impl<'a> ForeignConnection<'a> {
     /// Has the record follow it. Fails with `ENOTCONN` unless it is up.
     pub(super) fn follow(&mut self) -> Result {
         let own = self.own_qp();
-        let state = self.state(own.as_ref()).ok_or(EOPNOTSUPP)?;
-        // The record only compares it, and where no QP can be pinned the claim is all there is.
-        let is_own = own.is_some() || !PinnedQp::is_supported();
-        let qpn = if is_own { self.qpn } else { 0 };
+        let (state, is_own) = (self.state(own.as_ref()), own.is_some());
         drop(own);
+        // The record only compares the number, so an unconfirmed one will do.
+        let is_own = is_own || self.unconfirmed_qp().is_some();
+        let qpn = if is_own { self.qpn } else { 0 };
 
         let (raw, process) = (self.id.as_raw(), self.id.process());
         let process = process.as_ref().map(|(pid, name)| (*pid, name.as_bytes()));
         // The lock orders this before the tracepoints through which the record sees the end.
         let guard = self.id.lock();
-        let is_up = matches!(state, ConnectionState::Established | ConnectionState::Error);
+        // The iWARP CM holds a QP only from the connect or accept to the close.
+        let is_up = state.map_or(is_own, |state| {
+            matches!(state, ConnectionState::Established | ConnectionState::Error)
+        });
         if !is_up || !guard.is_connected() {
             return Err(ENOTCONN);
         }
@@ -150,6 +161,9 @@ impl<'a> ForeignConnection<'a> {
 
     /// Ends it. Fails with `ENOTCONN` unless it is up.
     pub(super) fn disconnect(&mut self, dreqs: &ShortDreqs) -> Result {
+        if self.is_iwarp && !PinnedQp::reaches_driver() {
+            return Err(EOPNOTSUPP);
+        }
         self.follow()?;
         // Before the QP is in error, which the record would take for a failure.
         hooks::record::note_operator_disconnect(self.id.as_raw());

@@ -218,14 +218,15 @@ impl Drop for HandlerGuard<'_> {
     }
 }
 
-/// A QP. `ib_destroy_qp` waits for it before it calls the driver.
+/// A QP. `ib_destroy_qp` waits for it before it frees the QP and, if [`Self::reaches_driver`],
+/// before it calls the driver.
 ///
 /// It borrows an id, whose `handler_mutex` therefore cannot be taken meanwhile. That would
 /// deadlock with xprtrdma, which destroys its QP in its event handler.
 ///
 /// # Invariants
 ///
-/// `raw` is the QP that `entry` is part of, and [`Self::is_supported`] holds.
+/// `raw` is the QP that `entry` is part of.
 pub(super) struct PinnedQp<'a> {
     entry: RestrackRef<'a>,
     raw: *mut sys::ib_qp,
@@ -234,16 +235,13 @@ pub(super) struct PinnedQp<'a> {
 impl<'a> PinnedQp<'a> {
     /// Whether this kernel has `rdma_restrack_begin_del`. An older one waits for the pin only after
     /// the driver has destroyed the QP.
-    pub(super) fn is_supported() -> bool {
+    pub(super) fn reaches_driver() -> bool {
         // SAFETY: It returns a constant.
         unsafe { sys::restrack_pins_qps() }
     }
 
     /// Pins the QP with this number on the device of `id`, whoever owns it.
     pub(super) fn get(device: &'a Device, qpn: u32, _id: &'a PinnedId<'_>) -> Option<Self> {
-        if !Self::is_supported() {
-            return None;
-        }
         let entry = RestrackRef::get(device, sys::RDMA_RESTRACK_QP, qpn).ok()?;
         // INVARIANT: An entry of this type is the member `res` of an `ib_qp`.
         let raw = (entry.0).wrapping_byte_sub(offset_of!(sys::ib_qp, res));
@@ -264,10 +262,18 @@ impl<'a> PinnedQp<'a> {
         unsafe { (*self.raw).qp_type == sys::IB_QPT_RC }
     }
 
-    /// The module that has allocated its PD, unless user space has.
+    fn require_driver() -> Result {
+        Self::reaches_driver().then_some(()).ok_or(EOPNOTSUPP)
+    }
+
+    /// The module that has allocated its PD, if the QP is the kernel's.
     pub(super) fn pd_owner(&self) -> Option<Text<64>> {
-        // SAFETY: The QP is pinned and holds its `pd`, if it has one. `kern_name` is null, or a C
-        // string that lasts as long as the PD, since `fill_res_name_pid` reads it at any time.
+        if self.creator() != Creator::Kernel {
+            return None;
+        }
+        // SAFETY: A module keeps `pd` until `ib_destroy_qp` has returned, which waits for the pin.
+        // `kern_name` is null, or a C string that lasts as long as the PD, since
+        // `fill_res_name_pid` reads it at any time.
         let name = unsafe {
             let pd = NonNull::new((*self.raw).pd)?;
             let name = (*pd.as_ptr()).res.kern_name;
@@ -286,19 +292,21 @@ impl<'a> PinnedQp<'a> {
             | sys::IB_QP_RETRY_CNT
             | sys::IB_QP_RNR_RETRY
             | sys::IB_QP_MIN_RNR_TIMER;
+        Self::require_driver()?;
         let mut attr = KBox::new(sys::ib_qp_attr::default(), GFP_KERNEL)?;
         let mut unused = sys::ib_qp_init_attr::default();
-        // SAFETY: The QP is pinned, as it is when `fill_res_qp_entry_query` makes this call.
+        // SAFETY: By `require_driver`, the pin keeps the driver's part of the QP.
         to_result(unsafe { sys::ib_query_qp(self.raw, &mut *attr, MASK as c_int, &mut unused) })?;
         Ok(attr)
     }
 
     /// Moves it to the error state, which flushes its work requests. Sleeps.
     pub(super) fn set_error(&self) -> Result {
+        Self::require_driver()?;
         let mut attr = KBox::new(sys::ib_qp_attr::default(), GFP_KERNEL)?;
         attr.qp_state = sys::IB_QPS_ERR;
-        // SAFETY: The QP is pinned. Its owner must expect this transition at any time, from the
-        // adapter and from `qp_to_error`.
+        // SAFETY: By `require_driver`, the pin keeps the driver's part of the QP. Its owner must
+        // expect this transition at any time, from the adapter and from `qp_to_error`.
         to_result(unsafe { sys::ib_modify_qp(self.raw, &mut *attr, sys::IB_QP_STATE as c_int) })
     }
 }

@@ -9,7 +9,7 @@ mod side;
 mod survey;
 mod view;
 
-pub use connection::Connection;
+pub use connection::{Connection, QP_QUERY_NEEDS};
 pub use filter::Filter;
 pub use module::Module;
 pub use survey::{follow_all, list};

@@ -3,7 +3,7 @@
 //! `cmxctl connections`.
 
 use crate::{
-    connections::{self, Filter, Module},
+    connections::{self, Connection, Filter, Module, QP_QUERY_NEEDS},
     error::Result,
     output::Output,
     sysfs::Sysfs,
@@ -37,6 +37,9 @@ impl Connections {
             _ if output.json => {}
             _ if found.is_empty() => output.note("No connections."),
             Err(error) => output.remark(&format!("no settings are shown: {}", error.message)),
+            Ok(_) if found.iter().any(Connection::hides_settings) => {
+                output.remark(&format!("no settings are shown: {QP_QUERY_NEEDS}"))
+            }
             Ok(_) => {}
         }
         Ok(())

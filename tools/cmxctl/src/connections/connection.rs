@@ -12,11 +12,16 @@ use logic::{
 /// Netlink numbers the ids of each device by themselves, in up to ten digits.
 const IDS_PER_DEVICE: u64 = 10_000_000_000;
 
+/// Why a connection [hides its settings](Connection::hides_settings).
+pub const QP_QUERY_NEEDS: &str = "reading another program's QP needs Linux 7.2 or later";
+
 /// What only the module can tell.
 #[derive(Clone, Debug)]
 pub struct Details {
     /// The inode number of its network namespace, unless that is the host's.
     pub netns: Option<u32>,
+    /// Without this, `path_mtu` and `actual` are unknown.
+    pub can_query_qp: bool,
     pub path_mtu: Option<u32>,
     /// The settings that the driver reports for the QP.
     pub actual: Policy,
@@ -67,6 +72,11 @@ impl Connection {
         }
     }
 
+    /// Whether the kernel is too old to tell its settings.
+    pub fn hides_settings(&self) -> bool {
+        (self.details.as_ref()).is_some_and(|details| !details.can_query_qp)
+    }
+
     /// Whether it would now get other settings than it has, if that is known.
     pub fn is_outdated(&self) -> Option<bool> {
         let details = self.details.as_ref()?;
@@ -106,6 +116,7 @@ mod tests {
         };
         let details = Details {
             netns: None,
+            can_query_qp: true,
             path_mtu: None,
             actual: policy(actual),
             wanted: policy(wanted),

@@ -2,12 +2,14 @@
 
 //! The options that choose connections.
 
-use super::connection::Connection;
+use super::connection::{Connection, QP_QUERY_NEEDS};
 use crate::{
+    error::{Error, Kind},
     output::Output,
     peer_filter::{allows, PeerFilter},
     settings::names,
 };
+use logic::record::ConnectionState;
 
 /// A connection must pass each option that is given, with any one of its values.
 #[derive(clap::Args, Default)]
@@ -44,13 +46,6 @@ fn is_program(wanted: &str, connection: &Connection) -> bool {
 }
 
 impl Filter {
-    pub fn only_outdated() -> Self {
-        Self {
-            outdated: true,
-            ..Self::default()
-        }
-    }
-
     pub fn is_empty(&self) -> bool {
         let lengths = [self.program.len(), self.device.len(), self.id.len()];
         self.peers.is_empty() && lengths == [0; 3] && !self.outdated
@@ -78,9 +73,20 @@ impl Filter {
     }
 
     /// Whether it passes the rest, which the module's answer may change.
-    pub(super) fn passes(&self, connection: &Connection) -> bool {
-        self.peers.allows_port(connection.port())
-            && self.has_program(connection)
-            && (!self.outdated || connection.is_outdated() == Some(true))
+    pub(super) fn passes(&self, connection: &Connection) -> Result<bool, Error> {
+        let passes = self.peers.allows_port(connection.port()) && self.has_program(connection);
+        if !passes || !self.outdated {
+            return Ok(passes);
+        }
+        let is_established = connection.state == Some(ConnectionState::Established);
+        match connection.is_outdated() {
+            None if is_established && connection.hides_settings() => {
+                Err(Kind::Missing.because(format!(
+                    "cannot tell which connections are outdated: {QP_QUERY_NEEDS}; choose them \
+                     with the other options"
+                )))
+            }
+            verdict => Ok(verdict == Some(true)),
+        }
     }
 }

@@ -55,7 +55,8 @@ impl Module {
             Errno::ENOENT | Errno::ENODEV | Errno::ENOTCONN => Ok(false),
             Errno::EPERM => Err(Kind::Permission.because(format!("{what} without CAP_NET_ADMIN"))),
             Errno::EOPNOTSUPP => {
-                Err(Kind::Missing.because(format!("{what}: on iWARP that needs a newer kernel")))
+                Err(Kind::Missing
+                    .because(format!("{what}: on iWARP that needs Linux 7.2 or later")))
             }
             _ => Err(Kind::Refused.because(format!("{what}: {error}"))),
         }
@@ -92,6 +93,7 @@ fn errno(error: &io::Error) -> Errno {
 fn apply(answer: &str, connection: &mut Connection) {
     let mut details = Details {
         netns: None,
+        can_query_qp: true,
         path_mtu: None,
         actual: Policy::KERNEL,
         wanted: Policy::KERNEL,
@@ -104,6 +106,7 @@ fn apply(answer: &str, connection: &mut Connection) {
             "pd_owner" if connection.is_of_our_api() => connection.program = Some(unescape(value)),
             "state" => connection.state = ConnectionState::from_word(value),
             "netns" => details.netns = value.parse().ok(),
+            "can_query_qp" => details.can_query_qp = value != "0",
             "path_mtu" => details.path_mtu = value.parse().ok(),
             "rule" => details.rule = Some(unescape(value)),
             _ => {

@@ -32,7 +32,7 @@ pub fn list(sysfs: &Sysfs, filter: &Filter, module: Option<&Module>) -> Result<V
                 continue;
             }
             connection.state = connection.state.or_else(|| qps.state_of(id, &device));
-            if filter.passes(&connection) {
+            if filter.passes(&connection)? {
                 all.push(connection);
             }
         }

@@ -33,7 +33,9 @@ pub fn outdated(host: &Host<'_>) -> Result<Vec<Finding>> {
         }
     };
     let mut by_rule = BTreeMap::<_, Vec<_>>::new();
-    for connection in connections::list(host.sysfs, &Filter::only_outdated(), Some(&module))? {
+    let mut found = connections::list(host.sysfs, &Filter::default(), Some(&module))?;
+    found.retain(|connection| connection.is_outdated() == Some(true));
+    for connection in found {
         let rule = connection.details.as_ref().and_then(|one| one.rule.clone());
         by_rule.entry(rule).or_default().push(connection);
     }
