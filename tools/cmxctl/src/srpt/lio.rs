@@ -150,7 +150,7 @@ fn read_group(sysfs: &Sysfs, dir: &Path, name: String) -> Result<PortalGroup> {
     let mut attributes = attributes(dir, names.map(|name| format!("attrib/{name}")))?;
     // Initiators know a path by its relative target port identifier, which enabling assigns.
     let rtpi = self::attributes(dir, [RTPI])?.pop();
-    attributes.extend(rtpi.filter(|(_, rtpi)| enabled || is_own_rtpi(sysfs, rtpi)));
+    attributes.extend(rtpi.filter(|(_, rtpi)| enabled || is_hand_set_rtpi(sysfs, rtpi)));
     Ok(PortalGroup {
         name,
         enabled,
@@ -160,19 +160,19 @@ fn read_group(sysfs: &Sysfs, dir: &Path, name: String) -> Result<PortalGroup> {
     })
 }
 
-/// Whether the `rtpi` of a disabled group is set, and no other group of any fabric shows it.
+/// Whether the `rtpi` of a disabled group must have been set by hand.
 ///
-/// LIO does not tell one that was set by hand from one that an earlier enabling has left. It may
-/// have given the latter to another group since, and the two could then not both be enabled.
-fn is_own_rtpi(sysfs: &Sysfs, rtpi: &str) -> bool {
+/// LIO does not tell that from one that an earlier enabling has left. It hands out the lowest free
+/// number, so one that is written back could clash with another group's, and block the enabling.
+fn is_hand_set_rtpi(sysfs: &Sysfs, rtpi: &str) -> bool {
     let below = |dir: PathBuf| {
         let names = sysfs::list(&dir).unwrap_or_default();
         names.into_iter().map(move |name| dir.join(name))
     };
     let groups = below(sysfs.lio()).flat_map(below).flat_map(below);
-    let has_it = |dir: &PathBuf| sysfs::read(&dir.join(RTPI)).is_ok_and(|text| text == rtpi);
-    // The kernel's `%#x` has the prefix for 0 too.
-    rtpi != "0x0" && groups.filter(has_it).count() == 1
+    let groups = groups.filter(|dir| dir.join(RTPI).exists()).count();
+    let digits = rtpi.trim_start_matches("0x");
+    usize::from_str_radix(digits, 16).is_ok_and(|number| number > groups)
 }
 
 fn read_acl(dir: &Path, name: String) -> Result<Acl> {
