@@ -4,7 +4,10 @@
 //!
 //! Their error recovery looks the same after a timeout as after the end of one queue, and which
 //! queues belong together is private to them. But a recovery calls `rdma_disconnect` on each of its
-//! own queues, also on one that has ended, and on no other.
+//! own queues, and on no other.
+//!
+//! That includes the queue that has ended, unless nvmet has had its DREQ or `nvme_rdma_timeout` has
+//! closed it first. The recovery is then taken for a timeout, which errs towards a failure.
 
 use super::{Attempt, RecoveryTrigger};
 
