@@ -53,9 +53,11 @@ guest_start() {
 		oops=panic panic=-1 panic_console_replay
 		# A busy host must not look like a stuck guest or a broken timer.
 		watchdog_thresh=30 rcupdate.rcu_cpu_stall_timeout=60 no_timer_check tsc=reliable
+		# Programs start a tenth faster under emulation.
+		norandmaps
 		root=root rootfstype=9p ro 'rootflags=trans=virtio,cache=loose,msize=512000'
 		# Only the disk and the strict adapter do DMA. arm64 would shrink the default of 32768.
-		'swiotlb=32640,force,track_hiwater' init=/src/tools/vm.d/init
+		'swiotlb=32640,force' swiotlb=track_hiwater init=/src/tools/vm.d/init
 	)
 
 	guest_machine
@@ -86,6 +88,12 @@ guest_start() {
 	# shellcheck disable=SC2153 # Set by coproc.
 	GUEST_PID=$QEMU_PID
 	exec {GUEST_OUT}<&"${QEMU[0]}" {GUEST_IN}>&"${QEMU[1]}"
+}
+
+# What QEMU has used so far, or 0 once it has gone.
+guest_cpu_seconds() {
+	awk -v hz="$(getconf CLK_TCK)" '{ print int(($14 + $15) / hz) }' "/proc/$GUEST_PID/stat" \
+		2>/dev/null || echo 0
 }
 
 # guest_exec SECONDS SCRIPT: prints the script's output and returns its status.

@@ -46,8 +46,9 @@ ktap_defect() {
 }
 
 test_one() {
-	local name=$1 log=$RESULTS/$1.log start=$SECONDS status=0 defect
+	local name=$1 log=$RESULTS/$1.log start=$SECONDS status=0 defect cpu
 
+	cpu=$(guest_cpu_seconds)
 	if ((JOBS == 1)); then
 		echo "# $name"
 		guest_exec "$TIMEOUT" "$(test_file "$name")" > >(tee "$log") || status=$?
@@ -57,7 +58,8 @@ test_one() {
 		flock "$RESULTS" cat <(echo "# $name") "$log"
 	fi
 	guest_save_log
-	echo "# $name took $((SECONDS - start)) s"
+	cpu=$(($(guest_cpu_seconds) - cpu))
+	echo "# $name took $((SECONDS - start)) s, and $((cpu > 0 ? cpu : 0)) s of the host's CPUs"
 	defect=${GUEST_LOST:-$(ktap_defect "$log" $status)}
 	[[ $defect ]] && echo "$defect" >"$RESULTS/$name.failed"
 	[[ ! $defect ]] && ((status == 0))
