@@ -17,6 +17,10 @@ ADMIN_QUEUE=0000000020001f00$(printf %048d 0)
 # One resend, after 17 ms.
 HASTY=(ack_timeout=12 retry_count=1 enable=1)
 
+# Before Linux 7.1, rxe raises no IB_EVENT_QP_ACCESS_ERR.
+ACCESS_ERROR=(cause=remote-access certain=true detail=async-event)
+! kernel_before 7.1 || ACCESS_ERROR=(cause=queue-pair-failed certain=false detail=qp-state)
+
 setup() {
 	need_command tc
 	rig_pair rxe
@@ -114,7 +118,7 @@ a_process_uses_a_wrong_rkey() {
 	PORT=7103
 	pair -o write
 	kill -USR2 "$CLIENT"
-	ended accept cause=remote-access certain=true detail=async-event
+	ended accept "${ACCESS_ERROR[@]}"
 	ended connect cause=queue-pair-failed detail=qp-state
 }
 
@@ -155,7 +159,7 @@ nvmet_breaks() {
 	nvme_export "$ADDR4" "$PORT"
 	client -d "$ADMIN_QUEUE" -o "$2"
 	kill -USR2 "$CLIENT"
-	ended accept program=nvmet_rdma certain=true "${@:3}"
+	ended accept program=nvmet_rdma "${@:3}"
 }
 
 read_disk() { spawn dd "if=$DISK" of=/dev/null bs=64k count=1 iflag=direct status=none; }
@@ -237,9 +241,9 @@ unequal_mtus_are_named() {
 
 run_tests a_process_runs_out_of_retries a_process_finds_no_receive a_process_uses_a_wrong_rkey \
 	the_peer_of_a_process_changes_its_mac processes_close_in_order \
-	"nvmet_breaks 7107 send cause=receiver-not-ready limit_rule=impatient" \
-	"nvmet_breaks 7108 write cause=remote-access" \
-	"nvmet_breaks 7109 long cause=queue-pair-failed detail=completion" \
+	"nvmet_breaks 7107 send cause=receiver-not-ready certain=true limit_rule=impatient" \
+	"nvmet_breaks 7108 write ${ACCESS_ERROR[*]}" \
+	"nvmet_breaks 7109 long cause=queue-pair-failed certain=true detail=completion" \
 	nvme_runs_out_of_retries nvme_misses_a_keep_alive nvme_closes_in_order \
 	the_peer_of_ib_srp_changes_its_mac "srp_closes_in_order "{"srpt_rs 7114","ib_srpt 7115"} \
 	unequal_mtus_are_named

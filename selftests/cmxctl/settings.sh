@@ -366,11 +366,14 @@ devices_are_found() {
 	has max_qp_wr "$3"
 }
 
+# Before Linux 7.3 neither rxe nor siw can move to another namespace.
+moving=(another_namespace_may_use_an_adapters_name)
+! kernel_before 7.3 || moving=()
+
 run_tests missing_things_are_named durations_become_codes a_saved_file_brings_everything_back \
 	tuning_is_set_saved_and_restored a_renamed_adapter_is_saved_as_it_is_called_now \
-	another_namespace_may_use_an_adapters_name \
-	only_what_is_asked_for_changes a_draft_is_not_applied_in_passing every_change_is_reported_once \
-	only_the_news_is_printed old_rules_give_what_they_gave \
+	"${moving[@]}" only_what_is_asked_for_changes a_draft_is_not_applied_in_passing \
+	every_change_is_reported_once only_the_news_is_printed old_rules_give_what_they_gave \
 	"a_change_waits_for_a_restore restore b2" "a_change_waits_for_a_restore set --retries 7" \
 	"a_change_waits_for_a_restore rule set a49 --retries 7" "a_change_waits_for_a_restore save -" \
 	a_signal_does_not_split_a_restore a_full_table_is_replaced a_full_disk_costs_neither_file \

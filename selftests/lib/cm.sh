@@ -60,9 +60,11 @@ probe_armed() {
 # hooked: the kernel's functions that have a hook, sorted, on one line.
 hooked() {
 	[[ -e $TRACING/enabled_functions ]] || mount -t tracefs none "$TRACING"
-	# On arm64 a kprobe does not go through ftrace.
 	{
-		awk '/^[a-z_]/ { print $1 }' "$TRACING/enabled_functions"
+		# Those are hooked by rxe_netns and ib_srp_guard.
+		awk '/^[a-z_]/ && !/^(ip6?_.*_flow|scsi_host_busy_iter) / { print $1 }' \
+			"$TRACING/enabled_functions"
+		# On arm64 a kprobe does not go through ftrace.
 		! probe_armed || grep -o 'ib_send_cm_[a-z_]*' /sys/kernel/debug/kprobes/list
 	} | sort -u | paste -sd ' '
 }

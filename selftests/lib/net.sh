@@ -70,15 +70,15 @@ rig_silent() {
 	rdma_add "$RDMA_DEV" "$type" "$NETDEV"
 }
 
+# Before Linux 7.1 that takes a module of ours, which is built only there.
+need_rxe_namespaces() { ! find_module rxe_netns || load_module rxe_netns; }
+
 # rig_pair [rxe|siw]: rig_silent with a device, PEER_RDMA_DEV, at the far end too.
 rig_pair() {
 	local type=${1:-rxe}
 
 	rig_silent "$type"
-	# Reading kallsyms is slow, so a newer kernel is spared it.
-	[[ $type != rxe || ! $(</proc/sys/kernel/osrelease) =~ ^(6|7\.0)\. ]] ||
-		grep -q ' rxe_ns_' /proc/kallsyms ||
-		skip "before Linux 7.1, rxe receives only in the host's network namespace"
+	[[ $type != rxe ]] || need_rxe_namespaces
 	PEER_RDMA_DEV=${RDMA_DEV}p
 	defer rdma_del "$PEER_RDMA_DEV"
 	in_peer rdma link add "$PEER_RDMA_DEV" type "$type" netdev "$PEER_NETDEV"

@@ -57,6 +57,11 @@ initiator_load() {
 	need_modules ib_srp sd_mod sg
 }
 
+# It is built only for kernels that need it, and stays loaded as ib_srp does.
+need_ib_srp_guard() {
+	! find_module ib_srp_guard || module_loaded ib_srp_guard || insert_module ib_srp_guard
+}
+
 # srp_connect [OPTION=VALUE...]: fails if the login does. Sets SRP_HOST to the
 # SCSI host's number. Options go to ib_srp's add_target, except for
 #   initiator=NUMBER  who logs in, see initiator_id; by default 0
@@ -80,7 +85,7 @@ srp_connect() {
 	printf -v options 'id_ext=%s,ioc_guid=%s,initiator_ext=%016x,dest=%s,%s' \
 		"${guid#0x}" "${guid#0x}" "$initiator" "$address:$SRP_PORT" "$options"
 
-	need_modules ib_srp sd_mod sg || return 1
+	need_modules ib_srp sd_mod sg && need_ib_srp_guard || return 1
 	known=(/sys/class/srp_host/*)
 	file=/sys/class/infiniband_srp/srp-$device-1/add_target
 	if [[ $netns ]]; then

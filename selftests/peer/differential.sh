@@ -9,6 +9,7 @@
 . "$(dirname "$0")/../lib/peer.sh"
 
 LISTS=$SELFTESTS/differential
+INVALID_FIELD='sense=5/24/00 raw_sense=700005000000000a0000000024(00*83)'
 export SRP_PEER_RAW_SENSE=1
 
 list() { sed -E '/^(#|$)/d' "$LISTS/$1"; }
@@ -90,6 +91,8 @@ setup() {
 	rig_loop rxe
 	record ib_srpt
 	record srpt_rs
+	# There ib_srpt takes every command for SIMPLE, where LIO should refuse ACA.
+	! kernel_before 7.2 || sed -i "/^aca:/c aca: status=02 $INVALID_FIELD" "$TMP/commands.ib_srpt"
 }
 
 same_but_for_the_listed() {

@@ -43,6 +43,7 @@ others_go_on() {
 
 	# As an initiator recovers: a reset that gets no reply, and then a new login.
 	ask "task function=$LUN_RESET $STUCK"
+	wait_for 30 channel_sum_is in_flight 2
 	peer_login
 	peer_ready 1
 	lun_0_works 8

@@ -9,6 +9,15 @@
 
 LISTEN_ON=$SRPT_PARAMETERS/listen_on
 
+# Without rdma_restrict_node_type, a wildcard covers iWARP too. Reading kallsyms is slow.
+has_an_id_for_each_address() {
+	kernel_before 7.0 || return 0
+	need_modules rdma_cm && grep -qw rdma_restrict_node_type /proc/kallsyms
+}
+
+ID_FOR_EACH=yes
+has_an_id_for_each_address || ID_FOR_EACH=''
+
 setup() {
 	target_load srpt_rs
 	backstore_block disk 4
@@ -16,6 +25,7 @@ setup() {
 
 # listens_on ADDRESS DEVICE
 listens_on() {
+	[[ $ID_FOR_EACH ]] || set -- 0.0.0.0 "$2"
 	rdma resource show cm_id link "$2" | grep LISTEN | tr -d "[]" |
 		grep -qF "src-addr $1:$SRP_PORT"
 }
@@ -40,12 +50,25 @@ an_adapter_without_ipv6_stays_in_the_cm() {
 	takes_a_login
 }
 
+listen_on_port() { put "$SRPT/discovery_auth/rdma_cm_port" "$1"; }
+
+a_wildcard_does_without_ipv6() {
+	listen_on_port 0
+	# IPv6 comes back only with a new listener.
+	defer listen_on_port "$SRP_PORT"
+	defer listen_on_port 0
+	strict_siw no_ipv6=1
+	target_export
+	listen_on_port "$SRP_PORT"
+	takes_a_login
+}
+
 an_address_may_come_after_the_listener() {
 	strict_siw ignores_new_addresses=1
 	target_export
 	ip address flush dev "$NETDEV"
-	put "$SRPT/discovery_auth/rdma_cm_port" 0
-	put "$SRPT/discovery_auth/rdma_cm_port" "$SRP_PORT"
+	listen_on_port 0
+	listen_on_port "$SRP_PORT"
 	ip address add "$ADDR4/24" dev "$NETDEV"
 	wait_for 30 listens_on "$ADDR4" "$RDMA_DEV"
 	takes_a_login
@@ -74,7 +97,7 @@ follows_an_address_to_another_port() {
 	target_export
 	wait_for 30 listens_on "$moving" "$first"
 	ip address delete "$moving/24" dev "$first_netdev"
-	wait_for 30 not listens_on "$moving" "$first" 2>/dev/null
+	[[ ! $ID_FOR_EACH ]] || wait_for 30 not listens_on "$moving" "$first" 2>/dev/null
 	ip address add "$moving/24" dev "$NETDEV"
 	wait_for 30 listens_on "$moving" "$RDMA_DEV"
 	takes_a_login "address=$moving"
@@ -117,6 +140,9 @@ iwarp_channels_share_no_keys() {
 		"protection domains in use"
 }
 
-run_tests an_adapter_without_ipv6_stays_in_the_cm an_address_may_come_after_the_listener \
-	a_taken_tcp_port_costs_no_adapter follows_an_address_to_another_port \
+fussy=(an_adapter_without_ipv6_stays_in_the_cm an_address_may_come_after_the_listener
+	a_taken_tcp_port_costs_no_adapter)
+[[ $ID_FOR_EACH ]] || fussy=(a_wildcard_does_without_ipv6)
+
+run_tests "${fussy[@]}" follows_an_address_to_another_port \
 	"can_be_restricted rxe" "can_be_restricted siw" iwarp_channels_share_no_keys
