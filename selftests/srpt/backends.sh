@@ -99,9 +99,9 @@ commands_complete_in_the_interrupt_where_that_is_safe() {
 	lun_add "$SHARED"
 	probe_calls target_complete_ok_work
 	session "$SHARED"
-	read_completes_in $alone
+	read_completes_in "$alone"
 	export_by_loopback
-	read_completes_in $shared
+	read_completes_in "$shared"
 }
 
 # LIO takes only a command with outgoing data for a write.
