@@ -92,6 +92,10 @@ null_disk() {
 	BACKING=/dev/cmx_$1
 }
 
+# await_sd_probe H:C:T:L: sd probes in the background, and reads the disk. Binding again fails,
+# but only once the probe has sent its last command.
+await_sd_probe() { { echo "$1" >/sys/bus/scsi/drivers/sd/bind; } 2>/dev/null || true; }
+
 find_scsi_debug() {
 	local disks=(/sys/bus/pseudo/drivers/scsi_debug/adapter0/host*/target*/*/block/*)
 
@@ -104,7 +108,8 @@ find_scsi_debug() {
 scsi_debug_disk() {
 	need_modules sd_mod
 	load_module scsi_debug "$@"
-	wait_for 30 find_scsi_debug
+	wait_for 30 find_scsi_debug || return 1
+	await_sd_probe "$SCSI_ADDRESS"
 }
 
 dm() { dmsetup --noudevsync "$@"; }
@@ -315,11 +320,12 @@ adapter_limit() {
 
 find_loopback() {
 	local generic=(/sys/devices/tcm_loop_0/*/host*/target*/*/scsi_generic/*)
-	SG=/dev/${generic[0]##*/}
+	SG=/dev/${generic[0]##*/} SCSI_ADDRESS=${generic[0]%/scsi_generic/*}
+	SCSI_ADDRESS=${SCSI_ADDRESS##*/}
 	[[ -c $SG ]]
 }
 
-# Sets SG to BACKSTORE, as the kernel's loopback fabric exports it.
+# Sets SG and SCSI_ADDRESS to BACKSTORE, as the kernel's loopback fabric exports it.
 export_by_loopback() {
 	local tpg=$LIO/loopback/naa.5001405000000001/tpgt_1
 
@@ -330,4 +336,5 @@ export_by_loopback() {
 	ln -s "$BACKSTORE" "$tpg/lun/lun_0/link"
 	defer unlink_luns "$tpg/lun/lun_0"
 	wait_for 30 find_loopback
+	await_sd_probe "$SCSI_ADDRESS"
 }

@@ -150,8 +150,7 @@ find_disk() {
 srp_disk() {
 	SCSI_DEV=/sys/class/scsi_device/${2:-$SRP_HOST}:0:0:$1/device
 	wait_for 60 find_disk || return 1
-	# Binding again fails, but only once the probe has sent its last command.
-	{ echo "${2:-$SRP_HOST}:0:0:$1" >/sys/bus/scsi/drivers/sd/bind; } 2>/dev/null || true
+	await_sd_probe "${2:-$SRP_HOST}:0:0:$1"
 	# With a scheduler, a logout can crash ib_srp. See slow/ib_srp_removal.sh.
 	put "/sys/block/${DISK##*/}/queue/scheduler" none || return 1
 	put "$SCSI_DEV/timeout" $((30 * PATIENCE))
