@@ -37,8 +37,11 @@ connect() {
 
 # both_see COUNT EVENT
 both_see() {
-	wait_for 120 has_lines "$TMP/client" "$@"
-	wait_for 120 has_lines "$TMP/server" "$@"
+	local log
+
+	for log in "$TMP"/{client,server}; do
+		wait_for 120 has_lines "$log" "$@" || fail "the ${log##*/} saw: $(sort "$log" | uniq -c)"
+	done
 }
 
 close_all() { kill -USR1 "$CLIENT"; }
@@ -119,11 +122,14 @@ disconnects_make_way_and_still_outlast_an_outage() {
 	wait_for 120 has_lines "$TMP/server" $((CROWD + 3)) DISCONNECTED
 }
 
-# The timers give 3 tries of 1024 ms.
+# The timers give 3 tries. The crowd must connect within them too, on a slow kernel as well.
 a_dead_peer_is_left_after_the_deadline() {
-	close_crowd_in_outage cm_response_timeout=17 max_cm_retries=2
+	local code=17 try_ms=1024
+
+	((PATIENCE == 1)) || code=21 try_ms=8704
+	close_crowd_in_outage "cm_response_timeout=$code" max_cm_retries=2
 	wait_for 120 has_lines "$TMP/client" "$CROWD" DISCONNECTED
-	assert_eq "$(wire "id ms" type=DREQ | awk -v deadline=$((CLOSED_MS + 3072)) \
+	assert_eq "$(wire "id ms" type=DREQ | awk -v deadline=$((CLOSED_MS + 3 * try_ms)) \
 		'$2 >= deadline && !seen[$1]++' | wc -l)" "$CROWD" "DREQs with a try after the deadline"
 	# The kernel alone would have gone on through the spare tries.
 	assert_range "$(fewest_tries type=DREQ)" 4 20 "tries of a disconnect"

@@ -28,9 +28,10 @@ test_names() {
 }
 
 # These start first, so that no guest is left alone with one at the end.
-LONGEST=(cm_pacing cm_record bench srpt_channels cmxctl_boot cmxctl_target srpt_stalls
-	srpt_dead_peer api_backlog srpt_dma srpt_conformance cmxctl_settings cm_transport
-	cmxctl_switch srpt_ports srpt_targetcli srpt_hotplug peer_shares peer_fences peer_write_order)
+LONGEST=(cm_pacing srpt_dead_peer cmxctl_disconnect_storm cm_record bench srpt_channels srpt_stalls
+	srpt_dma api_backlog cmxctl_settings srpt_two_hosts cmxctl_boot cm_record_broken cmxctl_reload
+	cmxctl_target cmxctl_switch srpt_removal cm_transport srpt_hotplug srpt_targetcli srpt_io hwcheck
+	cm_give_up peer_iwarp_adapter peer_bad_input)
 
 # Says what is wrong with a selftest's output, beyond its failed cases.
 ktap_defect() {
@@ -118,8 +119,8 @@ test_main() {
 	if (($# == 0)); then
 		# A test is taken once, however often it is listed.
 		names=("${LONGEST[@]}" "${SUBJECTS[@]}" selftests/*.sh)
-		# Even two cores take four guests, since tests also sleep. On the debug kernel they do not.
-		[[ $FLAVOUR != debug ]] || : "${JOBS:=$(($(nproc) > 1 ? 2 : 1))}"
+		# Even two cores take four guests, since tests also sleep. On the debug kernel they sleep less.
+		[[ $FLAVOUR != debug ]] || : "${JOBS:=$(($(nproc) > 1 ? 3 : 1))}"
 		: "${JOBS:=$(($(nproc) > 1 ? 4 : 1))}"
 	fi
 	: "${JOBS:=1}"
