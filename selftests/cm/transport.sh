@@ -29,8 +29,6 @@ setup() {
 	load_module qp_query
 
 	nvme_export
-	# The listener goes with its device. If nvmet destroys it, lockdep may report nvmet.
-	defer rdma_del "$RDMA_DEV"
 	nfs_export
 	backstore_block disk 4
 	cm_peer_start "$TMP/server" -a 15 listen "$ADDR4" "${PORT[user]}"
