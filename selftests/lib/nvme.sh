@@ -8,16 +8,6 @@
 NVMET=/sys/kernel/config/nvmet
 NVME_NQN=nqn.2026-12.com.example:disk
 
-# lockdep takes the handler_mutex of nvmet's listener for that of its queues, and so finds a circle
-# through nvmet_config_sem if a first command overtakes the RTU. See kernel-faults.rst.
-exempt_nvmet_from_lockdep() {
-	[[ -e /proc/lockdep ]] || return 0
-	local symbol
-
-	symbol=$(grep -w nvmet_config_sem /proc/kallsyms)
-	load_module lockdep_exempt "rwsem=0x${symbol%% *}"
-}
-
 # nvme_export [ADDRESS [PORT]]: a disk of 8 MiB, by default at ADDR4 and 4420.
 nvme_export() {
 	local subsystem=$NVMET/subsystems/$NVME_NQN
@@ -25,7 +15,6 @@ nvme_export() {
 	need_modules nvme_rdma
 	# Unloaded afterwards, so that lockdep does not add up the lock orders of two tests.
 	load_module nvmet
-	exempt_nvmet_from_lockdep
 	load_module nvmet_rdma
 	null_disk nvme 8
 	mkdir "$subsystem" "$subsystem/namespaces/1"
@@ -46,7 +35,19 @@ nvme_port() {
 		put "$port/addr_${setting%=*}" "${setting#*=}"
 	done
 	ln -s "$NVMET/subsystems/$NVME_NQN" "$port/subsystems/disk"
-	defer unlink "$port/subsystems/disk"
+	defer nvme_port_close "$port"
+}
+
+# lockdep takes the handler_mutex of nvmet's listener for that of its queues, and so finds a circle
+# through nvmet_config_sem if a first command has overtaken the RTU. See kernel-faults.rst.
+nvme_port_close() {
+	local symbol
+
+	if [[ -e /proc/lockdep ]]; then
+		symbol=$(grep -w nvmet_config_sem /proc/kallsyms)
+		insert_module lockdep_class "rwsem=0x${symbol%% *}"
+	fi
+	unlink "$1/subsystems/disk" && unload_module lockdep_class
 }
 
 # nvme_connect ADDRESS PORT [OPTION=VALUE...]: with one I/O queue. Fails if the
