@@ -57,8 +57,12 @@ works_at_the_floor() {
 }
 
 # refuses_below_the_floor LIMIT
+# ib_srp frees its QP, and last its CQs, only after srp_logout has seen the SCSI host go.
+initiator_is_idle() { [[ $(rdma resource show cq) != *'[ib_srp]'* ]]; }
+
 refuses_below_the_floor() {
 	wait_for 30 channels_are 0
+	wait_for 30 initiator_is_idle
 	resources_mark
 	adapter_limit "$1"
 	srp_refused
@@ -70,6 +74,7 @@ refuses_below_the_floor() {
 
 	adapter_limit 4096
 	srp_login
+	not initiator_is_idle
 }
 
 run_tests "halves_until_it_fits rxe ENOMEM" "halves_until_it_fits siw EINVAL" \
