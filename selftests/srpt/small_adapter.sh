@@ -56,10 +56,10 @@ works_at_the_floor() {
 	srp_undisturbed
 }
 
-# refuses_below_the_floor LIMIT
 # ib_srp frees its QP, and last its CQs, only after srp_logout has seen the SCSI host go.
 initiator_is_idle() { [[ $(rdma resource show cq) != *'[ib_srp]'* ]]; }
 
+# refuses_below_the_floor LIMIT
 refuses_below_the_floor() {
 	wait_for 30 channels_are 0
 	wait_for 30 initiator_is_idle
